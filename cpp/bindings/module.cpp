@@ -1,0 +1,90 @@
+#include <pybind11/stl/filesystem.h>
+
+#include <algorithm>
+
+#include "common.hpp"
+#include "sacpp/core/distributions.hpp"
+#include "sacpp/core/method.hpp"
+#include "sacpp/core/projections.hpp"
+#include "sacpp/core/schedules.hpp"
+
+namespace sacpp::bindings {
+namespace {
+
+void set_error(const char* name, const std::exception& error) {
+  py::set_error(py::module_::import("sacpp._errors").attr(name), error.what());
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is pybind11's.
+void translate(std::exception_ptr thrown) {
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const DivergenceError& error) {
+    set_error("DivergenceError", error);
+  } catch (const UnavailableError& error) {
+    set_error("UnavailableError", error);
+  } catch (const std::filesystem::filesystem_error& error) {
+    py::set_error(PyExc_OSError, py::make_tuple(error.code().value(), error.code().message(),
+                                                error.path1().string()));
+  }
+}
+
+void bind_options(py::module_& module) {
+  py::enum_<Method>(module, "Method")
+      .value("newton", Method::newton)
+      .value("averaged", Method::averaged)
+      .value("sgd", Method::sgd);
+  py::class_<PowerStep>(module, "PowerStep")
+      .def(py::init<>())
+      .def(py::init<double, double>(), "scale"_a, "exponent"_a)
+      .def_property_readonly("scale", &PowerStep::scale)
+      .def_property_readonly("exponent", &PowerStep::exponent)
+      .def("__call__", &PowerStep::operator(), "t"_a);
+  py::class_<PowerGrowth>(module, "PowerGrowth")
+      .def(py::init<double, double>(), "scale"_a, "exponent"_a)
+      .def_property_readonly("scale", &PowerGrowth::scale)
+      .def_property_readonly("exponent", &PowerGrowth::exponent)
+      .def("__call__", &PowerGrowth::operator(), "t"_a);
+  py::class_<Unbounded>(module, "Unbounded").def(py::init<>());
+  py::class_<Box>(module, "Box")
+      .def(py::init<Vector, Vector>(), "low"_a, "high"_a)
+      .def_property_readonly("low", &Box::low)
+      .def_property_readonly("high", &Box::high);
+  py::class_<Ball>(module, "Ball")
+      .def(py::init<double>(), "radius"_a)
+      .def_property_readonly("radius", &Ball::radius);
+}
+
+void bind_core(py::module_& module) {
+  py::register_local_exception_translator(translate);
+  module.attr("variant") = SACPP_VARIANT;
+  module.attr("compiler") = SACPP_COMPILER;
+  module.attr("eigen") =
+      EIGEN_MAJOR_VERSION >= 5
+          ? message(EIGEN_MAJOR_VERSION, '.', EIGEN_MINOR_VERSION)
+          : message(EIGEN_WORLD_VERSION, '.', EIGEN_MAJOR_VERSION, '.', EIGEN_MINOR_VERSION);
+  module.attr("format_version") = format_version;
+  module.def("critical_value", critical_value, "confidence"_a, "dof"_a);
+  module.def("replace_file", replace_file, "path"_a, "bytes"_a,
+             py::call_guard<py::gil_scoped_release>());
+  module.def(
+      "read_header",
+      [](const py::bytes& bytes) {
+        const CheckpointHeader header = read_header(std::string_view(bytes));
+        return std::pair(header.kind, header.note);
+      },
+      "bytes"_a);
+  bind_options(module);
+}
+
+const Topic topic(Topic::core, bind_core);
+
+}  // namespace
+}  // namespace sacpp::bindings
+
+PYBIND11_MODULE(SACPP_MODULE, module) {
+  auto topics = sacpp::bindings::Topic::all();
+  std::stable_sort(topics.begin(), topics.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (const auto& topic : topics) topic.second(module);
+}

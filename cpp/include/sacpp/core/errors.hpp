@@ -1,0 +1,50 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+namespace sacpp {
+
+/// An argument or a data value is not valid. The object is left as it was.
+struct InputError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+/// The iterates left the range of floating-point numbers.
+struct DivergenceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// A checkpoint is truncated, altered, of another kind, or of a newer format.
+struct StateError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+/// The chosen options do not provide this result. The message says which do.
+struct UnavailableError : std::logic_error {
+  using std::logic_error::logic_error;
+};
+
+/// The parts, printed one after the other.
+template <class... Parts>
+std::string message(const Parts&... parts) {
+  std::ostringstream text;
+  text.precision(12);
+  (text << ... << parts);
+  return text.str();
+}
+
+/// Throws `Error` with the parts as its message, unless `holds`.
+template <class Error = InputError, class... Parts>
+void require(bool holds, const Parts&... parts) {
+  if (!holds) throw Error(message(parts...));
+}
+
+/// Returns `value` if it lies strictly between 0 and 1.
+inline double checked_probability(double value, const char* name) {
+  require(value > 0 && value < 1, name, " must be strictly between 0 and 1, got ", value);
+  return value;
+}
+
+}  // namespace sacpp

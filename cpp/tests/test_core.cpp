@@ -1,0 +1,45 @@
+#include "check.hpp"
+#include "sacpp/core/checkpoint.hpp"
+#include "sacpp/core/distributions.hpp"
+#include "sacpp/core/parallel.hpp"
+#include "sacpp/solvers/robbins_monro.hpp"
+
+namespace {
+
+using namespace sacpp;
+using check::near;
+using check::throws;
+
+const check::Case schedules("schedules follow their formulas", [] {
+  CHECK(near(PowerStep(2, 0.5)(16), 0.5, 1e-15));
+  CHECK(PowerGrowth(1, 0.45)(10000) == 63);
+  CHECK(throws<InputError>([] { return PowerStep(1, 1.5); }));
+});
+
+const check::Case projections("projections give the nearest point", [] {
+  Vector theta = Eigen::Vector2d(3, -4);
+  project(Ball(1), theta);
+  CHECK(theta.isApprox(Eigen::Vector2d(0.6, -0.8)));
+  project(Box(0, 0.5), theta);
+  CHECK(theta == Eigen::Vector2d(0.5, 0));
+});
+
+const check::Case critical_values("critical values match the tables", [] {
+  CHECK(near(critical_value(0.95), 1.959963984540054, 1e-13));
+  CHECK(near(critical_value(0.95, 1), 12.706204736, 1e-8));
+  CHECK(near(critical_value(0.99, 10), 3.169272673, 1e-8));
+  CHECK(near(critical_value(0.95, 31), 2.039513446, 1e-8));
+});
+
+const check::Case running_mean("steps of 1/t give the running mean", [] {
+  RobbinsMonro solver(Vector::Zero(1), PowerStep(1, 1), true);
+  for (int x = 1; x <= 1000; ++x) solver.step(solver.theta() - Vector::Constant(1, x));
+  CHECK(near(solver.theta()[0], 500.5, 1e-9));
+  CHECK(near(solver.estimate()[0], 250.75, 1e-9));
+});
+
+const check::Case thread_errors("an error on any thread reaches the caller", [] {
+  CHECK(throws<InputError>([] { parallel_for(100, 2, [](Index i) { require(i != 57, "bad"); }); }));
+});
+
+}  // namespace

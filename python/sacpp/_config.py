@@ -1,0 +1,21 @@
+"""Facts about this installation."""
+
+from sacpp import _core
+
+_INSTRUCTION_SETS = {"baseline": "baseline", "v3": "x86-64-v3"}
+
+
+def show_config() -> dict[str, str]:
+    """Print which build of the core is in use, and return the same facts."""
+    from importlib.metadata import version
+
+    facts = {
+        "version": version("sacpp"),
+        "build": _INSTRUCTION_SETS[_core.variant],
+        "compiler": _core.compiler,
+        "eigen": _core.eigen,
+        "checkpoint format": str(_core.format_version),
+    }
+    for name, value in facts.items():
+        print(f"{name}: {value}")
+    return facts

@@ -1,0 +1,1 @@
+runnable: list[str]

@@ -1,0 +1,47 @@
+"""A table of results, as text and as HTML."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+
+
+def _printable(text: str) -> str:
+    """Control characters would move a terminal's cursor, so they are spelt out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A titled table with one row a name, and notes below it."""
+
+    title: str
+    names: Sequence[str]
+    columns: Mapping[str, Sequence[float]]
+    notes: Sequence[str] = ()
+
+    def _cells(self) -> list[list[str]]:
+        rows = zip(self.names, *self.columns.values(), strict=True)
+        body = [[str(name), *(f"{value:.6g}" for value in values)] for name, *values in rows]
+        return [["", *self.columns], *body]
+
+    def __repr__(self) -> str:
+        cells = [[_printable(cell) for cell in row] for row in self._cells()]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])])
+            for name, *values in cells
+        ]
+        return "\n".join([_printable(self.title), *lines, *map(_printable, self.notes)])
+
+    def _repr_html_(self) -> str:
+        header, *body = ([escape(cell) for cell in row] for row in self._cells())
+        head = "".join(f"<th>{cell}</th>" for cell in header)
+        rows = "".join(
+            f"<tr><th>{name}</th>{''.join(f'<td>{value}</td>' for value in values)}</tr>"
+            for name, *values in body
+        )
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return (
+            f"<table><caption>{escape(self.title)}</caption><thead><tr>{head}</tr></thead>"
+            f"<tbody>{rows}</tbody></table>{notes}"
+        )
