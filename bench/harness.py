@@ -1,0 +1,59 @@
+"""Timing beside a peer in the same run. Import this before NumPy: it gives every peer one thread."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+for _library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "POLARS_MAX", "NUMBA_NUM"):
+    os.environ[f"{_library}_THREADS"] = "1"
+
+
+def seconds(run: Callable[[], object], budget: float = 0.6) -> float:
+    """The best time of repeated calls: at least two unless one is slow, within about `budget`."""
+    times: list[float] = []
+    while not times or (sum(times) < budget and len(times) < 200) or (len(times) < 2 > times[0]):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@dataclass(frozen=True)
+class Job:
+    """`ours` and each of `peers` do the same work on `units` rows, draws or calls."""
+
+    name: str
+    units: int
+    ours: Callable[[], object]
+    peers: Mapping[str, Callable[[], object]]
+    target: float = 1.0
+
+
+def print_header(*titles: str) -> None:
+    print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
+
+
+def print_row(*cells: object) -> None:
+    texts = (
+        f"{cell:.3g}"
+        if isinstance(cell, float) and abs(cell) < 1000
+        else f"{cell:,.0f}"
+        if isinstance(cell, float | int)
+        else str(cell)
+        for cell in cells
+    )
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def report(jobs: Iterable[Job], only: str = "") -> None:
+    """Print a Markdown row for each job whose name has `only` in it, beside its fastest peer."""
+    print_header("Job", "sacpp, ns", "Fastest peer", "Peer, ns", "Ratio", "Target")
+    for job in jobs:
+        if only not in job.name:
+            continue
+        ours = seconds(job.ours)
+        theirs, peer = min((seconds(run), name) for name, run in job.peers.items())
+        verdict = f"{job.target:g}×" + ("" if theirs / ours >= job.target else ", missed")
+        scale = 1e9 / job.units
+        print_row(job.name, ours * scale, peer, theirs * scale, f"{theirs / ours:.1f}×", verdict)
