@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -130,11 +131,13 @@ class Archive {
   void visit(std::variant<Ts...>& choice) {
     auto index = static_cast<std::int64_t>(choice.index());
     visit(index);
-    if constexpr (Self::loading) {
-      std::int64_t k = 0;
-      expect(((k++ == index && (choice = Ts(), true)) || ...));
-    }
+    if constexpr (Self::loading) choose(choice, index, std::index_sequence_for<Ts...>());
     std::visit([this](auto& held) { this->visit(held); }, choice);
+  }
+
+  template <class Variant, std::size_t... Which>
+  void choose(Variant& choice, std::int64_t index, std::index_sequence<Which...> /*all*/) {
+    expect(((index == std::int64_t{Which} && (choice.template emplace<Which>(), true)) || ...));
   }
 };
 

@@ -47,12 +47,22 @@ inline StandardErrors batch_means_error(const MatrixView& means, const VectorVie
 class IterateAverage {
  public:
   void add(const Vector& theta, double weight = 1) {
-    batches_.extend(
-        1, [&] { return WeightedSum{0, Vector::Zero(theta.size())}; },
-        [&](WeightedSum& batch, Index /*first*/, Index /*size*/) {
-          batch.weight += weight;
-          batch.sum += weight * theta;
-        });
+    extend(1, theta.size(), [&](WeightedSum& batch, Index /*first*/, Index /*count*/) {
+      batch.weight += weight;
+      batch.sum += weight * theta;
+    });
+  }
+
+  /// Takes `count` iterates of `size` entries, which `add(batch, first, count)` sums run by run.
+  template <class Add>
+  void extend(Index count, Index size, const Add& add) {
+    batches_.extend(count, [&] { return WeightedSum{0, Vector::Zero(size)}; }, add);
+  }
+
+  /// Forgets the first thirty-second or so of the iterates, which remember their start.
+  void drop_burn_in() {
+    auto& batches = batches_.all();
+    batches.erase(batches.begin(), batches.begin() + static_cast<Index>(batches.size() / 24));
   }
 
   bool empty() const { return batches_.all().empty(); }

@@ -21,6 +21,7 @@ class RobbinsMonro {
   }
 
   const Vector& theta() const { return theta_; }
+  bool is_unbounded() const { return std::holds_alternative<Unbounded>(bounds_); }
   Count steps() const { return steps_; }
   const IterateAverage& average() const { return average_; }
   Vector estimate() const { return average_.empty() ? theta_ : average_.mean(); }
@@ -49,7 +50,7 @@ class RobbinsMonro {
   void move(const Descend& descend, double weight = 1) {
     descend(theta_, gain());
     ++steps_;
-    if (bounds_.index() != 0) project(bounds_, theta_);
+    if (!is_unbounded()) project(bounds_, theta_);
     if (averaged_) average_.add(theta_, weight);
   }
 
@@ -70,8 +71,12 @@ class RobbinsMonro {
 
   /// Call once a block: an overflow is never undone by later steps.
   void require_finite() const {
-    require<DivergenceError>(all_finite(theta_), "the iterates diverged within ", steps_,
-                             " steps: use a smaller step, or the default method=\"newton\"");
+    if (!all_finite(theta_)) diverged();
+  }
+
+  [[noreturn]] void diverged() const {
+    throw DivergenceError(message("the iterates diverged after about ", steps_,
+                                  " steps: use a smaller step, or the default method=\"newton\""));
   }
 
   template <class Archive>

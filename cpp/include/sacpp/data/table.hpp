@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "sacpp/core/errors.hpp"
+#include "sacpp/kernels/transpose.hpp"
+
+namespace sacpp {
+
+/// A view of numbers of any arithmetic type, with any strides. They become doubles as they are
+/// read.
+class Panel {
+ public:
+  /// The strides are in bytes.
+  template <class T>
+  Panel(const T* data, Index rows, Index cols, Index row_stride, Index col_stride)
+      : data_(reinterpret_cast<const char*>(data)),
+        rows_(rows),
+        cols_(cols),
+        row_stride_(row_stride),
+        col_stride_(col_stride),
+        convert_(&convert<T>),
+        doubles_(std::is_same_v<T, double> &&
+                 (reinterpret_cast<std::uintptr_t>(data) | row_stride | col_stride) % word == 0) {}
+
+  /// Any Eigen matrix, vector, map or block that lies in memory.
+  template <class Dense, class T = typename Dense::Scalar>
+  Panel(const Dense& dense)
+      : Panel(dense.data(), dense.rows(), dense.cols(), dense.rowStride() * Index{sizeof(T)},
+              dense.colStride() * Index{sizeof(T)}) {}
+
+  Index rows() const { return rows_; }
+  Index cols() const { return cols_; }
+
+  /// Whether these are doubles that can be read in place, a column or a row at a time.
+  bool has_plain_columns() const { return doubles_ && row_stride_ == word; }
+  bool has_plain_rows() const { return doubles_ && (col_stride_ == word || cols_ == 1); }
+
+  const double* row(Index i) const { return reinterpret_cast<const double*>(at(i)); }
+  Index row_step() const { return row_stride_ / word; }
+  Index col_step() const { return col_stride_ / word; }
+
+  /// Fills `out` with the rows from `first` on.
+  void read(Index first, Eigen::Ref<Matrix> out) const {
+    if (has_plain_rows() && cols_ > 1) return kernels::transpose(row(first), row_step(), out);
+    // A few rows at a time, so that rows which lie side by side are fetched once.
+    const Index step = std::abs(row_stride_) <= word ? out.rows() : 64;
+    for (Index i = 0; i < out.rows(); i += step) {
+      for (Index j = 0; j < cols_; ++j) {
+        convert_(at(first + i) + j * col_stride_, row_stride_, std::min(step, out.rows() - i),
+                 &out(i, j));
+      }
+    }
+  }
+
+ private:
+  static constexpr Index word = sizeof(double);
+
+  const char* at(Index i) const { return data_ + i * row_stride_; }
+
+  template <class T>
+  static void convert(const char* from, Index stride, Index count, double* to) {
+    const auto copy = [&](auto step) {
+      for (Index i = 0; i < count; ++i) {
+        T value;
+        std::memcpy(&value, from + i * step, sizeof value);
+        to[i] = static_cast<double>(value);
+      }
+    };
+    if (stride == Index{sizeof(T)}) return copy(std::integral_constant<Index, sizeof(T)>());
+    copy(stride);
+  }
+
+  const char* data_;
+  Index rows_;
+  Index cols_;
+  Index row_stride_;
+  Index col_stride_;
+  void (*convert_)(const char*, Index, Index, double*);
+  bool doubles_;
+};
+
+/// A chunk of the caller's rows: X as panels side by side, and optionally y and weights.
+struct Table {
+  std::vector<Panel> x;
+  std::optional<Panel> y;
+  std::optional<Panel> weights;
+
+  Index rows() const { return x.empty() ? 0 : x.front().rows(); }
+
+  Index features() const {
+    Index count = 0;
+    for (const Panel& panel : x) count += panel.cols();
+    return count;
+  }
+
+  /// The columns of X, and then y.
+  Index columns() const { return features() + static_cast<Index>(y.has_value()); }
+
+  void check_shapes() const {
+    for (const Panel& panel : x) require(panel.rows() == rows(), "X has columns of unequal length");
+    const auto check = [&](const std::optional<Panel>& column, const char* name) {
+      if (!column) return;
+      require(column->cols() == 1, name, " must have one value a row, got ", column->cols());
+      require(column->rows() == rows(), name, " has ", column->rows(), " rows but X has ", rows());
+    };
+    check(y, "y");
+    check(weights, "sample_weight");
+  }
+
+  /// Fills `out` with X and y from row `first` on.
+  void read(Index first, Eigen::Ref<Matrix> out) const {
+    Index j = 0;
+    for (const Panel& panel : x) {
+      panel.read(first, out.middleCols(j, panel.cols()));
+      j += panel.cols();
+    }
+    if (y) y->read(first, out.rightCols(1));
+  }
+};
+
+}  // namespace sacpp

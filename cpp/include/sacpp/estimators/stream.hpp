@@ -1,0 +1,156 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "sacpp/data/source.hpp"
+#include "sacpp/solvers/options.hpp"
+#include "sacpp/solvers/result.hpp"
+
+// A summary takes clean blocks of `block_rows()` rows in two steps:
+//   digest(block, ahead, digest) const   does the work, and may run on any thread;
+//   absorb(block, digest)                joins it in, and says if digests made earlier are stale.
+// It also has merge(other, options), result(pending, options, whole), is_for(columns, options),
+// footprint() in doubles, serialize, and max_features.
+
+namespace sacpp {
+
+/// Feeds a summary in blocks that start at fixed row counts, holding back the rows of the last one.
+/// So neither the chunking, nor the threads, nor reading a result midway changes a single bit.
+template <class Summary>
+class Stream {
+ public:
+  static constexpr Index max_features = Summary::max_features;
+
+  Stream() = default;
+  Stream(Index columns, const Options& options) : summary_(columns, options), pending_(columns) {}
+
+  /// Bad rows leave the stream as it was. An interruption keeps the rows that `tally` counts.
+  void absorb(const Table& table, const Screen& screen, const Options& options, Tally& tally) {
+    if (pending_.rows() + table.rows() <= summary_.block_rows()) {
+      return feed(table, screen, 1, tally);
+    }
+    // Undoing costs a copy of the state, and checking first costs a pass over the table.
+    const Index state =
+        tally.seen == 0 ? 0 : summary_.footprint() + pending_.capacity() * pending_.cols();
+    if (state > std::min<Index>(table.rows() * table.columns(), 1 << 20)) {
+      screen.check(table);
+      return feed(table, screen, thread_count(options.n_jobs), tally);
+    }
+    std::optional<Stream> before;
+    if (tally.seen > 0) before = *this;
+    const Tally counted = tally;
+    try {
+      feed(table, screen, thread_count(options.n_jobs), tally);
+    } catch (const InputError&) {
+      *this = before ? std::move(*before) : Stream(pending_.cols(), options);
+      tally = counted;
+      throw;
+    }
+  }
+
+  void merge(const Stream& other, const Options& options) {
+    summary_.merge(other.summary_, options);
+    const Block rows = other.pending_.block();
+    for (Index first = 0; first < rows.rows();) {
+      const Index count = std::min(room(), rows.rows() - first);
+      pending_.append(rows.part(first, count), summary_.block_rows());
+      flush_if_full();
+      first += count;
+    }
+  }
+
+  Result result(const Options& options, const Source* whole) const {
+    return summary_.result(pending_.block(), options, whole);
+  }
+
+  bool is_for(Index columns, const Options& options) const {
+    return pending_.cols() == columns && summary_.is_for(columns, options) && room() > 0;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(summary_, pending_);
+  }
+
+ private:
+  struct Slot {
+    BlockBuffer buffer;
+    std::optional<Block> block;
+    typename Summary::Digest digest;
+  };
+
+  Index room() const { return summary_.block_rows() - pending_.rows(); }
+
+  void flush_if_full() {
+    if (room() > 0) return;
+    slots_.resize(std::max<std::size_t>(slots_.size(), 1));
+    summary_.digest(pending_.block(), 0, slots_[0].digest);
+    summary_.absorb(pending_.block(), slots_[0].digest);
+    pending_.clear();
+  }
+
+  void feed(const Table& table, const Screen& screen, int threads, Tally& tally) {
+    const Index size = summary_.block_rows();
+    bool dirty = false;  // Dropped rows shift the blocks, which must then be filled one by one.
+    for (Index next = 0; next < table.rows();) {
+      if (!dirty && pending_.rows() == 0 && table.rows() - next >= size) {
+        next += feed_whole_blocks(table, next, screen, threads, tally, dirty);
+      } else {
+        const Index count = std::min(room(), table.rows() - next);
+        tally.merge(screen.read(table, next, count, pending_, size));
+        next += count;
+        flush_if_full();
+      }
+      if (next < table.rows()) poll_interrupt();
+    }
+    slots_.resize(std::min<std::size_t>(slots_.size(), 1));
+  }
+
+  /// Digests a wave of blocks at once and absorbs them in order. Returns the rows taken.
+  Index feed_whole_blocks(const Table& table, Index first, const Screen& screen, int threads,
+                          Tally& tally, bool& dirty) {
+    const Index size = summary_.block_rows();
+    const Index each = std::clamp<Index>((1 << 18) / (size * table.columns()), 1, 32);
+    const Index count = std::min(threads == 1 ? 1 : threads * each, (table.rows() - first) / size);
+    slots_.resize(std::max<std::size_t>(slots_.size(), count));
+    pending_.reserve(size, size);
+    parallel_for(count, threads, [&](Index k) {
+      Slot& slot = slots_[k];
+      slot.block.emplace(view(table, first + k * size, k == 0 ? pending_ : slot.buffer));
+      if (!screen.passes(*slot.block)) slot.block.reset();
+      if (slot.block) summary_.digest(*slot.block, k * size, slot.digest);
+    });
+    Index taken = 0;
+    for (bool stale = false; !stale && taken < count; ++taken) {
+      Slot& slot = slots_[taken];
+      dirty = !slot.block;
+      if (dirty) break;
+      stale = summary_.absorb(*slot.block, slot.digest);
+      tally.seen += size;
+    }
+    return taken * size;
+  }
+
+  /// One block of the table, in place if it can be, and otherwise as a draft in `buffer`.
+  Block view(const Table& table, Index first, BlockBuffer& buffer) const {
+    const Index size = summary_.block_rows();
+    const Panel& x = table.x.front();
+    if (table.x.size() == 1 && !table.y && !table.weights && x.has_plain_columns() &&
+        x.col_step() >= 0) {
+      return {x.row(first), size, x.cols(), x.cols() > 1 ? x.col_step() : size, nullptr};
+    }
+    if (buffer.cols() != table.columns()) buffer = BlockBuffer(table.columns());
+    buffer.clear();
+    const Block rows = buffer.draft(table, first, size, size);
+    buffer.clear();
+    return rows;
+  }
+
+  Summary summary_;
+  BlockBuffer pending_;
+  Scratch<std::vector<Slot>> slots_;
+};
+
+}  // namespace sacpp

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cmath>
+
+#include "sacpp/fields/terms.hpp"
+
+namespace sacpp::fields {
+
+/// The loss |theta - x|, whose gradient is the field of the geometric median.
+struct Distance {
+  static constexpr Response response = Response::none;
+  static constexpr int degree = 1;
+
+  /// Writes the offsets theta - x, and their lengths as the residuals.
+  static void locate(const MatrixView& design, const Vector& theta, Terms& out) {
+    out.offsets.resize(design.rows(), design.cols());
+    out.residual.setZero(design.rows());
+    for (Index j = 0; j < design.cols(); ++j) {
+      out.offsets.col(j) = theta[j] - design.col(j).array();
+      out.residual += out.offsets.col(j).array().square();
+    }
+    out.residual = out.residual.sqrt();
+    out.slope = (out.residual > 0).select(out.residual.inverse(), 0.0);
+  }
+
+  /// The Hessian is that of sqrt(distance^2 + bandwidth^2).
+  static MatrixView expand(const MatrixView& design, const Point& point, Terms& out) {
+    locate(design, point.theta, out);
+    if (point.bandwidth > 0) {
+      out.isotropic = (out.residual.square() + point.bandwidth * point.bandwidth).sqrt().inverse();
+    } else {
+      out.isotropic = out.slope;
+    }
+    out.curvature = -out.isotropic.min(1e100).cube();
+    return out.offsets;
+  }
+
+  /// The expansion is poorest for the rows nearest to theta.
+  static auto concern(const Terms& terms, const Point& point) {
+    return (terms.residual / std::max(point.reach, 1e-100) + 0.05).inverse();
+  }
+
+  static void measure(const ResidualLaw& distances, Point& point) {
+    point.reach = 2 * distances.spread(0, 0.5);
+    if (distances.quantile(0.5) > point.reach) point.reach = distances.quantile(0.5);
+    point.bandwidth = 0.5 * point.reach / std::cbrt(std::max(distances.count, 1.0));
+  }
+
+  template <class Archive>
+  void serialize(Archive& /*archive*/) {}
+};
+
+}  // namespace sacpp::fields

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "sacpp/fields/terms.hpp"
+
+namespace sacpp::fields {
+
+/// H = (theta'x - y) x, the gradient of half the squared residual.
+struct LeastSquares {
+  static constexpr Response response = Response::real;
+  static constexpr int degree = 2;
+
+  static double slope(double fitted, double y) { return fitted - y; }
+
+  static MatrixView expand(const MatrixView& design, const Point& point, Terms& out) {
+    const MatrixView regressors = fit_values(design, point.theta, out.slope);
+    out.slope -= design.rightCols<1>().array();
+    out.curvature.setOnes(design.rows());
+    return regressors;
+  }
+
+  static auto concern(const Terms& terms, const Point& /*point*/) { return terms.slope.square(); }
+
+  template <class Archive>
+  void serialize(Archive& /*archive*/) {}
+};
+
+}  // namespace sacpp::fields

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "sacpp/kernels/lanes.hpp"
+
+namespace sacpp::kernels {
+
+/// Copies rows that lie `stride` doubles apart into the columns of `out`. It asks for the memory
+/// ahead as it goes, since a strided read defeats the processor's own guess.
+inline void transpose(const double* rows, Index stride, Eigen::Ref<Matrix> out) {
+  const Index count = out.rows();
+  const Index width = out.cols();
+  const Index ahead = stride * std::max<Index>(2 * lanes, 512 / width);
+  Index i = 0;
+  // The last tile of a row reads on into the next, so the final rows are left to the plain loop.
+  const Index tiled = stride == width || width >= lanes ? count - 2 * lanes : 0;
+  for (; i < tiled; i += lanes) {
+    for (Index next = 0; next < width; next += lanes) {
+      const Index j = width >= lanes ? std::min(next, width - lanes) : 0;
+      Tile tile;
+      for (Index k = 0; k < lanes; ++k) {
+        const double* from = rows + (i + k) * stride + j;
+        if (next % 8 == 0) prefetch(from, ahead);
+        tile.packet[k] = load(from);
+      }
+      Eigen::internal::ptranspose(tile);
+      for (Index k = 0; k < lanes; ++k) {
+        if (k < width) store(&out(i, j + k), tile.packet[k]);
+      }
+    }
+  }
+  for (; i < count; ++i) {
+    for (Index j = 0; j < width; ++j) out(i, j) = rows[i * stride + j];
+  }
+}
+
+}  // namespace sacpp::kernels

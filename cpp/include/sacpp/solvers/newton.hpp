@@ -1,0 +1,106 @@
+#pragma once
+
+#include <optional>
+
+#include "sacpp/fields/least_squares.hpp"
+#include "sacpp/fields/logistic.hpp"
+#include "sacpp/solvers/iterate_average.hpp"
+#include "sacpp/solvers/problem.hpp"
+
+namespace sacpp {
+
+namespace detail {
+
+/// The rows' summed loss, and its expansion.
+struct LocalModel {
+  Quadratic expansion;
+  double loss = 0;
+
+  void merge(const LocalModel& other) {
+    expansion.merge(other.expansion);
+    loss += other.loss;
+  }
+};
+
+template <class Field, class Loss>
+LocalModel local_model(const Field& field, const Problem& problem, const fields::Point& point,
+                       const Loss& loss) {
+  const auto add = [&](LocalModel& sum, const Block& block, const Matrix& design,
+                       fields::Terms& terms) {
+    const Array weights = row_weights(block);
+    sum.expansion.add(field.expand(design, point, terms), terms, weights);
+    sum.loss += (weights * loss(terms)).sum();
+  };
+  LocalModel model = problem.reduce(LocalModel{Quadratic(point.theta)}, add);
+  model.expansion.finish();
+  model.expansion.curvature.diagonal() += problem.ridge;
+  model.expansion.slope += problem.tilt.gradient(point.theta);
+  model.expansion.slope += problem.ridge.cwiseProduct(point.theta);
+  model.loss += problem.tilt.value(point.theta) + problem.ridge.dot(point.theta.cwiseAbs2()) / 2;
+  return model;
+}
+
+/// The tilt's curvature is noise of either sign, so it is left out where it spoils convexity.
+inline Vector newton_step(const Problem& problem, const Quadratic& model) {
+  const Cholesky tilted(model.curvature + problem.tilt.curvature, problem.collinear);
+  if (!tilted.indefinite()) return -tilted.solve(model.slope);
+  return -Cholesky(model.curvature, problem.collinear).solve(model.slope);
+}
+
+inline Solution damped_newton(const Problem& problem, Vector theta, Precision precision) {
+  const fields::Logistic field;
+  const auto model_at = [&](const Vector& at) {
+    return local_model(field, problem, {at}, fields::Logistic::loss);
+  };
+  // Regressors are at most 2, so a step's 1-norm bounds the change of every fitted value, and the
+  // error left by a full step is of the order of its square.
+  const double short_step = precision == Precision::full ? 5e-5 : 0.25;
+  const double row_weight = problem.weight / static_cast<double>(problem.rows.rows());
+  LocalModel model = model_at(theta);
+  for (int iteration = 0; iteration < 100; ++iteration) {
+    Vector step = newton_step(problem, model.expansion);
+    const double decrement = -step.dot(model.expansion.slope);
+    if (!std::isfinite(decrement)) break;
+    // Under separation the steps stay long, while what is left to gain vanishes.
+    if (step.lpNorm<1>() < short_step || decrement < 1e-11 * row_weight) {
+      const double unexplained = Cholesky(problem.penalised(problem.moments), problem.collinear)
+                                     .solve(model.expansion.slope)
+                                     .dot(model.expansion.slope);
+      const bool stalled = step.lpNorm<1>() * problem.weight < 1e-3 * std::sqrt(unexplained);
+      return {theta + step, !(stalled && unexplained > 1e-6 * row_weight)};
+    }
+    const double allowed = model.loss + 1e-13 * (std::abs(model.loss) + problem.weight);
+    int cuts = 0;
+    for (; cuts < 30 && !((model = model_at(theta + step)).loss <= allowed); ++cuts) step /= 4;
+    if (cuts == 30) break;
+    theta += step;
+  }
+  return {theta, false};
+}
+
+}  // namespace detail
+
+/// Logistic regression, by Newton's method with backtracking.
+inline Solution minimise(const fields::Logistic& /*field*/, const Problem& problem,
+                         const std::optional<Vector>& start, Precision precision) {
+  if (start) {
+    Solution warm = detail::damped_newton(problem, *start, precision);
+    if (warm.converged) return warm;
+  }
+  return detail::damped_newton(problem, Vector::Zero(problem.size()), precision);
+}
+
+/// Least squares by the normal equations: good enough for an anchor, which is all it is used for.
+inline Solution minimise(const fields::LeastSquares& /*field*/, const Problem& problem,
+                         const std::optional<Vector>& /*start*/, Precision /*precision*/) {
+  const auto add = [&](WeightedSum& sum, const Block& block, const Matrix& design,
+                       fields::Terms& terms) {
+    terms.slope = design.rightCols<1>();
+    block.weigh(terms.slope);
+    sum.sum.noalias() += design.leftCols(problem.size()).transpose() * terms.slope.matrix();
+  };
+  const Vector right = problem.reduce(WeightedSum{0, Vector::Zero(problem.size())}, add).sum;
+  return {Cholesky(problem.penalised(problem.moments), problem.collinear).solve(right), true};
+}
+
+}  // namespace sacpp

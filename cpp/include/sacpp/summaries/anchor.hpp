@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "sacpp/kernels/leverage.hpp"
+#include "sacpp/solvers/newton.hpp"
+#include "sacpp/summaries/reservoir.hpp"
+
+namespace sacpp {
+
+/// The fate of one block's rows: which are kept, and what the others leave behind.
+struct Sifting {
+  Matrix design;
+  fields::Terms terms;
+  Array priorities;
+  Array removed;           ///< Each row's weight before, less its weight after.
+  std::vector<int> picks;  ///< The rows kept.
+  Matrix notes;            ///< Their notes, at the top.
+};
+
+/// A fit to the rows so far. It decides how likely each row is to be kept, and rows that are not
+/// are replaced by their loss's quadratic expansion here.
+template <class Field>
+class Anchor {
+ public:
+  Anchor() = default;
+
+  /// Sets the odds so that about `keep` of the problem's rows are kept.
+  Anchor(const Field& field, const Problem& problem, const Vector& theta, Index keep)
+      : coordinates_(problem.coordinates), point_(problem.point(field, theta)) {
+    if constexpr (is_regression) leverage_ = Leverage(problem.moments / problem.weight);
+    Array bases(problem.rows.rows());
+    Array concerns(problem.rows.rows());
+    Sifting work;
+    Index done = 0;
+    double total = 0;
+    problem.rows.for_each([&](const Block& block, Index /*index*/) {
+      coordinates_.design(block, work.design);
+      const MatrixView directions = field.expand(work.design, point_, work.terms);
+      work.priorities = row_weights(block);
+      concerns.segment(done, block.rows()) = field.concern(work.terms, point_);
+      total += (work.priorities * concerns.segment(done, block.rows())).sum();
+      if constexpr (is_regression) leverage_.apply(directions, work.priorities);
+      bases.segment(done, block.rows()) = work.priorities;
+      done += block.rows();
+    });
+    concern_unit_ = 1 / std::max(total / problem.weight, 1e-30);
+    odds_ = odds_keeping(bases * (least_concern + concern_unit_ * concerns), keep);
+  }
+
+  const Coordinates& coordinates() const { return coordinates_; }
+  const fields::Point& point() const { return point_; }
+
+  /// Expands the block's rows and gives each its chance of being kept, which may be above 1. False
+  /// if some lie so far outside the rows seen that the coordinates cannot hold them.
+  bool assess(const Field& field, const Block& block, Sifting& out) const {
+    coordinates_.design(block, out.design);
+    const MatrixView directions = field.expand(out.design, point_, out.terms);
+    out.priorities = odds_ * (least_concern + concern_unit_ * field.concern(out.terms, point_));
+    if constexpr (is_regression) leverage_.apply(directions, out.priorities);
+    const double response = Field::degree == 1 ? out.terms.residual.abs().sum() : 0;
+    const bool held = out.priorities.sum() / odds_ + response < 1e60;
+    block.weigh(out.priorities);
+    return held;
+  }
+
+  /// Keeps each assessed row with its chance, and divides its weight by that chance, so that every
+  /// weighted sum stays unbiased. `note(i, which)` is a row's note so far.
+  template <class Note>
+  static void draw(const Block& block, const Note& note, double witness, Random random,
+                   Sifting& out) {
+    out.picks.resize(block.rows());
+    std::size_t count = 0;
+    for (int i = 0; i < block.rows(); ++i) {
+      out.picks[count] = i;
+      count += static_cast<std::size_t>(!(random.uniform() > out.priorities[i]));
+    }
+    out.picks.resize(count);
+    out.removed = row_weights(block);
+    out.notes.resize(block.rows(), Reservoir::notes);
+    Index at = 0;
+    for (const int i : out.picks) {
+      const double growth = std::max(1.0, 1 / out.priorities[i]);
+      const double before = out.removed[i];
+      const double after = before * growth;
+      const double added = after * (after - before);
+      const double exposure = note(i, Reservoir::exposure) * growth + added;
+      out.notes(at, Reservoir::weight) = after;
+      out.notes(at, Reservoir::exposure) = exposure;
+      out.notes(at, Reservoir::witness) =
+          random.uniform() * exposure <= added ? witness : note(i, Reservoir::witness);
+      out.notes(at++, Reservoir::position) = note(i, Reservoir::position);
+      out.removed[i] -= after;
+    }
+    if constexpr (Field::response == Response::label) {
+      // Rows fitted with certainty leave nothing, or their noise would steer a separated fit.
+      out.removed = (out.terms.slope.abs() > 1e-9).select(out.removed, 0.0);
+    }
+  }
+
+  /// The directions of the assessed rows, as `Field::expand` returned them.
+  MatrixView directions(const Sifting& sifting) const {
+    if constexpr (is_regression) return sifting.design.leftCols(point_.theta.size());
+    return sifting.terms.offsets;
+  }
+
+  bool is_for(Index columns, bool intercept) const {
+    return coordinates_.is_for(columns, Field::response, intercept) &&
+           point_.theta.size() == coordinates_.size() &&
+           (!is_regression || leverage_.size() == coordinates_.size());
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(coordinates_, point_, leverage_, concern_unit_, odds_);
+  }
+
+ private:
+  static constexpr bool is_regression = Field::response != Response::none;
+
+  /// Every row keeps some chance, in case the fit moves far from this anchor.
+  static constexpr double least_concern = 0.5;
+
+  /// Solves sum min(1, odds * priority) = keep by Newton's method, which rises to the root.
+  static double odds_keeping(const Array& priorities, Index keep) {
+    const auto target = static_cast<double>(keep);
+    double odds = target / priorities.sum();
+    for (int step = 0; step < 30; ++step) {
+      const double expected = (odds * priorities).min(1.0).sum();
+      if (!(expected < 0.98 * target)) break;
+      odds += (target - expected) / (odds * priorities < 1).select(priorities, 0.0).sum();
+    }
+    return odds;
+  }
+
+  Coordinates coordinates_;
+  fields::Point point_;
+  Leverage leverage_;
+  double concern_unit_ = 1;
+  double odds_ = 1;
+};
+
+}  // namespace sacpp

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "sacpp/summaries/condense.hpp"
+
+namespace sacpp {
+
+inline double total_weight(const Atoms& atoms) {
+  double total = 0;
+  for (const Atom& atom : atoms) total += atom.weight;
+  return total;
+}
+
+/// The atoms of both, in order. Which list is next is unpredictable, so there is no branch on it.
+inline Atoms merged(const Atoms& one, const Atoms& two) {
+  Atoms both(one.size() + two.size());
+  const Atom* a = one.data();
+  const Atom* b = two.data();
+  const Atom* const a_end = a + one.size();
+  const Atom* const b_end = b + two.size();
+  Atom* out = both.data();
+  while (a != a_end && b != b_end) {
+    const bool second = *b < *a;
+    *out++ = *(second ? b : a);
+    a += static_cast<int>(!second);
+    b += static_cast<int>(second);
+  }
+  std::copy(b, b_end, std::copy(a, a_end, out));
+  return both;
+}
+
+/// The least value whose cumulative weight reaches a rank.
+class InverseCdf {
+ public:
+  explicit InverseCdf(Atoms atoms) : cumulative_(std::move(atoms)) {
+    for (std::size_t i = 1; i < cumulative_.size(); ++i) {
+      cumulative_[i].weight += cumulative_[i - 1].weight;
+    }
+  }
+
+  /// Ranks beyond either end give the extreme value.
+  double operator()(double rank) const {
+    if (cumulative_.empty()) return undefined;
+    return std::partition_point(cumulative_.begin(), cumulative_.end() - 1,
+                                [&](const Atom& atom) { return atom.weight < rank; })
+        ->value;
+  }
+
+  double weight_up_to(double value) const {
+    const auto above = std::upper_bound(cumulative_.begin(), cumulative_.end(), Atom{value, 0});
+    return above == cumulative_.begin() ? 0 : std::prev(above)->weight;
+  }
+
+ private:
+  Atoms cumulative_;
+};
+
+/// How much weight one atom may stand for, as a share of the whole. The unit is the sampling error
+/// of a rank, sqrt(F (1 - F) / rows), so that a summary's own error stays a fraction of it.
+class Resolution {
+ public:
+  /// About `budget` atoms cover the ranks far from every level.
+  Resolution(std::vector<double> levels, double budget)
+      : levels_(std::move(levels)), budget_(budget) {
+    std::sort(levels_.begin(), levels_.end());
+    for (const double level : levels_) floor_ = std::min(floor_, level * (1 - level));
+  }
+
+  double sampling_error(double share, double rows) const {
+    return std::sqrt(std::max(share * (1 - share), floor_) / rows);
+  }
+
+  /// The share allowed far from every level, which is where a drifting stream may move one to.
+  double coarsest(double share, double rows) const {
+    return sampling_error(share, std::min(rows / (fine * fine), budget_ * budget_ / 25));
+  }
+
+  double allowed(double share, double rows) const {
+    const double coarse = coarsest(share, rows);
+    const auto next = std::lower_bound(levels_.begin(), levels_.end(), share);
+    double distance = next != levels_.end() ? *next - share : 1;
+    if (next != levels_.begin()) distance = std::min(distance, share - *std::prev(next));
+    const double finest = std::max(fine * sampling_error(share, rows), coarse / 256);
+    return std::min(std::max(distance / 32, finest), coarse);
+  }
+
+  /// Joins neighbours as far as allowed. The survivor is drawn by weight, so ranks stay unbiased.
+  void compress(Atoms& atoms, double rows, Random random) const {
+    if (atoms.empty()) return;
+    const double total = total_weight(atoms);
+    double below = 0;
+    double limit = 0;
+    double renew_at = 0;
+    std::size_t last = 0;
+    for (std::size_t i = 1; i < atoms.size(); ++i) {
+      if (below >= renew_at) {
+        limit = total * allowed(below / total, rows);
+        renew_at = below + 4 * limit;
+      }
+      const Atom next = atoms[i];
+      Atom& open = atoms[last];
+      const double joined = open.weight + next.weight;
+      if (joined <= limit || open.value == next.value) {
+        open = {random.uniform() * joined < next.weight ? next.value : open.value, joined};
+      } else {
+        below += open.weight;
+        atoms[++last] = next;
+      }
+    }
+    atoms.resize(last + 1);
+    atoms.shrink_to_fit();
+  }
+
+ private:
+  static constexpr double fine = 0.3;
+
+  std::vector<double> levels_;
+  double budget_;
+  double floor_ = 0.25;
+};
+
+}  // namespace sacpp

@@ -1,0 +1,309 @@
+#pragma once
+
+#include <numeric>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "sacpp/summaries/anchor.hpp"
+#include "sacpp/summaries/drift.hpp"
+#include "sacpp/summaries/tilts.hpp"
+
+namespace sacpp {
+
+/// A stream's summed loss in bounded memory: a weighted sample of its rows, plus a quadratic tilt.
+///
+/// Rows are kept whole until the reservoir is full. Each time it fills, a stage ends: the sum is
+/// minimised to give an anchor, and about half the rows are dropped at random. The tilt takes up
+/// the difference between the expansions at the anchor before and after, so the sum keeps its
+/// gradient and Hessian there, and is unbiased everywhere else, in any row order. New rows are
+/// sifted in the same way as they come, unless they pull the fit away: then they are kept for the
+/// next anchor.
+template <class Field>
+class Coreset {
+ public:
+  struct Digest : Sifting {
+    bool sifted = false;
+    Quadratic tilt;
+    Vector gradient;
+  };
+
+  Coreset() = default;
+
+  Coreset(Index columns, const Options& options, Field field)
+      : field_(field), options_(options), reservoir_(columns) {
+    tilts_.keep_batches(options.cov_type == CovType::serial);
+  }
+
+  const Field& field() const { return field_; }
+  const Reservoir& reservoir() const { return reservoir_; }
+  const std::optional<Anchor<Field>>& anchor() const { return anchor_; }
+  const std::vector<fields::Point>& witnesses() const { return witnesses_; }
+  const Tilts& tilts() const { return tilts_; }
+  Count position() const { return position_; }
+  Index block_rows() const { return reservoir_.page_rows(); }
+  Index footprint() const { return reservoir_.footprint() + tilts_.footprint(); }
+
+  /// `ahead` rows are to be absorbed before this block.
+  void digest(const Block& block, Count ahead, Digest& out) const {
+    out.sifted = anchor_ && !drift_.found() && anchor_->assess(field_, block, out);
+    if (!out.sifted) return;
+    const Count first = position_ + ahead;
+    const auto note = [&](Index i, Reservoir::Note which) {
+      return which == Reservoir::position ? static_cast<double>(first + i) : 0.0;
+    };
+    Anchor<Field>::draw(block, note, latest(), Random(salt_, 2 * first), out);
+    if constexpr (is_tilted) {
+      const MatrixView directions = anchor_->directions(out);
+      out.tilt = Quadratic(anchor_->point().theta);
+      out.tilt.add(directions, out.terms, out.removed);
+      out.tilt.finish();
+      out.priorities = out.terms.slope;
+      block.weigh(out.priorities);
+      out.gradient.noalias() = directions.transpose() * out.priorities.matrix();
+    }
+  }
+
+  /// Returns whether digests made before this call are now stale.
+  bool absorb(const Block& block, Digest& digest) {
+    if (position_ == 0) salt_ = order_pattern(block);
+    tilts_.extend(block.rows());
+    if constexpr (is_tilted) {
+      if (digest.sifted) {
+        drift_.watch(digest.gradient, block.total_weight(), anchor_->directions(digest),
+                     anchor_->point().reach, Field::response != Response::none);
+      }
+    }
+    if (anchor_ && !digest.sifted) drift_.declare();
+    if (digest.sifted && !drift_.found()) {
+      if constexpr (is_tilted) tilts_.add(digest.tilt);
+      tilts_.add_by_batch(anchor_->directions(digest), digest,
+                          [&](Index i) { return static_cast<double>(position_ + i); });
+    } else {
+      keep_whole(block, digest);
+    }
+    reservoir_.append(block, digest.picks, digest.notes);
+    position_ += block.rows();
+    return make_room();
+  }
+
+  void merge(const Coreset& other, const Options& options) {
+    if (other.position_ == 0) return;
+    if (position_ == 0) {
+      *this = other;
+      options_ = options;
+      return;
+    }
+    Digest copy;
+    for (Index k = 0; k < other.reservoir_.page_count(); ++k) {
+      const Block page = other.reservoir_.page(k);
+      keep_whole(page, copy);
+      copy.notes = other.reservoir_.notes_of(k);
+      copy.notes.col(Reservoir::witness).array() += static_cast<double>(witnesses_.size());
+      copy.notes.col(Reservoir::position).array() += static_cast<double>(position_);
+      reservoir_.append(page, copy.picks, copy.notes);
+    }
+    position_ += other.position_;
+    salt_ = scramble(salt_ ^ other.salt_) + position_;
+    if (!anchor_ && !other.anchor_) {
+      tilts_.merge(other.tilts_);
+      make_room();
+    } else {
+      end_stage(&other);
+    }
+    reservoir_.trim(capacity());
+  }
+
+  /// Minimises `problem`, whose rows are the reservoir's and any newer ones, after adding the tilt.
+  /// If the tilt leaves it without a minimum, the sample alone is used, and `problem` shows that.
+  Solution solve(Problem& problem, Precision precision) const {
+    if (anchor_ && is_tilted) {
+      problem.tilt =
+          problem.coordinates.carry(tilts_.total(), anchor_->coordinates(), Field::degree);
+    }
+    return solve_tilted(problem, precision);
+  }
+
+  bool is_for(Index columns, const Options& options) const {
+    return reservoir_.columns() == columns && options.conflict(options_) == nullptr;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(field_, options_, reservoir_, anchor_, witnesses_, tilts_, drift_, position_, salt_,
+            expects_duplicates_, warm_);
+    archive.expect(position_ >= reservoir_.rows() && position_ < Count{1} << 53 &&
+                   (position_ == 0) == (reservoir_.rows() == 0));
+    const Index size = anchor_ ? anchor_->point().theta.size() : 0;
+    archive.expect(!anchor_ || anchor_->is_for(reservoir_.columns(), has_intercept()));
+    archive.expect(anchor_.has_value() != witnesses_.empty() && tilts_.has_size(size) &&
+                   tilts_.covers(position_, options_.cov_type == CovType::serial) &&
+                   (!anchor_ || !is_tilted || drift_.has_size(size)));
+    for (const fields::Point& point : witnesses_) archive.expect(point.theta.size() == size);
+    for (Index k = 0; k < reservoir_.page_count(); ++k) {
+      const auto notes = reservoir_.notes_of(k).array();
+      archive.expect((notes >= 0).all() && (notes.col(Reservoir::weight) > 0).all() &&
+                     (notes.col(Reservoir::exposure) == 0 ||
+                      notes.col(Reservoir::witness) < static_cast<double>(witnesses_.size()))
+                         .all());
+    }
+  }
+
+ private:
+  /// Least squares has an exact summary of its own, and needs only the sample.
+  static constexpr bool is_tilted = !std::is_same_v<Field, fields::LeastSquares>;
+
+  bool has_intercept() const { return Field::response != Response::none && options_.fit_intercept; }
+  double latest() const { return static_cast<double>(witnesses_.size() - 1); }
+
+  /// Kinks make the expansions poorer, so those losses keep more rows.
+  Index capacity() const {
+    const Index columns = reservoir_.columns();
+    const Index most = is_kinked<Field> ? 1 << 18 : is_tilted ? 1 << 16 : 1 << 15;
+    const Index budget = is_kinked<Field> ? 1 << 21 : 1 << 19;
+    const Index rows =
+        options_.reservoir_size > 0
+            ? options_.reservoir_size
+            : std::clamp<Index>(budget / (columns + Reservoir::notes), 1 << 15, most);
+    return (std::max(rows, 8 * columns) / block_rows() + 3) * block_rows();
+  }
+
+  /// Partitions of one table must not share their random numbers, and changing the units must not
+  /// change them. The ups and downs of the first rows serve both.
+  static std::uint64_t order_pattern(const Block& block) {
+    std::uint64_t pattern = 0;
+    for (Index j = 0; j < block.cols(); ++j) {
+      for (Index i = 1; i < std::min<Index>(block.rows(), 64); ++i) {
+        pattern = scramble(pattern + 1 + (block.values(i - 1, j) < block.values(i, j) ? 1 : 0));
+      }
+    }
+    return pattern;
+  }
+
+  void keep_whole(const Block& block, Sifting& out) const {
+    const auto first = static_cast<double>(position_);
+    out.picks.resize(block.rows());
+    std::iota(out.picks.begin(), out.picks.end(), 0);
+    out.notes.setZero(block.rows(), Reservoir::notes);
+    out.notes.col(Reservoir::weight) = row_weights(block);
+    for (const int i : out.picks) out.notes(i, Reservoir::position) = first + i;
+  }
+
+  bool make_room() {
+    if (reservoir_.rows() + block_rows() <= capacity()) return false;
+    if (expects_duplicates_) {
+      reservoir_.join_duplicates(tilts_.cuts());
+      expects_duplicates_ = 16 * reservoir_.rows() < 15 * (capacity() - block_rows());
+      if (!anchor_ && 4 * reservoir_.rows() <= 3 * capacity()) return false;
+    }
+    end_stage(nullptr);
+    return true;
+  }
+
+  Solution solve_tilted(Problem& problem, Precision precision) const {
+    std::optional<Vector> start;
+    if (anchor_ && warm_) {
+      const fields::Point ahead{anchor_->point().theta + drift_.correction(problem.size())};
+      start = problem.collinear.select(
+          0.0, problem.coordinates.carry(ahead, anchor_->coordinates()).theta);
+    }
+    Solution solution = minimise(field_, problem, start, precision);
+    if (solution.converged || problem.tilt.curvature.isZero(0)) return solution;
+    problem.tilt = Quadratic(problem.tilt.at);
+    return minimise(field_, problem, std::nullopt, precision);
+  }
+
+  /// `merged` is a coreset whose rows have just been appended.
+  void end_stage(const Coreset* merged) {
+    const Source rows(reservoir_.pages(), reservoir_.columns(), thread_count(options_.n_jobs));
+    Problem problem(rows, field_, options_);
+    Tilts tilts = carried_tilts(problem.coordinates);
+    std::vector<fields::Point> witnesses = carried_witnesses(problem.coordinates);
+    if (merged != nullptr) {
+      tilts.merge(merged->carried_tilts(problem.coordinates));
+      for (auto& point : merged->carried_witnesses(problem.coordinates)) witnesses.push_back(point);
+    }
+    problem.tilt = tilts.total();
+    const Solution solution = solve_tilted(problem, Precision::anchor);
+    warm_ = solution.converged && solution.theta.lpNorm<Eigen::Infinity>() < 1e6;
+
+    const Index keep = merged != nullptr ? capacity() * 3 / 4 : capacity() / 2;
+    anchor_ = Anchor<Field>(field_, problem, solution.theta, std::min(keep, reservoir_.rows()));
+    witnesses_ = std::move(witnesses);
+    witnesses_.push_back(anchor_->point());
+    tilts_ = std::move(tilts);
+    tilts_.move_to(solution.theta);
+    thin(problem);
+    drop_unused_witnesses();
+  }
+
+  void thin(const Problem& problem) {
+    Quadratic before(anchor_->point().theta);
+    Quadratic removed = before;
+    Sifting work;
+    const Random seeds(salt_, 2 * position_ + 1);
+    reservoir_.filter([&](Index k, const Block& page, Matrix& notes, std::vector<int>& picks) {
+      anchor_->assess(field_, page, work);
+      if (k == 0) work.priorities[0] = 1;  // The sample is never empty.
+      Anchor<Field>::draw(page, notes, latest(), Random(Random(seeds)(), k), work);
+      if constexpr (is_tilted) {
+        removed.add(anchor_->directions(work), work.terms, work.removed);
+        before.add(anchor_->directions(work), work.terms, row_weights(page));
+      }
+      tilts_.add_by_batch(anchor_->directions(work), work,
+                          [&](Index i) { return notes(i, Reservoir::position); });
+      notes.swap(work.notes);
+      picks.swap(work.picks);
+    });
+    removed.finish();
+    tilts_.add(removed);
+    drift_ = is_tilted ? Drift(problem, before.curvature) : Drift();
+  }
+
+  Tilts carried_tilts(const Coordinates& to) const {
+    if (anchor_) return tilts_.carried(to, anchor_->coordinates(), Field::degree);
+    Tilts blank = tilts_;
+    blank.start(to.size());
+    return blank;
+  }
+
+  std::vector<fields::Point> carried_witnesses(const Coordinates& to) const {
+    std::vector<fields::Point> points = witnesses_;
+    for (fields::Point& point : points) point = to.carry(point, anchor_->coordinates());
+    return points;
+  }
+
+  void drop_unused_witnesses() {
+    if (witnesses_.size() < 64) return;
+    std::vector<double> renamed(witnesses_.size(), -1);
+    std::vector<fields::Point> used;
+    for (Index k = 0; k < reservoir_.page_count(); ++k) {
+      auto page = reservoir_.notes_of(k);
+      for (auto notes : page.rowwise()) {
+        if (notes[Reservoir::exposure] == 0) continue;
+        const auto old = static_cast<std::size_t>(notes[Reservoir::witness]);
+        if (renamed[old] < 0) {
+          renamed[old] = static_cast<double>(used.size());
+          used.push_back(witnesses_[old]);
+        }
+        notes[Reservoir::witness] = renamed[old];
+      }
+    }
+    used.push_back(anchor_->point());
+    witnesses_ = std::move(used);
+  }
+
+  Field field_;
+  Options options_;
+  Reservoir reservoir_;
+  std::optional<Anchor<Field>> anchor_;
+  std::vector<fields::Point> witnesses_;  ///< Anchors that rows name; the last is the current one.
+  Tilts tilts_;
+  Drift drift_;
+  Count position_ = 0;
+  std::uint64_t salt_ = 0;
+  bool expects_duplicates_ = true;
+  bool warm_ = false;  ///< Whether the anchor is a safe start for the next solve.
+};
+
+}  // namespace sacpp

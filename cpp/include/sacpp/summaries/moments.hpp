@@ -1,0 +1,209 @@
+#pragma once
+
+#include <optional>
+
+#include "sacpp/core/batches.hpp"
+#include "sacpp/data/frame.hpp"
+#include "sacpp/kernels/gram.hpp"
+
+namespace sacpp {
+
+/// A weighted mean and the sums of squares about it: one a column, or a whole matrix (its lower
+/// triangle). Two are joined by the formula of Chan, Golub and LeVeque, which never cancels.
+struct CentredSums {
+  double weight = 0;
+  Vector mean;
+  Matrix scatter;
+
+  bool is_diagonal() const { return scatter.cols() == 1; }
+  Vector squares() const { return is_diagonal() ? Vector(scatter) : Vector(scatter.diagonal()); }
+
+  void merge(const CentredSums& other) {
+    if (other.weight == 0) return;
+    const double share = other.weight / (weight + other.weight);
+    const auto gap = other.mean - mean;
+    if (is_diagonal()) {
+      scatter += other.scatter + weight * share * gap.cwiseAbs2();
+    } else {
+      for (Index j = 0, rest = mean.size(); rest > 0; ++j, --rest) {
+        scatter.col(j).tail(rest) +=
+            other.scatter.col(j).tail(rest) + weight * share * gap[j] * gap.tail(rest);
+      }
+    }
+    mean += share * gap;
+    weight += other.weight;
+  }
+
+  /// Follows z -> stretch * z + shift, where the features are z and then perhaps z^2.
+  void change(const FrameChange& by) {
+    const Index count = by.stretch.size();
+    const auto map = [&](auto&& features) {
+      if (features.rows() > count) {
+        features.bottomRows(count).array().colwise() *= by.stretch.square();
+        features.bottomRows(count).array() +=
+            features.topRows(count).array().colwise() * (2 * by.stretch * by.shift);
+      }
+      features.topRows(count).array().colwise() *= by.stretch;
+    };
+    map(mean);
+    mean.head(count).array() += by.shift;
+    if (mean.size() > count) mean.tail(count).array() += by.shift.square();
+    if (!is_diagonal()) kernels::mirror(scatter);
+    map(scatter);
+    if (!is_diagonal()) scatter.transposeInPlace();
+    map(scatter);
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(weight, mean, scatter);
+  }
+};
+
+/// Exact moments of a stream's columns, in a frame that keeps them finite in any unit.
+class Moments {
+ public:
+  enum class Order : std::uint8_t { variances, covariances, fourth };
+
+  struct Digest {
+    CentredSums sums;
+    Matrix centred;
+  };
+
+  Moments() = default;
+
+  /// With `by_batch` it also keeps the moments of consecutive batches of rows.
+  Moments(Index columns, Order order, bool by_batch, bool centred = true)
+      : columns_(columns), order_(order), centred_(centred), total_(blank()) {
+    if (by_batch) batches_.emplace();
+  }
+
+  const Frame& frame() const { return frame_; }
+  const CentredSums& total() const { return total_; }
+  const std::optional<Batches<CentredSums>>& batches() const { return batches_; }
+
+  /// Long blocks repay the work of joining a matrix of sums.
+  Index block_rows() const {
+    return order_ == Order::variances && columns_ > 256 ? std::max<Index>(8, 65536 / columns_)
+                                                        : sacpp::block_rows(columns_);
+  }
+
+  Index footprint() const { return total_.scatter.size() * (batches_ ? 65 : 1); }
+
+  void digest(const Block& block, Count /*ahead*/, Digest& out) const {
+    if (total_.weight > 0) sum(block, out);
+  }
+
+  /// Returns whether digests made before this call are now stale.
+  bool absorb(const Block& block, Digest& digest) {
+    const bool first = total_.weight == 0;
+    const bool outside = first || !holds(digest.sums);
+    if (first) frame_ = Frame(block, centred_);
+    if (outside) {
+      if (!first) move_to(frame_.widened(block));
+      sum(block, digest);
+    }
+    total_.merge(digest.sums);
+    if (batches_) {
+      batches_->extend(
+          block.rows(), [&] { return blank(); },
+          [&](CentredSums& batch, Index start, Index count) {
+            if (count < block.rows()) sum(block.part(start, count), digest);
+            batch.merge(digest.sums);
+          });
+    }
+    return outside;
+  }
+
+  void add(const Block& block) {
+    if (block.rows() == 0) return;
+    Digest work;
+    digest(block, 0, work);
+    absorb(block, work);
+  }
+
+  void merge(Moments other) {
+    if (other.total_.weight == 0) return;
+    if (total_.weight == 0) frame_ = other.frame_;
+    move_to(frame_.widened(other.frame_));
+    other.move_to(frame_);
+    total_.merge(other.total_);
+    if (batches_ && other.batches_) batches_->merge(*other.batches_);
+  }
+
+  bool is_for(Index columns, Order order, bool by_batch) const {
+    return columns_ == columns && order_ == order && batches_.has_value() == by_batch;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(columns_, order_, centred_, total_, frame_, batches_);
+    archive.expect(columns_ >= 1 && columns_ <= total_.mean.size() && order_ <= Order::fourth);
+    archive.expect(total_.weight == 0 || (total_.weight > 0 && frame_.columns() == columns_));
+    const auto fits = [&](const CentredSums& sums) {
+      return sums.mean.size() == features() && sums.scatter.rows() == features() &&
+             sums.scatter.cols() == (order_ == Order::variances ? 1 : features());
+    };
+    archive.expect(fits(total_));
+    if (!batches_) return;
+    for (const auto& batch : batches_->all()) archive.expect(fits(batch.summary));
+  }
+
+ private:
+  Index features() const { return order_ == Order::fourth ? 2 * columns_ : columns_; }
+
+  CentredSums blank() const {
+    return {0, Vector::Zero(features()),
+            Matrix::Zero(features(), order_ == Order::variances ? 1 : features())};
+  }
+
+  bool holds(const CentredSums& sums) const {
+    const Index stride = sums.is_diagonal() ? 1 : features() + 1;
+    const Eigen::Map<const Vector, 0, Eigen::InnerStride<>> squares(sums.scatter.data(), columns_,
+                                                                    Eigen::InnerStride<>(stride));
+    return Frame::holds(squares + sums.weight * sums.mean.head(columns_).cwiseAbs2(), sums.weight);
+  }
+
+  void sum(const Block& block, Digest& out) const {
+    CentredSums& sums = out.sums;
+    sums.weight = block.total_weight();
+    sums.mean.resize(features());
+    sums.scatter.setZero(features(), order_ == Order::variances ? 1 : features());
+    if (order_ != Order::variances) out.centred.resize(block.rows(), features());
+    const auto weighted_sum = [&](const auto& values) {
+      if (block.weights == nullptr) return kernels::sum_of(values);
+      return kernels::sum_of(values * Array::Map(block.weights, block.rows()));
+    };
+    const auto centre = [&](Index j, const auto& feature) {
+      const double mean = sums.mean[j] = weighted_sum(feature) / sums.weight;
+      if (order_ == Order::variances) {
+        sums.scatter(j, 0) = weighted_sum((feature - mean).square());
+      } else {
+        out.centred.col(j) = feature - mean;
+      }
+    };
+    for (Index j = 0; j < columns_; ++j) {
+      centre(j, frame_.standardised(block, j));
+      if (order_ == Order::fourth) centre(columns_ + j, frame_.standardised(block, j).square());
+    }
+    if (order_ != Order::variances) kernels::add_gram(out.centred, block.weights, sums.scatter);
+  }
+
+  void move_to(const Frame& frame) {
+    const FrameChange change = frame_.change_to(frame);
+    total_.change(change);
+    if (batches_) {
+      for (auto& batch : batches_->all()) batch.summary.change(change);
+    }
+    frame_ = frame;
+  }
+
+  Index columns_ = 0;
+  Order order_ = Order::variances;
+  bool centred_ = true;
+  CentredSums total_;
+  Frame frame_;
+  std::optional<Batches<CentredSums>> batches_;
+};
+
+}  // namespace sacpp

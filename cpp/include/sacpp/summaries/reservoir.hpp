@@ -1,0 +1,185 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "sacpp/core/random.hpp"
+#include "sacpp/data/block.hpp"
+
+namespace sacpp {
+
+/// A weighted sample of a stream's raw rows, in stream order, on pages of one block each.
+class Reservoir {
+ public:
+  /// What is noted beside each row.
+  enum Note : std::uint8_t {
+    weight,    ///< How many rows it stands for.
+    exposure,  ///< The variance of its weight, over every thinning that it survived.
+    witness,   ///< The anchor of one of those thinnings, drawn in proportion to their variances.
+    position,  ///< Its place in the stream.
+    notes,
+  };
+
+  Reservoir() = default;
+  explicit Reservoir(Index columns) : columns_(columns) {}
+
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
+  Index page_rows() const { return block_rows(columns_); }
+  Index page_count() const { return (rows_ + page_rows() - 1) / page_rows(); }
+  Index footprint() const { return Index(pages_.size()) * page_rows() * (columns_ + notes); }
+
+  Block page(Index k) const {
+    return {pages_[k].data(), filled(k), columns_, page_rows(), &pages_[k](0, columns_ + weight)};
+  }
+
+  auto notes_of(Index k) const { return pages_[k].topRightCorner(filled(k), Index{notes}); }
+  auto notes_of(Index k) { return pages_[k].topRightCorner(filled(k), Index{notes}); }
+
+  std::vector<Block> pages() const {
+    std::vector<Block> blocks;
+    for (Index k = 0; k < page_count(); ++k) blocks.push_back(page(k));
+    return blocks;
+  }
+
+  /// Appends the rows of `block` at the ascending `picks`, with one row of `picked_notes` each.
+  void append(const Block& block, const std::vector<int>& picks, const MatrixView& picked_notes) {
+    const auto count = static_cast<Index>(picks.size());
+    for (Index done = 0; done < count;) {
+      const Index k = rows_ / page_rows();
+      const Index first = rows_ % page_rows();
+      if (k == Index(pages_.size())) {
+        pages_.emplace_back(Matrix::Zero(page_rows(), columns_ + notes));
+      }
+      const Index size = std::min(count - done, page_rows() - first);
+      for (Index j = 0; j < columns_; ++j) {
+        const double* from = block.values.col(j).data();
+        double* to = &pages_[k](first, j);
+        if (count == block.rows()) {
+          std::memmove(to, from + done, size * sizeof(double));
+        } else {
+          for (Index i = 0; i < size; ++i) to[i] = from[picks[done + i]];
+        }
+      }
+      pages_[k].block(first, columns_, size, notes) = picked_notes.middleRows(done, size);
+      rows_ += size;
+      done += size;
+    }
+  }
+
+  /// Rewrites the sample in place. For each page, `choose(k, rows, notes, picks)` is given a copy
+  /// of the notes; it fills `picks`, and leaves the notes of those rows at the top.
+  template <class Choose>
+  void filter(const Choose& choose) {
+    const std::vector<Block> old = pages();
+    rows_ = 0;
+    Matrix page_notes;
+    std::vector<int> picks;
+    for (Index k = 0; k < Index(old.size()); ++k) {
+      page_notes = pages_[k].topRightCorner(old[k].rows(), Index{notes});
+      picks.clear();
+      choose(k, old[k], page_notes, picks);
+      append(old[k], picks, page_notes);
+    }
+  }
+
+  /// Joins equal rows, which loses nothing. Rows on either side of one of the ascending `cuts` in
+  /// position stay apart.
+  void join_duplicates(const std::vector<double>& cuts) {
+    Index slots = 2;
+    while (slots < 2 * rows_) slots *= 2;
+    std::vector<Slot> table(slots);
+    std::vector<std::uint64_t> hashes;
+    Index joined = 0;
+    for (Index k = 0; k < page_count(); ++k) {
+      hash_page(k, cuts, hashes);
+      for (Index i = 0; i < filled(k); ++i) {
+        const std::uint64_t hash = scramble(hashes[i]);
+        const Slot row{static_cast<std::uint32_t>(hash >> 32U) | 1U, static_cast<std::uint16_t>(k),
+                       static_cast<std::uint16_t>(i)};
+        auto at = static_cast<Index>(hash & (slots - 1));
+        while (table[at].tag != 0 && !(table[at].tag == row.tag && join(table[at], row, cuts))) {
+          at = (at + 1) & (slots - 1);
+        }
+        joined += table[at].tag != 0 ? 1 : 0;
+        if (table[at].tag == 0) table[at] = row;
+      }
+    }
+    if (joined == 0) return;
+    filter([](Index /*k*/, const Block& rows, Matrix& page_notes, std::vector<int>& picks) {
+      for (int i = 0; i < rows.rows(); ++i) {
+        if (page_notes(i, weight) == 0) continue;
+        page_notes.row(Index(picks.size())) = page_notes.row(i);
+        picks.push_back(i);
+      }
+    });
+  }
+
+  /// Frees the pages that `capacity` rows do not need.
+  void trim(Index capacity) {
+    const Index needed = (std::max(capacity, rows_) + page_rows() - 1) / page_rows();
+    if (Index(pages_.size()) > needed) pages_.resize(needed);
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(columns_, rows_, pages_);
+    archive.expect(columns_ >= 1 && columns_ <= Index{1} << 20 && rows_ >= 0 &&
+                   rows_ <= Index(pages_.size()) * page_rows());
+    for (const Matrix& page : pages_) {
+      archive.expect(page.rows() == page_rows() && page.cols() == columns_ + notes);
+      archive.expect(all_finite(page));
+    }
+  }
+
+ private:
+  struct Slot {
+    std::uint32_t tag = 0;  ///< 0 marks an empty slot.
+    std::uint16_t page = 0;
+    std::uint16_t row = 0;
+  };
+
+  Index filled(Index k) const { return std::min(page_rows(), rows_ - k * page_rows()); }
+
+  static std::uint64_t side_of(const std::vector<double>& cuts, double place) {
+    return std::upper_bound(cuts.begin(), cuts.end(), place) - cuts.begin();
+  }
+
+  void hash_page(Index k, const std::vector<double>& cuts,
+                 std::vector<std::uint64_t>& hashes) const {
+    hashes.resize(filled(k));
+    for (Index i = 0; i < filled(k); ++i) hashes[i] = side_of(cuts, notes_of(k)(i, position));
+    for (Index j = 0; j < columns_; ++j) {
+      const double* column = pages_[k].col(j).data();
+      for (std::size_t i = 0; i < hashes.size(); ++i) {
+        std::uint64_t bits = 0;
+        std::memcpy(&bits, column + i, sizeof bits);
+        hashes[i] = (hashes[i] ^ bits ^ (bits >> 32U)) * 0x9e3779b97f4a7c15ULL;
+        hashes[i] ^= hashes[i] >> 29U;
+      }
+    }
+  }
+
+  /// Moves the weight of `later` to `first`, if they are the same row.
+  bool join(const Slot& first, const Slot& later, const std::vector<double>& cuts) {
+    auto kept = pages_[first.page].row(first.row);
+    auto gone = pages_[later.page].row(later.row);
+    const Index at = columns_;
+    if (kept.head(at) != gone.head(at) ||
+        side_of(cuts, kept[at + position]) != side_of(cuts, gone[at + position])) {
+      return false;
+    }
+    if (gone[at + exposure] > kept[at + exposure]) kept[at + witness] = gone[at + witness];
+    kept[at + weight] += gone[at + weight];
+    kept[at + exposure] += gone[at + exposure];
+    gone[at + weight] = 0;
+    return true;
+  }
+
+  Index columns_ = 0;
+  Index rows_ = 0;
+  std::vector<Matrix> pages_;
+};
+
+}  // namespace sacpp
