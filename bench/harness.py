@@ -1,4 +1,4 @@
-"""Timing beside a peer in the same run. Import this before NumPy: it gives every peer one thread."""
+"""Timing beside a peer in the same run. Import this before NumPy: it gives peers one thread."""
 
 import os
 import time

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "sacpp/estimators/estimator.hpp"
+#include "tables.hpp"
+
+namespace sacpp::bindings {
+
+/// The value of a Python or NumPy float, an int or a bool.
+inline std::optional<double> number_of(const py::handle& object) {
+  if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+  if (!PyLong_Check(object.ptr())) return std::nullopt;
+  return object.cast<double>();
+}
+
+/// Takes a chunk that is already plain arrays. False if it needs the Python layer's conversion.
+template <class Model>
+bool take_chunk(Guarded<Estimator<Model>>& self, const py::handle& x, const py::handle& y,
+                const py::handle& weights) {
+  constexpr bool has_y = Model::response != Response::none;
+  const std::optional<Panel> panel = panel_of(x);
+  if (!panel) return false;
+  const Table table{{*panel}, has_y ? panel_of(y) : std::nullopt, panel_of(weights)};
+  const auto is_flat = [](const py::handle& array) {
+    return py::reinterpret_borrow<py::array>(array).ndim() == 1;
+  };
+  if (has_y && (is_flat(x) || !table.y || !is_flat(y))) return false;
+  if (!weights.is_none() && !(table.weights && is_flat(weights))) return false;
+  const auto take = [&](Estimator<Model>& model) { model.partial_fit(table); };
+  if (table.rows() * table.features() < 4096) {
+    self.peek(take);
+  } else {
+    self.work(take);
+  }
+  return true;
+}
+
+/// The same for one row: a number, or a contiguous float64 vector.
+template <class Model>
+bool take_row(Guarded<Estimator<Model>>& self, const py::handle& x, const py::handle& y) {
+  constexpr bool has_y = Model::response != Response::none;
+  const std::optional<double> response = has_y ? number_of(y) : std::nullopt;
+  if (has_y && !response) return false;
+  const std::optional<double> number = number_of(x);
+  const double* values = number ? &*number : nullptr;
+  Index size = 1;
+  if (!number) {
+    const std::optional<Panel> panel = panel_of(x);
+    if (!panel || !panel->has_plain_columns() || panel->col_step() != 0) return false;
+    values = panel->row(0);
+    size = panel->rows();
+  }
+  self.peek([&](Estimator<Model>& model) { model.update(Vector::Map(values, size), response); });
+  return true;
+}
+
+template <class Model>
+py::class_<Guarded<Estimator<Model>>> bind_estimator(py::module_& module) {
+  using Core = Estimator<Model>;
+  using Self = Guarded<Core>;
+  using Arrays = std::vector<py::array>;
+  using Column = std::optional<py::array>;
+  const auto getter = [](auto member) {
+    return [member](Self& self) { return self.peek([&](Core& core) { return (core.*member)(); }); };
+  };
+  return bind_state<Core>(module)
+      .def(py::init([](const Options& options, std::vector<std::string> names) {
+             Core core(options);
+             core.set_names(std::move(names));
+             return std::make_unique<Self>(std::move(core));
+           }),
+           "options"_a, "names"_a)
+      .def("take_chunk", take_chunk<Model>)
+      .def("take_row", take_row<Model>)
+      .def("absorb",
+           [](Self& self, const Arrays& x, const Column& y, const Column& weights, bool exactly) {
+             const Table table = table_of(x, y, weights);
+             self.work([&](Core& core) { exactly ? core.fit(table) : core.partial_fit(table); });
+           })
+      .def("merge",
+           [](Self& self, Self& other) {
+             // One lock at a time, so that two threads merging each way cannot deadlock.
+             const Core theirs = other.work([](const Core& core) { return core; });
+             self.work([&](Core& core) { core.merge(theirs); });
+           })
+      .def("result",
+           [](Self& self) { return self.work([](const Core& core) { return core.result(); }); })
+      .def("conf_int",
+           [](Self& self, double confidence) {
+             return self.work([&](const Core& core) { return core.conf_int(confidence); });
+           })
+      .def("set_options",
+           [](Self& self, const Options& options) {
+             self.peek([&](Core& core) { core.set_options(options); });
+           })
+      .def_property_readonly("options", getter(&Core::options))
+      .def_property_readonly("names", getter(&Core::names))
+      .def_property_readonly("n_features", getter(&Core::n_features))
+      .def_property_readonly("n_samples_seen", getter(&Core::n_samples_seen))
+      .def_property_readonly("n_omitted", getter(&Core::n_omitted));
+}
+
+}  // namespace sacpp::bindings

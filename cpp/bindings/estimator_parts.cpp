@@ -1,0 +1,53 @@
+#include "common.hpp"
+#include "sacpp/solvers/gradient_descent.hpp"
+#include "sacpp/solvers/options.hpp"
+#include "sacpp/solvers/result.hpp"
+
+namespace sacpp::bindings {
+namespace {
+
+void bind_options(py::module_& module) {
+  py::enum_<NanPolicy>(module, "NanPolicy")
+      .value("raise_", NanPolicy::raise)
+      .value("omit", NanPolicy::omit);
+  py::enum_<CovType>(module, "CovType")
+      .value("robust", CovType::robust)
+      .value("classical", CovType::classical)
+      .value("serial", CovType::serial);
+  py::class_<Options>(module, "Options")
+      .def(py::init<>())
+      .def_readwrite("method", &Options::method)
+      .def_readwrite("step", &Options::step)
+      .def_readwrite("theta0", &Options::theta0)
+      .def_readwrite("nan_policy", &Options::nan_policy)
+      .def_readwrite("cov_type", &Options::cov_type)
+      .def_readwrite("n_jobs", &Options::n_jobs)
+      .def_readwrite("fit_intercept", &Options::fit_intercept)
+      .def_readwrite("penalty", &Options::penalty)
+      .def_readwrite("levels", &Options::levels)
+      .def_readwrite("std_errors", &Options::std_errors)
+      .def_readwrite("reservoir_size", &Options::reservoir_size);
+}
+
+void bind_parts(py::module_& module) {
+  bind_options(module);
+  py::class_<Result>(module, "Result")
+      .def_readonly("estimate", &Result::estimate)
+      .def_property_readonly("std_error", [](const Result& result) { return result.errors.values; })
+      .def_readonly("no_errors", &Result::no_errors)
+      .def_readonly("companion", &Result::companion)
+      .def_readonly("collinear", &Result::collinear)
+      .def_readonly("separated", &Result::separated)
+      .def_readonly("converged", &Result::converged);
+  module.def("gradient_descent", [](const py::function& gradient, const Vector& theta0,
+                                    PowerStep step, Count max_iter, double tol, Bounds bounds) {
+    const auto at = [&](const Vector& theta) { return gradient(Vector(theta)).cast<Vector>(); };
+    const Descent run = gradient_descent(at, theta0, step, max_iter, tol, std::move(bounds));
+    return std::tuple(run.theta, run.iterations, run.converged);
+  });
+}
+
+const Topic topic(Topic::parts, bind_parts);
+
+}  // namespace
+}  // namespace sacpp::bindings

@@ -1,0 +1,218 @@
+"""Regressions on a stream. Their shared options are those of `Estimator`."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
+
+from sacpp import _core
+from sacpp._arrays import Floats
+from sacpp._estimator import Estimator, _Indirect
+from sacpp._labels import are_zero_and_one, classes_in, encode, label_array, two_classes
+from sacpp._options import PowerStep
+from sacpp._tables import Columns, numbers
+
+_Classifier = TypeVar("_Classifier", bound="LogisticRegression")
+
+
+class Regression(Estimator):
+    """The base of the regressions.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+    penalty : float
+        Adds ``penalty * sum(coef_**2) / 2`` to the summed loss. The intercept is not penalised.
+    reservoir_size : int, optional
+        How many rows the default method keeps; more leave less streaming error.
+    """
+
+    def __init__(
+        self,
+        fit_intercept: bool = True,
+        *,
+        penalty: float | None = 0.0,
+        method: str = "newton",
+        step: PowerStep | float | None = None,
+        theta0: ArrayLike | None = None,
+        nan_policy: str = "raise",
+        cov_type: str = "robust",
+        n_jobs: int = 1,
+        reservoir_size: int | None = None,
+    ) -> None:
+        super().__init__(
+            method=method,
+            step=step,
+            theta0=theta0,
+            nan_policy=nan_policy,
+            cov_type=cov_type,
+            n_jobs=n_jobs,
+        )
+        self.fit_intercept = fit_intercept
+        self.penalty = penalty
+        self.reservoir_size = reservoir_size
+
+    @property
+    def coef_(self) -> Floats:
+        """One coefficient a column of X."""
+        return self.estimate_[-self.n_features_in_ :]
+
+    @property
+    def intercept_(self) -> float:
+        estimate = self.estimate_
+        return estimate[0] if len(estimate) > self.n_features_in_ else 0.0
+
+    def _fitted_values(self, X: ArrayLike) -> Floats:
+        return self._fitted_state().predict(self._columns(X, self._names).panels)
+
+    def _shape(self) -> tuple[int, ...]:
+        return (-1,)
+
+    def _entry_names(self) -> list[str]:
+        return ["intercept"] * self._state.options.fit_intercept + self._column_names()
+
+    def _columns(self, X: Any, names: Sequence[Any] | None) -> Columns:
+        columns = super()._columns(X, names)
+        if columns.flat:
+            raise ValueError(
+                "X must be 2-D, one row an observation. Reshape your data with X.reshape(-1, 1) "
+                "if it is one column, or use update for one row"
+            )
+        return columns
+
+    def _response(self, y: Any, note: dict[str, Any]) -> NDArray[Any] | None:
+        return self._one_a_row(y if y is None else numbers(y, "y"))
+
+    def _one_a_row(self, y: NDArray[Any] | None) -> NDArray[Any]:
+        if y is None:
+            raise ValueError(f"{self._kind} requires y to be passed, but the target y is None")
+        if y.ndim == 2 and y.shape[1] == 1:
+            text = "A column-vector y was passed when a 1d array was expected"
+            warnings.warn(text, DataConversionWarning, stacklevel=5)
+            return y[:, 0]
+        if y.ndim != 1:
+            raise ValueError(f"y must have one value a row, got shape {y.shape}")
+        return y
+
+
+class LinearRegression(RegressorMixin, Regression):
+    """Least squares.
+
+    >>> LinearRegression().partial_fit([[1], [2], [3]], [3, 5, 7]).predict([[4]]).round(9)
+    array([9.])
+    """
+
+    _kind = "LinearRegression"
+
+    def predict(self, X: ArrayLike) -> Floats:
+        return self._fitted_values(X)
+
+
+class QuantileRegression(RegressorMixin, Regression):
+    """The linear conditional quantile at `level`, by the pinball loss."""
+
+    _kind = "QuantileRegression"
+
+    def __init__(
+        self,
+        level: float = 0.5,
+        fit_intercept: bool = True,
+        *,
+        penalty: float | None = 0.0,
+        method: str = "newton",
+        step: PowerStep | float | None = None,
+        theta0: ArrayLike | None = None,
+        nan_policy: str = "raise",
+        cov_type: str = "robust",
+        n_jobs: int = 1,
+        reservoir_size: int | None = None,
+    ) -> None:
+        super().__init__(
+            fit_intercept,
+            penalty=penalty,
+            method=method,
+            step=step,
+            theta0=theta0,
+            nan_policy=nan_policy,
+            cov_type=cov_type,
+            n_jobs=n_jobs,
+            reservoir_size=reservoir_size,
+        )
+        self.level = level
+
+    def predict(self, X: ArrayLike) -> Floats:
+        return self._fitted_values(X)
+
+
+class LogisticRegression(ClassifierMixin, Regression):
+    """Two classes, by maximum likelihood. The coefficients are log-odds of ``classes_[1]``."""
+
+    _kind = "LogisticRegression"
+    _classes: NDArray[Any] | None = None
+
+    def partial_fit(
+        self: _Classifier,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        classes: ArrayLike | None = None,
+    ) -> _Classifier:
+        """Take the next chunk. `classes` is needed only if the first may lack one, and the labels
+        are not 0 and 1."""
+        if classes is None:
+            return super().partial_fit(X, y, sample_weight)
+        given = two_classes(classes)
+        if self._classes is not None and given.tolist() != self._classes.tolist():
+            raise ValueError(f"classes is {given.tolist()}, not {self._classes.tolist()} as before")
+        self._take(self._columns(X, self._names), y, sample_weight, classes=given)
+        return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        self._fitted_state()
+        return np.array(self._classes)
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """The log-odds of ``classes_[1]``."""
+        return self._fitted_values(X)
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """One column of probabilities for each of `classes_`."""
+        return _core.class_probabilities(self._fitted_values(X))
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        log_odds = self._fitted_values(X)
+        if self.nan_policy == "omit" and np.isnan(log_odds).any():
+            raise ValueError(
+                f"X contains NaN at row {np.isnan(log_odds).argmax()}: it has no class"
+            )
+        return self.classes_.take((log_odds > 0).view(np.uint8))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _response(self, y: Any, note: dict[str, Any]) -> NDArray[Any] | None:
+        labels = self._one_a_row(y if y is None else label_array(y))
+        if note.get("classes") is None:
+            note["classes"] = classes_in(labels)
+        return encode(labels, np.asarray(note["classes"]))
+
+    def _check_mergeable(self, other: "LogisticRegression") -> None:
+        if other.classes_.tolist() != self.classes_.tolist():
+            raise ValueError(f"other has the classes {other.classes_}, not {self.classes_}")
+
+    def _note(self) -> dict[str, Any]:
+        classes = None if self._classes is None else self._classes.tolist()
+        return super()._note() | {"classes": classes}
+
+    def _adopt(self, state: Any, note: dict[str, Any]) -> None:
+        super()._adopt(state, note)
+        self._classes = np.asarray(note.get("classes", [0, 1]))
+        if not are_zero_and_one(self._classes):
+            self._direct = _Indirect
