@@ -1,5 +1,7 @@
 """Facts about this installation."""
 
+from pathlib import Path
+
 from sacpp import _core
 
 _INSTRUCTION_SETS = {"baseline": "baseline", "v3": "x86-64-v3"}
@@ -19,3 +21,13 @@ def show_config() -> dict[str, str]:
     for name, value in facts.items():
         print(f"{name}: {value}")
     return facts
+
+
+def get_include() -> str:
+    """The folder of the C++ headers, for a compiler's ``-I``. The program supplies Eigen."""
+    return str(Path(_core.__file__).with_name("include"))
+
+
+def get_cmake_dir() -> str:
+    """The folder for CMake's ``sacpp_DIR``, after which ``find_package(sacpp)`` works."""
+    return str(Path(_core.__file__).with_name("share") / "cmake" / "sacpp")
