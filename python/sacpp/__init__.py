@@ -4,4 +4,5 @@ import lazy_loader
 
 # The public names are listed in __init__.pyi, and each is imported when it is first used.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("dask")  # A star import must not hide the real Dask.
 __version__ = "0.1.0"

@@ -1,4 +1,7 @@
+from . import dask as dask
 from ._checkpoint import load as load
+from ._config import get_cmake_dir as get_cmake_dir
+from ._config import get_include as get_include
 from ._config import show_config as show_config
 from ._descent import gradient_descent as gradient_descent
 from ._descent import weiszfeld as weiszfeld
