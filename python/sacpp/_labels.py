@@ -13,10 +13,10 @@ def label_array(y: Any) -> NDArray[Any]:
         series = nw.from_native(y, series_only=True)
         labels = series.to_numpy()
         if labels.dtype.kind == "O":
-            return np.where(series.is_null().to_numpy(), None, labels)  # type: ignore[call-overload]
+            return np.where(series.is_null().to_numpy(), np.array(None), labels)
         return labels
     if isinstance(y, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(y), None, y.data)  # type: ignore[call-overload]
+        return np.where(np.ma.getmaskarray(y), np.array(None), y.data)
     labels = np.asarray(y)
     if labels.dtype.kind == "c":
         raise ValueError("Complex data not supported in y")
