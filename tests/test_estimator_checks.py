@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sacpp
 from streams import (
     ESTIMATORS,
+    METHODS,
     REGRESSIONS,
     assert_same,
     distance,
@@ -110,7 +111,11 @@ def test_merged_parts_give_the_fit_of_the_whole(kind, method):
     for rows in np.split(np.arange(40_000), [0, 10, 9000, 25_000]):
         merged.merge(make(kind, method).partial_fit(*part(data, rows)))
     assert merged.n_samples_seen_ == 40_000
-    assert distance(merged, make(kind).fit(*data)) < (1.5 if method == "newton" else 8)
+    whole = make(kind).fit(*data)
+    if "step" in METHODS[method]:
+        assert_allclose(merged.estimate_, whole.estimate_, atol=0.15)
+    else:
+        assert distance(merged, whole) < (1.5 if method == "newton" else 4)
 
 
 @every_estimator

@@ -88,7 +88,8 @@ def test_quantile_regression_solves_its_linear_programme(level, n, ties):
 
 
 def test_quantile_regression_errors_match_statsmodels():
-    X, y = rows_for(sacpp.QuantileRegression, 20_000)
+    (X,) = rows_for(sacpp.Mean, 20_000)
+    y = X.sum(axis=1) + np.random.default_rng(1).normal(size=len(X))  # Theirs needs even noise.
     expected = sm.QuantReg(y, with_intercept(X)).fit(0.75)
     fit = sacpp.QuantileRegression(0.75).fit(X, y)
     assert_allclose(fit.estimate_, expected.params, atol=1e-3)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from decimal import Decimal
+from operator import methodcaller
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def misaligned(X):
 
 LAYOUTS = {
     "list": np.ndarray.tolist,
-    **{name: (lambda X, name=name: X.astype(name)) for name in ["f4", "f2", "i8", "i4", "i1", ">f8", "O"]},
+    **{name: methodcaller("astype", name) for name in ["f4", "f2", "i8", "i4", "i1", ">f8", "O"]},
     "fortran": np.asfortranarray,
     "strided": lambda X: np.repeat(np.repeat(X, 2, axis=0), 3, axis=-1)[::2, ::3],
     "sliced": lambda X: np.c_[X, np.full_like(X, np.nan)][:, :3],

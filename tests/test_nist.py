@@ -59,7 +59,10 @@ def test_an_ill_conditioned_stream_keeps_its_digits_over_many_blocks_and_merges(
 @pytest.mark.parametrize("name", SAMPLES + [f"NumAcc{k}" for k in range(1, 5)])
 def test_moments_keep_the_digits_of_two_passes(name):
     header, data = re.split(r"^-{3,}\s*$", (FOLDER / f"{name}.dat").read_text(), flags=re.MULTILINE)
-    certified = [float(re.search(rf"\s{symbol}:\s+(\S+)", header)[1]) for symbol in ("ybar", "s")]
+    certified = [
+        float(re.search(rf"^Sample {what}.*\s(\S*\d\S*)", header, re.M)[1])
+        for what in ("Mean", "Standard Deviation")
+    ]
     values = np.array(data.split(), float)
     model = stream(sacpp.Mean(), (values,), 3)
     batch = digits([values.mean(), values.std(ddof=1)], certified)

@@ -2,11 +2,21 @@ set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
-  set(every_variant baseline v3)
+  set(every_variant baseline v3 v4)
 else()
   set(every_variant baseline)
 endif()
 set(SACPP_VARIANTS "${every_variant}" CACHE STRING "The instruction-set builds to make")
+
+if(MSVC)
+  set(common_flags /bigobj)
+  set(v3_flags /arch:AVX2)
+  set(v4_flags /arch:AVX512)
+else()
+  set(common_flags -fno-math-errno -fno-trapping-math)
+  set(v3_flags -mavx2 -mfma -mbmi -mbmi2)
+  set(v4_flags ${v3_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+endif()
 
 # Each variant is a whole module: in one binary they would share inline functions, and the
 # baseline would end up calling AVX code.
@@ -20,12 +30,7 @@ foreach(variant IN LISTS SACPP_VARIANTS)
     SACPP_MODULE=${target}
     SACPP_VARIANT="${variant}"
     SACPP_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
-  if(MSVC)
-    target_compile_options(${target} PRIVATE /bigobj $<$<STREQUAL:${variant},v3>:/arch:AVX2>)
-  else()
-    target_compile_options(${target} PRIVATE -fno-math-errno -fno-trapping-math
-      "$<$<STREQUAL:${variant},v3>:-mavx2;-mfma;-mbmi;-mbmi2>")
-  endif()
+  target_compile_options(${target} PRIVATE ${common_flags} ${${variant}_flags})
   install(TARGETS ${target} LIBRARY DESTINATION sacpp)
 endforeach()
 
@@ -33,5 +38,6 @@ pybind11_add_module(_cpu NO_EXTRAS cpu/cpu.cpp)
 target_compile_features(_cpu PRIVATE cxx_std_17)
 target_compile_definitions(_cpu PRIVATE
   "SACPP_HAS_BASELINE=$<IN_LIST:baseline,${SACPP_VARIANTS}>"
-  "SACPP_HAS_V3=$<IN_LIST:v3,${SACPP_VARIANTS}>")
+  "SACPP_HAS_V3=$<IN_LIST:v3,${SACPP_VARIANTS}>"
+  "SACPP_HAS_V4=$<IN_LIST:v4,${SACPP_VARIANTS}>")
 install(TARGETS _cpu LIBRARY DESTINATION sacpp)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from sacpp import _core
+from sacpp import _core, _cpu
 
-_INSTRUCTION_SETS = {"baseline": "baseline", "v3": "x86-64-v3"}
+_INSTRUCTION_SETS = {"baseline": "baseline", "v3": "x86-64-v3", "v4": "x86-64-v4"}
 
 
 def show_config() -> dict[str, str]:
@@ -14,6 +14,7 @@ def show_config() -> dict[str, str]:
     facts = {
         "version": version("sacpp"),
         "build": _INSTRUCTION_SETS[_core.variant],
+        "builds that run here": ", ".join(_INSTRUCTION_SETS[name] for name in _cpu.runnable),
         "compiler": _core.compiler,
         "eigen": _core.eigen,
         "checkpoint format": str(_core.format_version),

@@ -71,6 +71,7 @@ class Source {
         poll_interrupt();
         buffer.clear();
         screen_->read(*table_, k * step, std::min(step, rows_ - k * step), buffer, step);
+        kernels::Readahead::current() = table_->x.front().memory((k + 1) * step, step);
       }
       const Block block = table_ != nullptr ? buffer.block() : blocks_[k];
       if (block.rows() > 0) visit(block, k);

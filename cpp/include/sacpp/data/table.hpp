@@ -45,6 +45,12 @@ class Panel {
   Index row_step() const { return row_stride_ / word; }
   Index col_step() const { return col_stride_ / word; }
 
+  /// Where these rows lie, if they exist and are doubles in one stretch.
+  kernels::Readahead memory(Index first, Index count) const {
+    if (!has_plain_rows() || row_step() != cols_ || first + count > rows_) return {};
+    return {row(first), 0, count * cols_};
+  }
+
   /// Fills `out` with the rows from `first` on.
   void read(Index first, Eigen::Ref<Matrix> out) const {
     if (has_plain_rows() && cols_ > 1) return kernels::transpose(row(first), row_step(), out);

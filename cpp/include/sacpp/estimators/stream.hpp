@@ -120,6 +120,7 @@ class Stream {
       Slot& slot = slots_[k];
       slot.block.emplace(view(table, first + k * size, k == 0 ? pending_ : slot.buffer));
       if (!screen.passes(*slot.block)) slot.block.reset();
+      kernels::Readahead::current() = table.x.front().memory(first + (k + threads) * size, size);
       if (slot.block) summary_.digest(*slot.block, k * size, slot.digest);
     });
     Index taken = 0;

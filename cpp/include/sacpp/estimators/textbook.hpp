@@ -2,78 +2,12 @@
 
 #include <optional>
 #include <type_traits>
-#include <vector>
 
-#include "sacpp/fields/geometric_median.hpp"
-#include "sacpp/fields/mean.hpp"
-#include "sacpp/fields/quantile.hpp"
+#include "sacpp/estimators/steps.hpp"
 #include "sacpp/solvers/robbins_monro.hpp"
 #include "sacpp/summaries/mean.hpp"
-#include "sacpp/summaries/staged.hpp"
 
 namespace sacpp {
-
-/// A step of a regression: its scalar field, lifted by the row's regressors.
-template <class Field>
-class RegressionStep {
- public:
-  static constexpr Response response = Field::response;
-
-  explicit RegressionStep(const Options& options)
-      : field_(field_for<Field>(options)),
-        lead_(options.fit_intercept ? 1 : 0),
-        penalty_(options.penalty) {}
-
-  Index size(Index features) const { return features + lead_; }
-
-  /// After t rows the penalty weighs 1 / t against the mean loss. It is applied implicitly, which
-  /// is stable at any step.
-  void operator()(Vector& theta, double gain, const double* row, double y, Count t) const {
-    auto coef = theta.tail(theta.size() - lead_);
-    const auto x = Vector::Map(row, coef.size());
-    const double step = gain * field_.slope(coef.dot(x) + (lead_ == 1 ? theta[0] : 0), y);
-    coef -= step * x;
-    if (lead_ == 1) theta[0] -= step;
-    if (penalty_ > 0) coef /= 1 + gain * penalty_ / static_cast<double>(t);
-  }
-
- private:
-  Field field_;
-  Index lead_;
-  double penalty_;
-};
-
-/// A step of a location, or for quantiles, of one location a level.
-template <class Field>
-class LocationStep {
- public:
-  static constexpr Response response = Response::none;
-
-  explicit LocationStep(const Options& options) {
-    if constexpr (std::is_same_v<Field, fields::Quantile>) {
-      for (const double level : options.levels) fields_.emplace_back(level);
-    } else {
-      fields_.emplace_back();
-    }
-  }
-
-  Index size(Index features) const { return features * Index(fields_.size()); }
-
-  void operator()(Vector& theta, double gain, const double* row, double /*y*/, Count /*t*/) {
-    if (h_.size() == 0) h_.resize(theta.size() / Index(fields_.size()));
-    Index first = 0;
-    for (const Field& field : fields_) {
-      auto part = theta.segment(first, h_.size());
-      field(part, Vector::Map(row, h_.size()), h_);
-      part -= gain * h_;
-      first += h_.size();
-    }
-  }
-
- private:
-  std::vector<Field> fields_;
-  Vector h_;
-};
 
 /// The Robbins-Monro recursion on the raw rows, one step a row, with or without averaging.
 template <class Step>
@@ -85,24 +19,29 @@ class Textbook {
 
   Textbook(Index columns, const Options& options)
       : solver_(options.start(size(columns, options)), options.step.value_or(PowerStep()),
-                options.method == Method::averaged) {
+                options.method == Method::averaged),
+        step_(columns - responses, options) {
     if (is_mean) moments_ = MeanSummary(columns, {});
   }
 
   /// Bad rows and divergence leave the recursion as it was.
-  void absorb(const Table& table, const Screen& screen, const Options& options, Tally& tally) {
-    // One unweighted row can be refused before it changes anything, which spares `update` a copy.
-    if (table.rows() == 1 && !table.weights && !is_mean) {
-      return feed<true>(table, screen, options, tally);
+  void absorb(const Table& table, const Screen& screen, const Options& /*options*/, Tally& tally) {
+    // One unweighted row can be refused before it is averaged, which spares `update` a large copy.
+    const bool single = table.rows() == 1 && !table.weights && !is_mean;
+    backup_.step = step_;
+    if (!single) {
+      backup_.solver = solver_;
+      backup_.moments = moments_;
     }
-    backup_.solver = solver_;
-    backup_.moments = moments_;
     const Tally counted = tally;
     try {
-      feed<false>(table, screen, options, tally);
+      feed(table, screen, single, tally);
     } catch (...) {
-      solver_ = backup_.solver;
-      moments_ = backup_.moments;
+      step_ = backup_.step;
+      if (!single) {
+        solver_ = backup_.solver;
+        moments_ = backup_.moments;
+      }
       tally = counted;
       throw;
     }
@@ -110,6 +49,7 @@ class Textbook {
 
   void merge(const Textbook& other, const Options& options) {
     solver_.merge(other.solver_);
+    step_.restart_at(solver_.theta());
     if (moments_ && other.moments_) moments_->merge(*other.moments_, options);
   }
 
@@ -132,12 +72,13 @@ class Textbook {
 
   bool is_for(Index columns, const Options& options) const {
     return solver_.theta().size() == size(columns, options) && solver_.is_unbounded() &&
-           moments_.has_value() == is_mean && (!moments_ || moments_->is_for(columns, {}));
+           step_.is_for(columns - responses, options) && moments_.has_value() == is_mean &&
+           (!moments_ || moments_->is_for(columns, {}));
   }
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(solver_, moments_);
+    archive(solver_, step_, moments_);
   }
 
  private:
@@ -146,6 +87,7 @@ class Textbook {
 
   struct Backup {
     RobbinsMonro solver;
+    Step step;
     std::optional<MeanSummary> moments;
     Vector theta;
     Vector y;
@@ -154,14 +96,12 @@ class Textbook {
   };
 
   static Index size(Index columns, const Options& options) {
-    const Index count = Step(options).size(columns - responses);
+    const Index count = Step::size(columns - responses, options);
     require(count <= 10 * max_columns, "level has too many values for this many columns");
     return count;
   }
 
-  template <bool Careful>
-  void feed(const Table& table, const Screen& screen, const Options& options, Tally& tally) {
-    Step step(options);
+  void feed(const Table& table, const Screen& screen, bool single, Tally& tally) {
     const Panel& x = table.x.front();
     const Index features = table.features();
     const Index size = std::clamp<Index>(2048 / features, 4, 256);
@@ -172,7 +112,7 @@ class Textbook {
       backup_.y.resize(count);
       if (table.y) table.y->read(first, backup_.y);
       if (plain && Screen::are_finite(x.row(first), count * features) && is_clean(backup_.y)) {
-        run<Careful>(step, x.row(first), features, count, nullptr);
+        run(x.row(first), features, count, nullptr, single);
         tally.seen += count;
       } else {
         if (backup_.buffer.cols() != table.columns()) backup_.buffer = BlockBuffer(table.columns());
@@ -181,11 +121,11 @@ class Textbook {
         const Block block = backup_.buffer.block();
         backup_.rows = block.values.leftCols(features).transpose();
         backup_.y = block.values.rightCols<1>();
-        run<Careful>(step, backup_.rows.data(), features, block.rows(), block.weights);
+        run(backup_.rows.data(), features, block.rows(), block.weights, single);
         if (moments_) moments_->add(block);
         tally.merge(read);
       }
-      if (Careful) return;
+      if (single) return;
       solver_.require_finite();
       poll_interrupt();
     }
@@ -197,34 +137,28 @@ class Textbook {
   }
 
   /// A row of weight w takes ceil(w) steps, the last of them partial; at most 1,024, each longer.
-  template <bool Careful>
-  void run(Step& step, const double* rows, Index features, Index count, const double* weights) {
-    const Index ahead = count * features;
+  void run(const double* rows, Index features, Index count, const double* weights, bool single) {
+    if (single) backup_.theta = solver_.theta();
     for (Index i = 0; i < count; ++i) {
       const double* row = rows + i * features;
-      for (Index j = 0; j < features; j += 8) kernels::prefetch(row, ahead + j);
-      const double y = backup_.y[i];
-      const auto move = [&](double share) {
-        solver_.move(
-            [&](Vector& theta, double gain) {
-              if (Careful) backup_.theta = theta;
-              step(theta, gain * share, row, y, solver_.steps() + 1);
-              if (!Careful || all_finite(theta)) return;
-              theta = backup_.theta;
-              solver_.diverged();
-            },
-            share);
-      };
-      if (weights == nullptr) {
-        move(1);
-        continue;
+      for (Index j = 0; j < features; j += 8) kernels::prefetch(row, count * features + j);
+      const double weight = weights != nullptr ? weights[i] : 1;
+      const double each = std::max(1.0, weight / 1024);
+      for (int k = 0; k * each < weight; ++k) {
+        const double share = std::min(each, weight - k * each);
+        const auto descend = [&](Vector& theta, double gain) {
+          step_(theta, gain * share, row, backup_.y[i], solver_.steps() + 1);
+          if (!single || all_finite(theta)) return;
+          theta = backup_.theta;
+          solver_.diverged();
+        };
+        solver_.move(descend, share);
       }
-      const double each = std::max(1.0, weights[i] / 1024);
-      for (int k = 0; k * each < weights[i]; ++k) move(std::min(each, weights[i] - k * each));
     }
   }
 
   RobbinsMonro solver_;
+  Step step_;
   std::optional<MeanSummary> moments_;  ///< Gives a mean its variances.
   Scratch<Backup> backup_;
 };

@@ -24,9 +24,11 @@ inline Columns columns_from(const MatrixView& matrix, Index first) {
 
 /// Adds the dot products of `left` with `right` to the tile of `out` at (row, col).
 inline void add_tile(const Columns& left, const Columns& right, Index length, Matrix& out,
-                     Index row, Index col) {
+                     Index row, Index col, Readahead& upcoming) {
   Lanes sums[side][side];
-  for (auto& line : sums) std::fill_n(line, side, splat(0));
+  for (auto& line : sums) {
+    for (Lanes& entry : line) entry = splat(0);
+  }
   Index i = 0;
   for (; i + lanes <= length; i += lanes) {
     Lanes held[side];
@@ -35,16 +37,23 @@ inline void add_tile(const Columns& left, const Columns& right, Index length, Ma
       const Lanes passing = load(right[b] + i);
       for (Index a = 0; a < side; ++a) sums[a][b] = multiply_add(held[a], passing, sums[a][b]);
     }
+    upcoming.tick();
   }
-  double dots[side][side];
+  Eigen::Matrix<double, side, side> dots;
   for (Index a = 0; a < side; ++a) {
-    for (Index b = 0; b < side; ++b) dots[a][b] = sum(sums[a][b]);
+    for (Index b = 0; b < side; ++b) dots(b, a) = sum(sums[a][b]);
   }
-  for (Index a = 0; a < std::min(side, out.cols() - col); ++a) {
-    for (Index b = 0; b < std::min(side, out.rows() - row); ++b) {
-      for (Index k = i; k < length; ++k) dots[a][b] += left[a][k] * right[b][k];
-      out(row + b, col + a) += dots[a][b];
+  for (; i < length; ++i) {
+    for (Index a = 0; a < side; ++a) {
+      for (Index b = 0; b < side; ++b) dots(b, a) += left[a][i] * right[b][i];
     }
+  }
+  const Index height = std::min(side, out.rows() - row);
+  const Index width = std::min(side, out.cols() - col);
+  if (height == side && width == side) {
+    out.block<side, side>(row, col) += dots;
+  } else {
+    out.block(row, col, height, width) += dots.topLeftCorner(height, width);
   }
 }
 
@@ -57,6 +66,7 @@ inline void add_gram(const MatrixView& z, const double* weights, Matrix& gram) {
   constexpr Index band = 32 * side;  // These many columns stay in the second-level cache.
   const Index rows = z.rows();
   Matrix weighted(weights != nullptr ? (rows + 7) / 8 * 8 : 0, side);
+  Readahead upcoming = Readahead::current();
   for (Index top = 0; top < z.cols(); top += band) {
     const Index bottom = std::min(top + band, z.cols());
     for (Index col = 0; col < bottom; col += side) {
@@ -68,10 +78,11 @@ inline void add_gram(const MatrixView& z, const double* weights, Matrix& gram) {
         left = detail::columns_from(weighted, 0);
       }
       for (Index row = std::max(top, col); row < bottom; row += side) {
-        detail::add_tile(left, detail::columns_from(z, row), rows, gram, row, col);
+        detail::add_tile(left, detail::columns_from(z, row), rows, gram, row, col, upcoming);
       }
     }
   }
+  Readahead::current() = upcoming;
 }
 
 /// Copies the lower triangle over the upper one.

@@ -92,7 +92,7 @@ class Coordinates {
 
   Vector from_raw(const Vector& raw) const {
     if (is_location()) return raw.array() * frame_.scale() - offsets();
-    Vector theta = rescaled(raw, -1);
+    Vector theta = (raw.array() == 0).select(0, raw.array() / units());
     if (intercept_)
       theta[0] -= offsets()[last()] - offsets().head(last()).matrix().dot(coef(theta));
     return theta;
@@ -106,7 +106,9 @@ class Coordinates {
     return changes;
   }
 
-  Vector to_raw_units(const Vector& values) const { return rescaled(values, 1); }
+  Vector to_raw_units(const Vector& values) const {
+    return (values.array() == 0).select(0, values.array() * units());
+  }
 
   /// The raw standard errors of a covariance in these coordinates.
   Vector std_errors(const Matrix& covariance) const {
@@ -167,16 +169,11 @@ class Coordinates {
   Array offsets() const { return frame_.centre() * frame_.scale(); }
   VectorView coef(const Vector& theta) const { return theta.tail(last()); }
 
-  /// Multiplies each entry by its unit to this power. Exponents add, where products might overflow.
-  Vector rescaled(Vector values, int power) const {
-    const int response = std::ilogb(frame_.scale()[last()]);
-    const Index lead = is_location() ? size() : size() - last();
-    for (Index j = 0; j < size(); ++j) {
-      const double regressor = j < lead ? 0 : std::ilogb(frame_.scale()[j - lead]);
-      values[j] = std::ldexp(values[j],
-                             power * static_cast<int>(std::clamp(regressor - response, -3e3, 3e3)));
-    }
-    return values;
+  /// The raw size of a unit of each entry. A constant column's may overflow, but its entry is 0.
+  Array units() const {
+    Array sizes = Array::Constant(size(), 1 / frame_.scale()[last()]);
+    if (!is_location()) sizes.tail(last()) *= frame_.scale().head(last());
+    return sizes;
   }
 
   Vector carry(Vector theta, const FrameChange& change) const {

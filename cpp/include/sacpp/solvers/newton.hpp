@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "sacpp/fields/least_squares.hpp"
@@ -54,8 +55,10 @@ inline Solution damped_newton(const Problem& problem, Vector theta, Precision pr
   };
   // Regressors are at most 2, so a step's 1-norm bounds the change of every fitted value, and the
   // error left by a full step is of the order of its square.
-  const double short_step = precision == Precision::full ? 5e-5 : 0.25;
-  const double row_weight = problem.weight / static_cast<double>(problem.rows.rows());
+  const double short_step = std::array{0.25, 0.02, 5e-5}[static_cast<std::size_t>(precision)];
+  const double row_weight =
+      std::max(std::min(1.0, problem.weight / static_cast<double>(problem.rows.rows())),
+               1e-11 * problem.weight);
   LocalModel model = model_at(theta);
   for (int iteration = 0; iteration < 100; ++iteration) {
     Vector step = newton_step(problem, model.expansion);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "sacpp/core/method.hpp"
@@ -78,5 +79,15 @@ struct Options {
     validate();
   }
 };
+
+/// The field that the options describe: a level is all that a field may need.
+template <class Field>
+Field field_for(const Options& options) {
+  if constexpr (std::is_constructible_v<Field, double>) {
+    return Field(options.levels.front());
+  } else {
+    return {};
+  }
+}
 
 }  // namespace sacpp

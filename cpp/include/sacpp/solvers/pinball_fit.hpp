@@ -71,7 +71,7 @@ class PinballFit {
     for (auto& sides : sides_) sides.clear();
     regroup(theta, band);
     // The tilt is not convex, so it is linearised afresh a few times.
-    int tilt_rounds = precision == Precision::full && !problem_.tilt.curvature.isZero(0) ? 3 : 1;
+    int tilt_rounds = precision != Precision::anchor && !problem_.tilt.curvature.isZero(0) ? 3 : 1;
     for (int round = 0; round < 12; ++round) {
       const Index kept = near_.rows();
       const Solution solution = solve_grouped(theta);
@@ -80,7 +80,7 @@ class PinballFit {
       const Index moved = band < infinity ? regroup(theta, band, kept) : 0;
       if (moved > kept) break;
       --tilt_rounds;
-      if (moved <= (precision == Precision::full ? 0 : kept / 100) && tilt_rounds <= 0) {
+      if (moved <= (precision != Precision::anchor ? 0 : kept / 100) && tilt_rounds <= 0) {
         return solution;
       }
     }

@@ -99,6 +99,15 @@ struct Problem : FramedRows {
     }
   }
 
+  /// Takes the survey from a sample of these rows, and has no tilt.
+  Problem(const Source& source, const Problem& sampled)
+      : FramedRows{source, sampled.coordinates},
+        weight(sampled.weight),
+        tilt(Vector::Zero(sampled.size())),
+        ridge(sampled.ridge),
+        moments(sampled.moments),
+        collinear(sampled.collinear) {}
+
   Matrix penalised(Matrix hessian) const {
     hessian.diagonal() += ridge;
     return hessian;
@@ -120,8 +129,12 @@ struct Problem : FramedRows {
   }
 };
 
-/// An anchor only has to be near the minimum; a result has to be at it.
-enum class Precision : std::uint8_t { anchor, full };
+/// How near the minimum a solver must get.
+enum class Precision : std::uint8_t {
+  anchor,    ///< About a standard error.
+  streamed,  ///< Far less than the error due to streaming.
+  full,      ///< Rounding.
+};
 
 struct Solution {
   Vector theta;

@@ -103,7 +103,9 @@ inline WeiszfeldRun weiszfeld(const Problem& problem, Vector theta, double toler
 
 inline Solution minimise(const fields::Distance& /*field*/, const Problem& problem,
                          const std::optional<Vector>& start, Precision precision) {
-  const double tolerance = precision == Precision::full ? 1e-11 : 0.3 / std::sqrt(problem.weight);
+  const double errors = precision == Precision::anchor ? 0.3 : 1e-3;
+  const double tolerance =
+      precision == Precision::full ? 1e-11 : errors / std::sqrt(problem.weight);
   const WeiszfeldRun run = weiszfeld(problem, start.value_or(Vector::Zero(problem.size())),
                                      std::min(tolerance, 1e-3), 500);
   return {run.theta, run.converged};

@@ -19,6 +19,29 @@ struct Sifting {
   Matrix notes;            ///< Their notes, at the top.
 };
 
+/// Picks each row with its chance, by systematic sampling: whenever the running sum of chances
+/// passes a whole number. Spreading the picks out cancels most of the noise when neighbours are
+/// alike, as in a sorted file. The sum restarts at random every few picks, so that no cycle in the
+/// rows can lock on to it.
+inline void pick_spread_out(Array& chances, Random& random, std::vector<int>& picks) {
+  for (double& chance : chances) chance = chance < 1 ? std::max(chance, 0.0) : 1;
+  const auto rows = static_cast<int>(chances.size());
+  const int run = static_cast<int>(rows / std::max(1.0, chances.sum() / 6)) + 1;
+  constexpr unsigned point = 52;  // The sum is in fixed point.
+  picks.resize(rows);
+  std::uint64_t count = 0;
+  for (int first = 0; first < rows; first += run) {
+    std::uint64_t passed = random() >> (64 - point);
+    for (int i = first, last = std::min(first + run, rows); i < last; ++i) {
+      passed += static_cast<std::int64_t>(chances[i] * 0x1p52);
+      picks[count] = i;
+      count += passed >> point;
+      passed &= (std::uint64_t{1} << point) - 1;
+    }
+  }
+  picks.resize(count);
+}
+
 /// A fit to the rows so far. It decides how likely each row is to be kept, and rows that are not
 /// are replaced by their loss's quadratic expansion here.
 template <class Field>
@@ -52,6 +75,12 @@ class Anchor {
   const Coordinates& coordinates() const { return coordinates_; }
   const fields::Point& point() const { return point_; }
 
+  /// Moves by a short step, and halves every row's chance.
+  void advance(const Vector& step) {
+    point_.theta += step;
+    odds_ /= 2;
+  }
+
   /// Expands the block's rows and gives each its chance of being kept, which may be above 1. False
   /// if some lie so far outside the rows seen that the coordinates cannot hold them.
   bool assess(const Field& field, const Block& block, Sifting& out) const {
@@ -70,18 +99,12 @@ class Anchor {
   template <class Note>
   static void draw(const Block& block, const Note& note, double witness, Random random,
                    Sifting& out) {
-    out.picks.resize(block.rows());
-    std::size_t count = 0;
-    for (int i = 0; i < block.rows(); ++i) {
-      out.picks[count] = i;
-      count += static_cast<std::size_t>(!(random.uniform() > out.priorities[i]));
-    }
-    out.picks.resize(count);
+    pick_spread_out(out.priorities, random, out.picks);
     out.removed = row_weights(block);
     out.notes.resize(block.rows(), Reservoir::notes);
     Index at = 0;
     for (const int i : out.picks) {
-      const double growth = std::max(1.0, 1 / out.priorities[i]);
+      const double growth = 1 / out.priorities[i];
       const double before = out.removed[i];
       const double after = before * growth;
       const double added = after * (after - before);

@@ -95,23 +95,26 @@ class Resolution {
     double limit = 0;
     double renew_at = 0;
     std::size_t last = 0;
+    Atom open = atoms[0];
     for (std::size_t i = 1; i < atoms.size(); ++i) {
       if (below >= renew_at) {
         limit = total * allowed(below / total, rows);
-        renew_at = below + 4 * limit;
+        renew_at = below + 16 * limit;
       }
+      // Whether two join is unpredictable, so it is arithmetic and not a branch.
       const Atom next = atoms[i];
-      Atom& open = atoms[last];
       const double joined = open.weight + next.weight;
-      if (joined <= limit || open.value == next.value) {
-        open = {random.uniform() * joined < next.weight ? next.value : open.value, joined};
-      } else {
-        below += open.weight;
-        atoms[++last] = next;
-      }
+      const int joins =
+          static_cast<int>(joined <= limit) | static_cast<int>(open.value == next.value);
+      const int stays = joins & static_cast<int>(random.uniform() * joined >= next.weight);
+      const std::array<double, 2> values = {next.value, open.value};
+      atoms[last] = open;
+      last += 1 - joins;
+      below += (1 - joins) * open.weight;
+      open = {values[stays], next.weight + joins * open.weight};
     }
+    atoms[last] = open;
     atoms.resize(last + 1);
-    atoms.shrink_to_fit();
   }
 
  private:

@@ -61,8 +61,8 @@ class Condenser {
       centre_ = sample[31] / 2;
       double spread = sample[47] / 2 - sample[15] / 2;
       if (spread == 0) spread = sample[62] / 2 - sample[0] / 2;
-      if (spread == 0) spread = (Array::Map(values, count) / 2 - centre_).abs().maxCoeff() / 15;
-      scale_ = 1 / std::max(spread, 1e-300);
+      if (spread == 0) spread = (Array::Map(values, count) / 2 - centre_).abs().maxCoeff() / 11;
+      scale_ = 1.25 / std::max(spread, 1e-300);
       bits_ = std::clamp(std::ilogb(static_cast<double>(count)) / 2 + 1, 3, 10);
       if (count < 1 << 14) bits_ -= 2;
     }
@@ -70,16 +70,15 @@ class Condenser {
     int size() const { return (2 * octaves) << bits_; }
 
     /// The bits of the float 1 + |t| are its octave, and then its place within the octave.
-    void assign(const double* values, Index count, std::uint16_t* bins) const {
+    void assign(const double* values, Index count, std::int32_t* __restrict bins) const {
       const int half = size() / 2;
       for (Index i = 0; i < count; ++i) {
         const double t = (values[i] / 2 - centre_) * scale_;
-        const auto clamped = static_cast<float>(std::min(std::max(t, -15.0), 15.0));
-        const float size = std::min(1 + std::abs(clamped), 15.999F);
+        const auto size = static_cast<float>(std::min(1 + std::abs(t), 15.999));
         std::int32_t bits = 0;
         std::memcpy(&bits, &size, sizeof bits);
         const std::int32_t step = (bits - 0x3f800000) >> (23 - bits_);
-        bins[i] = static_cast<std::uint16_t>(clamped < 0 ? half - 1 - step : half + step);
+        bins[i] = half + (t < 0 ? ~step : step);
       }
     }
 
@@ -90,13 +89,7 @@ class Condenser {
     int bits_;
   };
 
-  struct Bin {
-    Eigen::Array2d extremes{-infinity, -infinity};  ///< The greatest value, and minus the least.
-    double weight = 0;
-    Index count = 0;
-  };
-
-  static constexpr Index run_length = 512;
+  static constexpr Index run_length = 64;
 
   Condenser(const Test& too_coarse, Atoms& out) : too_coarse_(too_coarse), out_(out) {}
 
@@ -109,45 +102,57 @@ class Condenser {
 
   /// Calls `visit(i, bin)` for each value.
   template <class Visit>
-  static void for_each_bin(const Binning& binning, const double* values, Index count,
-                           const Visit& visit) {
-    std::array<std::uint16_t, run_length> bins{};
+  static void for_each_bin(const Binning& binning, const double* values, Index count, Visit visit) {
+    std::array<std::int32_t, run_length> bins{};
+    kernels::Readahead upcoming = std::exchange(kernels::Readahead::current(), {});
     for (Index first = 0; first < count; first += run_length) {
       const Index size = std::min(run_length, count - first);
+      for (Index line = 0; line < run_length; line += 8) upcoming.tick();
       binning.assign(values + first, size, bins.data());
       for (Index i = 0; i < size; ++i) visit(first + i, bins[i]);
     }
   }
 
+  /// What fell in each bin, in separate arrays so that more of it fits the first-level cache.
+  struct Tallies {
+    Eigen::Array2Xd extremes;  ///< The greatest value, and minus the least.
+    std::vector<std::uint32_t> counts;
+    std::vector<double> weights;
+
+    Tallies(const Binning& binning, const double* values, const double* row_weights, Index count)
+        : extremes(Eigen::Array2Xd::Constant(2, binning.size(), -infinity)),
+          counts(binning.size()) {
+      for_each_bin(binning, values, count,
+                   [values, pairs = extremes.data(), tally = counts.data()](Index i, Index k) {
+                     auto pair = Eigen::Array2d::MapAligned(pairs + 2 * k);
+                     pair = pair.max(Eigen::Array2d(1, -1) * values[i]);
+                     ++tally[k];
+                   });
+      if (row_weights == nullptr) return;
+      weights.resize(counts.size());
+      for_each_bin(binning, values, count, [&](Index i, Index k) { weights[k] += row_weights[i]; });
+    }
+
+    double low(int k) const { return -extremes(1, k); }
+    double high(int k) const { return extremes(0, k); }
+    double weight(int k) const { return weights.empty() ? counts[k] : weights[k]; }
+  };
+
   // NOLINTNEXTLINE(misc-no-recursion): at most eight deep.
   void split(const double* values, const double* weights, Index count, double below, int depth) {
     if (count <= 96 || depth == 8) return sort(values, weights, count);
     const Binning binning(values, count);
-    std::vector<Bin> bins(binning.size());
-    const auto tally = [&, bin = bins.data()](Index i, int k) {
-      bin[k].extremes = bin[k].extremes.max(Eigen::Array2d(1, -1) * values[i]);
-      ++bin[k].count;
-    };
-    if (weights == nullptr) {
-      for_each_bin(binning, values, count, tally);
-    } else {
-      for_each_bin(binning, values, count, [&](Index i, int k) {
-        tally(i, k);
-        bins[k].weight += weights[i];
-      });
-    }
+    const Tallies bins(binning, values, weights, count);
 
     // Where the next value of each rejected bin goes; -1 for the other bins.
-    std::vector<Index> cursors(bins.size(), -1);
+    std::vector<Index> cursors(binning.size(), -1);
     Index rejected = 0;
     double rank = below;
-    for (std::size_t k = 0; k < bins.size(); ++k) {
-      Bin& bin = bins[k];
-      if (weights == nullptr) bin.weight = static_cast<double>(bin.count);
-      if (bin.extremes[0] > -bin.extremes[1] && too_coarse_(rank, bin.weight)) {
-        cursors[k] = std::exchange(rejected, rejected + bin.count);
+    for (int k = 0; k < binning.size(); ++k) {
+      if (bins.high(k) > bins.low(k) && too_coarse_(rank, bins.weight(k))) {
+        cursors[k] = std::exchange(rejected, rejected + bins.counts[k]);
       }
-      rank += bin.weight;
+      rank += bins.weight(k);
     }
     Matrix again(rejected, weights != nullptr ? 2 : 1);
     if (rejected > 0) {
@@ -157,17 +162,16 @@ class Condenser {
         again(cursor[k]++, 0) = values[i];
       });
     }
-    for (std::size_t k = 0; k < bins.size(); ++k) {
-      const Bin& bin = bins[k];
+    for (int k = 0; k < binning.size(); ++k) {
       if (cursors[k] >= 0) {
-        const Index first = cursors[k] - bin.count;
-        split(&again(first, 0), weights != nullptr ? &again(first, 1) : nullptr, bin.count, below,
-              depth + 1);
-      } else if (bin.count > 0) {
-        append_atom(out_, -bin.extremes[1], bin.weight / 2);
-        append_atom(out_, bin.extremes[0], bin.weight / 2);
+        const Index first = cursors[k] - bins.counts[k];
+        split(&again(first, 0), weights != nullptr ? &again(first, 1) : nullptr, bins.counts[k],
+              below, depth + 1);
+      } else if (bins.counts[k] > 0) {
+        append_atom(out_, bins.low(k), bins.weight(k) / 2);
+        append_atom(out_, bins.high(k), bins.weight(k) / 2);
       }
-      below += bin.weight;
+      below += bins.weight(k);
     }
   }
 

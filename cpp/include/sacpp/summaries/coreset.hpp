@@ -131,7 +131,8 @@ class Coreset {
   template <class Archive>
   void serialize(Archive& archive) {
     archive(field_, options_, reservoir_, anchor_, witnesses_, tilts_, drift_, position_, salt_,
-            expects_duplicates_, warm_);
+            expects_duplicates_, warm_, quick_stages_);
+    archive.expect(anchor_ || !warm_);
     archive.expect(position_ >= reservoir_.rows() && position_ < Count{1} << 53 &&
                    (position_ == 0) == (reservoir_.rows() == 0));
     const Index size = anchor_ ? anchor_->point().theta.size() : 0;
@@ -196,6 +197,14 @@ class Coreset {
       expects_duplicates_ = 16 * reservoir_.rows() < 15 * (capacity() - block_rows());
       if (!anchor_ && 4 * reservoir_.rows() <= 3 * capacity()) return false;
     }
+    // While the rows follow the anchor, a Newton step serves as the next one, two times in three.
+    if (warm_ && !drift_.found() && quick_stages_ < 2) {
+      ++quick_stages_;
+      anchor_->advance(drift_.correction(anchor_->point().theta.size()));
+      drift_.restart();
+      thin(nullptr);
+      if (3 * reservoir_.rows() <= 2 * capacity()) return true;
+    }
     end_stage(nullptr);
     return true;
   }
@@ -230,25 +239,29 @@ class Coreset {
     const Index keep = merged != nullptr ? capacity() * 3 / 4 : capacity() / 2;
     anchor_ = Anchor<Field>(field_, problem, solution.theta, std::min(keep, reservoir_.rows()));
     witnesses_ = std::move(witnesses);
-    witnesses_.push_back(anchor_->point());
     tilts_ = std::move(tilts);
-    tilts_.move_to(solution.theta);
-    thin(problem);
+    quick_stages_ = 0;
+    Quadratic before(solution.theta);
+    thin(&before);
+    drift_ = is_tilted ? Drift(problem, before.curvature) : Drift();
     drop_unused_witnesses();
   }
 
-  void thin(const Problem& problem) {
-    Quadratic before(anchor_->point().theta);
-    Quadratic removed = before;
+  /// Drops rows at the current anchor. `before`, if given, gets the expansion of them all.
+  void thin(Quadratic* before) {
+    witnesses_.push_back(anchor_->point());
+    tilts_.move_to(anchor_->point().theta);
+    Quadratic removed(anchor_->point().theta);
     Sifting work;
-    const Random seeds(salt_, 2 * position_ + 1);
+    Random seeds(salt_ + witnesses_.size(), 2 * position_ + 1);
     reservoir_.filter([&](Index k, const Block& page, Matrix& notes, std::vector<int>& picks) {
       anchor_->assess(field_, page, work);
       if (k == 0) work.priorities[0] = 1;  // The sample is never empty.
-      Anchor<Field>::draw(page, notes, latest(), Random(Random(seeds)(), k), work);
+      Anchor<Field>::draw(page, notes, latest(), Random(seeds()), work);
       if constexpr (is_tilted) {
         removed.add(anchor_->directions(work), work.terms, work.removed);
-        before.add(anchor_->directions(work), work.terms, row_weights(page));
+        if (before != nullptr)
+          before->add(anchor_->directions(work), work.terms, row_weights(page));
       }
       tilts_.add_by_batch(anchor_->directions(work), work,
                           [&](Index i) { return notes(i, Reservoir::position); });
@@ -257,7 +270,6 @@ class Coreset {
     });
     removed.finish();
     tilts_.add(removed);
-    drift_ = is_tilted ? Drift(problem, before.curvature) : Drift();
   }
 
   Tilts carried_tilts(const Coordinates& to) const {
@@ -304,6 +316,7 @@ class Coreset {
   std::uint64_t salt_ = 0;
   bool expects_duplicates_ = true;
   bool warm_ = false;  ///< Whether the anchor is a safe start for the next solve.
+  int quick_stages_ = 0;
 };
 
 }  // namespace sacpp

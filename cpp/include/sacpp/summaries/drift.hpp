@@ -22,6 +22,9 @@ class Drift {
   bool found() const { return found_; }
   void declare() { found_ = true; }
 
+  /// Starts again from the corrected anchor.
+  void restart() { pull_.setZero(); }
+
   /// Where the minimum has moved to, relative to the anchor; 0 if that is too far to tell.
   Vector correction(Index size) const {
     if (found_ || pull_.size() == 0) return Vector::Zero(size);

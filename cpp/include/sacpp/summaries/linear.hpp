@@ -40,12 +40,7 @@ class Linear {
   }
 
   Result result(const Block& pending, const Options& options, const Source* whole) const {
-    Triangular all = exact_;
-    if (pending.rows() > 0) {
-      Triangular::Digest digest;
-      all.digest(pending, digest);
-      all.absorb(pending, digest);
-    }
+    Triangular all = with_rows(exact_, pending);
     const double weight = all.weight();
     if (weight == 0) {
       return Result::unknown(
@@ -54,6 +49,7 @@ class Linear {
     const LeastSquaresFit fit = std::move(all).fit(options.penalty);
     Result result;
     result.estimate = fit.coordinates.to_raw(fit.theta);
+    if (exact_.weight() == 0 && options.penalty == 0) refine(pending, result.estimate);
     result.collinear = marked(fit.collinear);
     const Source sample = sample_of(sampled_, pending, options.n_jobs);
     const bool exact = whole != nullptr && sampled_.anchor();
@@ -84,6 +80,33 @@ class Linear {
   }
 
  private:
+  static Triangular with_rows(Triangular summary, const Block& rows) {
+    if (rows.rows() == 0) return summary;
+    Triangular::Digest digest;
+    summary.digest(rows, digest);
+    summary.absorb(rows, digest);
+    return summary;
+  }
+
+  /// While every row is still at hand, fitting the residuals restores the digits that a small
+  /// intercept loses to centring.
+  void refine(const Block& rows, Vector& estimate) const {
+    const Index features = rows.cols() - 1;
+    const Index lead = estimate.size() - features;
+    Matrix table = rows.values;
+    for (Index i = 0; i < rows.rows(); ++i) {
+      long double residual = table(i, features);
+      for (Index j = 0; j < features; ++j) {
+        residual -= static_cast<long double>(table(i, j)) * estimate[lead + j];
+      }
+      table(i, features) = static_cast<double>(residual - (lead == 1 ? estimate[0] : 0));
+    }
+    if (!all_finite(table)) return;
+    const LeastSquaresFit fit =
+        with_rows(exact_, {table.data(), rows.rows(), rows.cols(), rows.rows(), rows.weights})
+            .fit(0);
+    estimate += fit.coordinates.to_raw(fit.theta);
+  }
   /// An ill-conditioned design is whitened row by row first, since its Gram matrix has no digits.
   static Vector robust_errors(const LeastSquaresFit& fit, const FramedRows& rows, double weight) {
     const bool whiten = fit.root.squaredNorm() * weight > 1e7;

@@ -82,10 +82,13 @@ class Moments {
   const CentredSums& total() const { return total_; }
   const std::optional<Batches<CentredSums>>& batches() const { return batches_; }
 
-  /// Long blocks repay the work of joining a matrix of sums.
+  /// Without a matrix of sums to repay, wide blocks can be short enough for the cache.
   Index block_rows() const {
-    return order_ == Order::variances && columns_ > 256 ? std::max<Index>(8, 65536 / columns_)
-                                                        : sacpp::block_rows(columns_);
+    if (order_ != Order::variances) return sacpp::block_rows(columns_);
+    return columns_ == 1     ? 2056
+           : columns_ > 8192 ? 8
+           : columns_ > 64   ? 72
+                             : sacpp::block_rows(columns_);
   }
 
   Index footprint() const { return total_.scatter.size() * (batches_ ? 65 : 1); }

@@ -59,7 +59,7 @@ class QuantileSummary {
     if (options.cov_type == CovType::serial) batches_.emplace();
   }
 
-  Index block_rows() const { return std::clamp<Index>(3'000'000 / columns(), 4096, 1 << 18) | 8; }
+  Index block_rows() const { return std::clamp<Index>(3'000'000 / columns(), 4096, 1 << 19) | 8; }
   Index footprint() const { return columns() * (batches_ ? 1 << 18 : 2 * Index(budget())); }
 
   void digest(const Block& block, Count /*ahead*/, Digest& out) const { out = condense(block, {}); }
@@ -147,9 +147,10 @@ class QuantileSummary {
     const Resolution resolution(levels_, budget());
     const double weight = block.total_weight();
     const auto rows = static_cast<double>(block.rows());
+    const double least = 1.25 * weight * resolution.sampling_error(0, rows);
     const Condenser::Test slack = [&](double below, double bin) {
-      return (block.weights != nullptr || bin > 2) &&
-             bin > weight * resolution.sampling_error(below / weight, rows);
+      return (block.weights != nullptr || bin > 2) && bin > least &&
+             bin > 1.25 * weight * resolution.sampling_error(below / weight, rows);
     };
     Distributions result;
     for (Index j = 0; j < columns(); ++j) {

@@ -37,7 +37,7 @@ class SelfScaled {
     if (options.theta0.size() > 0) raw_.theta = options.start(size_);
   }
 
-  Index block_rows() const { return std::max<Index>(moments_.block_rows(), batch_rows); }
+  Index block_rows() const { return moments_.block_rows(); }
   Index footprint() const { return 70 * size_; }
 
   void digest(const Block& block, Count ahead, Digest& out) const {
@@ -133,7 +133,7 @@ class SelfScaled {
 
  private:
   static constexpr bool is_regression = Field::response != Response::none;
-  static constexpr Index batch_rows = 64;
+  static constexpr Index batch_rows = 72;
 
   struct Scaling {
     Vector mean;    ///< Of each regressor; 0 for the intercept, or without one.

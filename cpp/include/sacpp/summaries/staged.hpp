@@ -6,16 +6,6 @@
 
 namespace sacpp {
 
-/// The field that the options describe.
-template <class Field>
-Field field_for(const Options& options) {
-  if constexpr (std::is_same_v<Field, fields::Pinball>) {
-    return Field(options.levels.front());
-  } else {
-    return {};
-  }
-}
-
 /// The default one-pass solver of a convex loss: the minimum of its coreset, with sandwich errors
 /// that include the error due to streaming.
 template <class Field>
@@ -36,11 +26,14 @@ class Staged : public Coreset<Field> {
           Coordinates::size(pending.cols(), Field::response, options.fit_intercept));
     }
     Problem streamed(sample, this->field(), options);
-    const Solution solution = this->solve(streamed, Precision::full);
+    const Solution solution =
+        this->solve(streamed, this->anchor() ? Precision::streamed : Precision::full);
     if (whole == nullptr || !this->anchor()) {
       return describe(streamed, solution, pending.rows(), false, options);
     }
-    const Problem exact(*whole, this->field(), options);
+    // Only a bandwidth and a classical error need more of the survey than the sample gives.
+    const Problem exact =
+        is_kinked<Field> ? Problem(*whole, this->field(), options) : Problem(*whole, streamed);
     const Vector start = exact.collinear.select(
         0.0, exact.coordinates.carry(fields::Point{solution.theta}, streamed.coordinates).theta);
     return describe(exact, minimise(this->field(), exact, start, Precision::full), pending.rows(),
