@@ -13,9 +13,8 @@ from toolchain import ROOT, need, program, run
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="one build on this processor")
 
 
-@x86_only
-def test_the_recursions_hold_on_the_other_build():
-    (other,) = need(set(_cpu.runnable) - {_core.variant}, "both builds and AVX2")
+@pytest.mark.parametrize("other", [name for name in _cpu.runnable if name != _core.variant])
+def test_the_recursions_hold_on_the_other_builds(other):
     command = [sys.executable, "-m", "pytest", "-m", "both_builds", "-p", "no:cacheprovider"]
     report = run(*command, cwd=ROOT, SACPP_VARIANT=other, PYTEST_ADDOPTS="")
     assert f"sacpp build: {other}" in report
