@@ -1,5 +1,12 @@
 from . import dask as dask
+from . import fields as fields
+from ._bases import Basis as Basis
+from ._bases import Hermite as Hermite
+from ._bases import Legendre as Legendre
+from ._bases import Trigonometric as Trigonometric
+from ._callbacks import TwoLevel as TwoLevel
 from ._checkpoint import load as load
+from ._compiled import CompiledSampler as CompiledSampler
 from ._config import get_cmake_dir as get_cmake_dir
 from ._config import get_include as get_include
 from ._config import show_config as show_config
@@ -9,6 +16,11 @@ from ._errors import ConvergenceWarning as ConvergenceWarning
 from ._errors import DivergenceError as DivergenceError
 from ._errors import IdentifiabilityWarning as IdentifiabilityWarning
 from ._errors import UnavailableError as UnavailableError
+from ._expansion import ChaosExpansion as ChaosExpansion
+from ._expansion import SobolIndices as SobolIndices
+from ._laws import basis_for as basis_for
+from ._learner import ChaosLearner as ChaosLearner
+from ._learner import nested_monte_carlo as nested_monte_carlo
 from ._options import Ball as Ball
 from ._options import Box as Box
 from ._options import PowerGrowth as PowerGrowth
@@ -16,6 +28,8 @@ from ._options import PowerStep as PowerStep
 from ._regressions import LinearRegression as LinearRegression
 from ._regressions import LogisticRegression as LogisticRegression
 from ._regressions import QuantileRegression as QuantileRegression
+from ._roots import Root as Root
+from ._roots import find_root as find_root
 from ._statistics import Covariance as Covariance
 from ._statistics import GeometricMedian as GeometricMedian
 from ._statistics import Mean as Mean

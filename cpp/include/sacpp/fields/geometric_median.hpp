@@ -6,7 +6,7 @@ namespace sacpp::fields {
 
 /// H = (theta - x) / |theta - x|, and 0 at x = theta.
 struct GeometricMedian {
-  static Index size(Index x_size) { return x_size; }
+  static constexpr Index size(Index x_size) { return x_size; }
 
   template <class Theta, class Draw, class Out>
   void operator()(const Theta& theta, const Draw& x, Out&& h) const {

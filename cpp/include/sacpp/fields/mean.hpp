@@ -10,7 +10,7 @@ namespace sacpp::fields {
 
 /// H = theta - x.
 struct Mean {
-  static Index size(Index x_size) { return x_size; }
+  static constexpr Index size(Index x_size) { return x_size; }
 
   template <class Theta, class Draw, class Out>
   void operator()(const Theta& theta, const Draw& x, Out&& h) const {

@@ -12,7 +12,7 @@ class Quantile {
   explicit Quantile(double level) : level_(checked_probability(level, "level")) {}
 
   double level() const { return level_; }
-  static Index size(Index x_size) { return x_size; }
+  static constexpr Index size(Index x_size) { return x_size; }
 
   double operator()(double theta, double x) const {
     return static_cast<double>(x <= theta) - level_;

@@ -60,6 +60,12 @@ class RobbinsMonro {
     average_.grow(size);
   }
 
+  /// Starts again from `theta` and forgets the average. The steps go on shrinking.
+  void restart(Vector theta) {
+    theta_ = std::move(theta);
+    average_ = {};
+  }
+
   /// Pools a run on other draws: the iterates are averaged in proportion to their steps.
   void merge(const RobbinsMonro& other) {
     if (other.steps_ == 0) return;

@@ -1,0 +1,172 @@
+#include <algorithm>
+
+#include "callbacks.hpp"
+#include "sacpp/chaos/output_law.hpp"
+#include "sacpp/chaos/sobol.hpp"
+
+namespace sacpp::bindings {
+namespace {
+
+/// A subclass of `sacpp.Basis`, through the adapter in `_bases.py`.
+class PythonBasis final : public Basis {
+ public:
+  explicit PythonBasis(py::object adapter)
+      : adapter_(std::move(adapter)),
+        max_terms_(adapter_->attr("max_terms").cast<Index>()),
+        bounded_(adapter_->attr("bounded").cast<bool>()),
+        has_quantile_(adapter_->attr("has_quantile").cast<bool>()) {}
+
+  void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {
+    const py::gil_scoped_acquire gil;
+    const Doubles found = adapter_->attr("evaluate")(Doubles(w.size(), w.data()), values.cols());
+    values = rows_of(found, values.rows(), values.cols());
+  }
+
+  Array quantile(const Array& levels) const override {
+    const py::gil_scoped_acquire gil;
+    const Doubles found = adapter_->attr("quantile")(Doubles(levels.size(), levels.data()));
+    return rows_of(found, levels.size(), 1);
+  }
+
+  Array score_edges() const override { return has_quantile_ ? Basis::score_edges() : Array(); }
+  Index max_terms() const override { return max_terms_; }
+  bool bounded() const override { return bounded_; }
+
+ private:
+  Held adapter_;
+  Index max_terms_;
+  bool bounded_;
+  bool has_quantile_;
+};
+
+template <class Kind, class... Arguments>
+Inputs single(Arguments... arguments) {
+  return Inputs({Kind(std::move(arguments)...)});
+}
+
+RowMatrix values_of(const Inputs& inputs, const VectorView& w, Index n_terms) {
+  inputs[0].require_terms(n_terms);
+  require_finite_rows(Eigen::Map<const RowMatrix>(w.data(), w.size(), 1), "w");
+  RowMatrix values(w.size(), n_terms);
+  Matrix block;
+  for (Index first = 0; first < w.size(); first += block.rows()) {
+    block.resize(std::min<Index>(80, w.size() - first), n_terms);
+    inputs[0].evaluate(w.segment(first, block.rows()), block);
+    values.middleRows(first, block.rows()) = block;
+  }
+  return values;
+}
+
+/// A basis is bound as inputs of one entry.
+void bind_inputs(py::module_& module) {
+  module.attr("most_inputs") = most_inputs;
+  py::class_<Inputs>(module, "Inputs")
+      .def_static("legendre", single<Legendre, double, double>, "low"_a, "high"_a)
+      .def_static("trigonometric", single<Trigonometric, double, double>, "low"_a, "high"_a)
+      .def_static("hermite", single<Hermite, double, double>, "mean"_a, "std"_a)
+      .def_static("log_hermite", single<LogHermite, double, double, double>, "mean"_a, "std"_a,
+                  "shift"_a)
+      .def_static("continuous", single<ContinuousLaw, Array, double, double, bool, bool>,
+                  "quantiles"_a, "first_score"_a, "spacing"_a, "open_low"_a, "open_high"_a)
+      .def_static("discrete", single<DiscreteLaw, Array, Array>, "values"_a, "masses"_a)
+      .def_static("normal", Inputs::normal, "mean"_a, "covariance"_a)
+      .def_static(
+          "own",
+          [](py::object adapter) {
+            return Inputs({OwnBasis{std::make_shared<PythonBasis>(std::move(adapter))}});
+          },
+          "adapter"_a)
+      .def_static(
+          "product",
+          [](const std::vector<Inputs>& parts) {
+            std::vector<AnyBasis> bases;
+            for (const Inputs& part : parts) bases.push_back(part.bases().at(0));
+            return Inputs(std::move(bases));
+          },
+          "parts"_a)
+      .def_property_readonly("size", &Inputs::size)
+      .def_property_readonly("max_terms", [](const Inputs& self) { return self[0].max_terms(); })
+      .def_property_readonly("bounded", [](const Inputs& self) { return self[0].bounded(); })
+      .def("evaluate", values_of, "w"_a, "n_terms"_a)
+      .def(
+          "quantile",
+          [](const Inputs& self, const Array& levels) { return self[0].quantile(levels); },
+          "levels"_a)
+      .def(
+          "sample",
+          [](const Inputs& self, Index n, std::uint64_t seed) { return self[0].sample(n, seed); },
+          "n"_a, "seed"_a)
+      .def(
+          "quadrature",
+          [](const Inputs& self, Index n) {
+            require(n >= 1 && n <= most_nodes, "n must be from 1 to ", most_nodes, ", got ", n);
+            Rule rule = self[0].quadrature(n);
+            return std::pair(std::move(rule.nodes), std::move(rule.weights));
+          },
+          "n"_a);
+}
+
+using Expansion = Guarded<ChaosExpansion>;
+
+template <class Result, class... Arguments>
+auto method(Result (ChaosExpansion::*member)(Arguments...) const) {
+  return [member](Expansion& self, Arguments... arguments) -> std::decay_t<Result> {
+    return self.work([&](const ChaosExpansion& e) { return (e.*member)(arguments...); });
+  };
+}
+
+Matrix multi_indices(const ChaosExpansion& e) {
+  Matrix degrees = Matrix::Zero(length(e.terms()), e.inputs().size());
+  for (Index k = 0; k < degrees.rows(); ++k) {
+    for (const Factor& factor : e.terms()[k]) degrees(k, factor.input) = factor.degree;
+  }
+  return degrees;
+}
+
+void bind_expansion(py::module_& module) {
+  py::class_<OutputLaw>(module, "OutputLaw")
+      .def("quantile", &OutputLaw::quantile, "levels"_a)
+      .def("cdf", &OutputLaw::cdf, "thresholds"_a);
+  bind_state<ChaosExpansion>(module)
+      .def("evaluate", method(&ChaosExpansion::operator()), "w"_a)
+      .def("std_error", method(&ChaosExpansion::std_error), "w"_a)
+      .def("coefficients", method(&ChaosExpansion::coefficients))
+      .def("coefficient_errors", method(&ChaosExpansion::coefficient_errors))
+      .def("mean", method(&ChaosExpansion::mean))
+      .def("mean_std_error", method(&ChaosExpansion::mean_std_error))
+      .def("covariance", method(&ChaosExpansion::covariance))
+      .def("moment", method(&ChaosExpansion::moment), "order"_a)
+      .def("sample", method(&ChaosExpansion::sample), "n"_a, "seed"_a)
+      .def("multi_indices", [](Expansion& self) { return self.peek(multi_indices); })
+      .def("facts",
+           [](Expansion& self) {
+             return self.peek([](const ChaosExpansion& e) {
+               return std::tuple(e.size(), e.inputs().size(), e.n_draws, e.warning);
+             });
+           })
+      .def(
+          "law",
+          [](Expansion& self, Index points) {
+            return self.work([&](const ChaosExpansion& e) { return OutputLaw(e, points); });
+          },
+          "points"_a)
+      .def("sobol",
+           [](Expansion& self) {
+             SobolIndices found = self.peek(sobol);
+             return std::pair(std::move(found.first), std::move(found.total));
+           })
+      .def(
+          "attach",
+          [](Expansion& self, const Inputs& inputs) {
+            self.peek([&](ChaosExpansion& e) { e.attach(inputs); });
+          },
+          "inputs"_a);
+}
+
+const Topic topic(Topic::parts, [](py::module_& module) {
+  bind_inputs(module);
+  bind_expansion(module);
+});
+
+}  // namespace
+}  // namespace sacpp::bindings

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "common.hpp"
+#include "sacpp/roots/problem.hpp"
+
+namespace sacpp::bindings {
+
+using Doubles = py::array_t<double, py::array::c_style | py::array::forcecast>;
+
+/// A Python object that may be let go of without the GIL.
+class Held {
+ public:
+  explicit Held(py::object object = py::none())
+      : object_(new py::object(std::move(object)), [](py::object* held) {
+          const py::gil_scoped_acquire gil;
+          delete held;
+        }) {}
+
+  py::object& operator*() const { return *object_; }
+  py::object* operator->() const { return object_.get(); }
+
+ private:
+  std::shared_ptr<py::object> object_;
+};
+
+/// The adapters in Python explain a wrong shape to the user; this only keeps memory safe.
+inline Eigen::Map<const RowMatrix> rows_of(const Doubles& array, Index rows, Index cols) {
+  require(array.size() == rows * cols, "a callback returned ", array.size(), " numbers, not ",
+          rows * cols);
+  return {array.data(), rows, cols};
+}
+
+/// The field and the source of draws of one call, from the adapters in `_callbacks.py`.
+struct Callbacks {
+  std::shared_ptr<const Field> field;
+  std::shared_ptr<const Field> inner;  ///< What a two-level field refers to.
+  std::shared_ptr<Simulator> simulator;
+  std::shared_ptr<Transition> transition;
+
+  RootProblem problem(Progress progress = {}) const {
+    return {*field, simulator.get(), transition.get(), std::move(progress)};
+  }
+};
+
+}  // namespace sacpp::bindings

@@ -1,0 +1,115 @@
+// find_root and the learner share the local solver, so one file compiles it once.
+#include "callbacks.hpp"
+#include "sacpp/chaos/learner.hpp"
+#include "sacpp/chaos/nested.hpp"
+#include "sacpp/roots/find_root.hpp"
+
+namespace sacpp::bindings {
+namespace {
+
+using Learner = Guarded<ChaosLearner>;
+using Expansion = Guarded<ChaosExpansion>;
+
+Progress reporter(const py::object& update) {
+  if (update.is_none()) return {};
+  return [held = Held(update)](Count draws) {
+    const py::gil_scoped_acquire gil;
+    (*held)(draws);
+  };
+}
+
+RowMatrix stacked(const std::vector<Vector>& rows) {
+  RowMatrix all(length(rows), rows[0].size());
+  for (Index i = 0; i < all.rows(); ++i) all.row(i) = rows[i];
+  return all;
+}
+
+py::dict root_of(const Callbacks& callbacks, Count n_draws, const RootOptions& options,
+                 const py::object& progress) {
+  const RootProblem problem = callbacks.problem(reporter(progress));
+  const Root root = without_gil([&] { return find_root(problem, n_draws, options); });
+  return py::dict(
+      "estimate"_a = root.estimate, "std_error"_a = root.std_error, "dof"_a = root.dof,
+      "converged"_a = root.converged, "at_bound"_a = root.at_bound, "n_draws"_a = root.n_draws,
+      "restarts"_a = root.restarts, "note"_a = root.note, "trace"_a = stacked(root.trace.estimates),
+      "trace_std_error"_a = stacked(root.trace.std_errors), "trace_draws"_a = root.trace.draws);
+}
+
+LearnerSetup setup_of(const Inputs& inputs, const RootOptions& options,
+                      std::optional<PowerGrowth> truncation, Expansion* start) {
+  LearnerSetup setup{inputs, options, truncation, {}};
+  if (start == nullptr) return setup;
+  setup.start = start->peek([&](const ChaosExpansion& e) {
+    require(e.inputs().size() == inputs.size(), "theta0 must be an expansion on the same basis");
+    return Series{e.terms(), e.coefficients()};
+  });
+  return setup;
+}
+
+void bind_roots(py::module_& module) {
+  module.def("find_root", root_of, "callbacks"_a, "n_draws"_a, "options"_a, "progress"_a);
+  module.def(
+      "nested_monte_carlo",
+      [](const Callbacks& callbacks, const Inputs& inputs, const RootOptions& options,
+         std::optional<PowerGrowth> truncation, Index outer, Index inner) {
+        const LearnerSetup setup = setup_of(inputs, options, truncation, nullptr);
+        return std::make_unique<Expansion>(without_gil(
+            [&] { return nested_monte_carlo(callbacks.problem(), setup, outer, inner); }));
+      },
+      "callbacks"_a, "inputs"_a, "options"_a, "truncation"_a, "outer"_a, "inner"_a);
+  bind_state<ChaosLearner>(module)
+      .def(py::init([](const Inputs& inputs, const RootOptions& options,
+                       std::optional<PowerGrowth> truncation, std::optional<Expansion*> start) {
+             return std::make_unique<Learner>(
+                 ChaosLearner(setup_of(inputs, options, truncation, start.value_or(nullptr))));
+           }),
+           "inputs"_a, "options"_a, "truncation"_a, "start"_a)
+      .def(
+          "run",
+          [](Learner& self, const Callbacks& callbacks, Count n_draws, const py::object& progress) {
+            const RootProblem problem = callbacks.problem(reporter(progress));
+            self.work([&](ChaosLearner& learner) { learner.run(problem, n_draws); });
+          },
+          "callbacks"_a, "n_draws"_a, "progress"_a)
+      .def(
+          "ask",
+          [](Learner& self, Index n) {
+            Request request = self.work([&](ChaosLearner& learner) { return learner.ask(n); });
+            return std::pair(std::move(request.w), std::move(request.uniforms));
+          },
+          "n"_a)
+      .def(
+          "tell",
+          [](Learner& self, const Callbacks& callbacks, const RowView& w, const RowMatrix& x,
+             Index controls) {
+            require(controls >= 0 && controls <= x.cols(), "x must hold its control variates");
+            self.work([&](ChaosLearner& learner) {
+              learner.tell(*callbacks.field, w, Draws(x, controls));
+            });
+          },
+          "callbacks"_a, "w"_a, "x"_a, "controls"_a)
+      .def("expansion",
+           [](Learner& self) {
+             return std::make_unique<Expansion>(
+                 self.work([](const ChaosLearner& learner) { return learner.expansion(); }));
+           })
+      .def("facts",
+           [](Learner& self) {
+             return self.peek([](const ChaosLearner& learner) {
+               const LearnerSetup& setup = learner.setup();
+               return std::tuple(learner.n_draws(), setup.inputs.size(), setup.options.noise,
+                                 setup.options.method, setup.options.theta0.size());
+             });
+           })
+      .def(
+          "attach",
+          [](Learner& self, const Inputs& inputs) {
+            self.peek([&](ChaosLearner& learner) { learner.attach(inputs); });
+          },
+          "inputs"_a);
+}
+
+const Topic topic(Topic::objects, bind_roots);
+
+}  // namespace
+}  // namespace sacpp::bindings

@@ -1,0 +1,220 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+#include <variant>
+
+#include "sacpp/chaos/staged_learner.hpp"
+#include "sacpp/chaos/textbook_learner.hpp"
+
+namespace sacpp {
+
+/// Learns the root theta(w) of E H(theta, X, w) = 0 as a chaos expansion. It holds numbers only:
+/// the field and the source of draws are given to each call. Draws are taken a block at a time, and
+/// an error or an interrupt loses at most the block at hand.
+class ChaosLearner {
+ public:
+  static constexpr const char* kind = "ChaosLearner";
+
+  ChaosLearner() = default;
+
+  explicit ChaosLearner(LearnerSetup setup) : setup_(std::move(setup)) {
+    setup_.validate();
+    if (setup_.start) setup_.options.theta0 = setup_.start->coefficients.row(0);
+    shape_.w = setup_.inputs.size();
+    if (!is_staged()) method_ = TextbookLearner();
+  }
+
+  const LearnerSetup& setup() const { return setup_; }
+  Count n_draws() const { return draws_; }
+  void attach(const Inputs& inputs) { setup_.inputs.attach(inputs); }
+
+  /// Spends at most `n_draws` more draws.
+  void run(const RootProblem& problem, Count n_draws) {
+    require(n_draws >= 0 && n_draws < (Count{1} << 60) - issued_,
+            "n_draws must be from 0 to 2**60, got ", n_draws);
+    require(problem.simulator == nullptr || problem.transition == nullptr,
+            "give sample or transition, not both");
+    const Count end = draws_ + n_draws;
+    std::deque<Request> queue;
+    for (Count spent = 1; draws_ < end && spent > 0;) {
+      poll_interrupt();
+      if (queue.empty()) hand_over();
+      spent = problem.transition != nullptr ? run_chains(problem, end - draws_)
+                                            : run_block(problem, end - draws_, queue);
+      draws_ += spent;
+      issued_ += spent;
+      problem.report(spent);
+    }
+  }
+
+  /// The values of w, and the quasi-random points, of `n` draws to be made elsewhere.
+  Request ask(Index n) {
+    require(n >= 1 && n <= (Index{1} << 31) / (shape_.w + setup_.options.noise),
+            "ask can give 1 to 2**31 numbers, got n = ", n);
+    hand_over();
+    Request all{0, n, RowMatrix(n, shape_.w), RowMatrix(n, setup_.options.noise)};
+    Methods method = method_;
+    auto* staged = std::get_if<StagedLearner>(&method);
+    for (Index first = 0; first < n;) {
+      if (staged != nullptr) staged->replenish(setup_, shape_, DrawKind::draws, n);
+      const Request part = staged != nullptr ? staged->request(setup_, 0, n - first)
+                                             : std::get<TextbookLearner>(method).request(
+                                                   setup_, issued_, awaited_, n);
+      if (staged != nullptr) staged->hand_out(part.rows);
+      all.w.middleRows(first, part.rows) = part.w;
+      all.uniforms.middleRows(first, part.rows) = part.uniforms;
+      first += part.rows;
+    }
+    method_ = std::move(method);
+    issued_ += n;
+    awaited_ += n;
+    return all;
+  }
+
+  /// Takes a draw for each row of w: all of them or, after an error, none.
+  void tell(const Field& field, const RowView& w, const Draws& draws) {
+    setup_.inputs.require_points(w);
+    require(draws.rows == w.rows(), "x must have a row for each of the ", w.rows(),
+            " rows of w, got ", draws.rows);
+    if (w.rows() == 0) return;
+    const Shape shape = checked_shape(field, draws, w.rows());
+    if (const auto* staged = std::get_if<StagedLearner>(&method_)) {
+      StagedLearner copy = *staged;
+      copy.tell(setup_, shape, field, w, draws);
+      method_ = std::move(copy);
+    } else {
+      std::get<TextbookLearner>(method_).absorb(setup_, shape, field, w, draws);
+    }
+    shape_ = shape;
+    draws_ += w.rows();
+    issued_ = std::max(issued_, draws_);
+    awaited_ = std::max<Count>(awaited_ - w.rows(), 0);
+  }
+
+  /// What the draws so far give. Reading it never changes the rest of a run.
+  ChaosExpansion expansion() const {
+    ChaosExpansion found;
+    const Index size = shape_.theta > 0 ? shape_.theta : setup_.options.theta0.size();
+    if (const auto* staged = std::get_if<StagedLearner>(&method_)) {
+      const StagedFit fit = staged->fit(setup_);
+      found = fit.empty() ? without_values(size) : fit.expansion();
+    } else {
+      found = TextbookLearner(std::get<TextbookLearner>(method_)).expansion(setup_, size);
+    }
+    found.n_draws = draws_;
+    return found;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(setup_, shape_, draws_, issued_, awaited_, method_);
+    if constexpr (Archive::loading) {
+      archive.expect(
+          shape_.w == setup_.inputs.size() && draws_ >= 0 && draws_ <= issued_ && awaited_ >= 0 &&
+          awaited_ <= issued_ && issued_ < Count{1} << 60 &&
+          std::visit([&](const auto& method) { return method.fits(setup_, shape_); }, method_));
+    }
+  }
+
+ private:
+  using Methods = std::variant<StagedLearner, TextbookLearner>;
+
+  bool is_staged() const {
+    return setup_.options.method == Method::newton || setup_.options.scales_itself();
+  }
+
+  Shape checked_shape(const Field& field, const Draws& draws, Index rows) const {
+    const Shape shape = shape_with(shape_, draws, rows, field, setup_.options);
+    require(!is_staged() || shape.theta <= most_measured_entries, "theta can have at most ",
+            most_measured_entries, " entries unless a step is given, got ", shape.theta);
+    if (shape_.theta == 0) {  // Refuses a start or bounds of another size before any draw is kept.
+      setup_.first_series(shape.theta);
+      Limits(setup_.options.bounds, shape.theta);
+    }
+    return shape;
+  }
+
+  /// Averaging that scales itself starts with the default method, as its pilot.
+  void hand_over() {
+    const auto* staged = std::get_if<StagedLearner>(&method_);
+    if (staged == nullptr || setup_.options.method == Method::newton || !staged->is_ready()) return;
+    const StagedFit fit = staged->fit(setup_);
+    std::vector<ScaleModel> slopes;
+    for (Index j = 0; j < shape_.theta; ++j) slopes.push_back(fit.slope(j));
+    TextbookLearner textbook;
+    textbook.take_over(setup_, fit.expansion(), std::move(slopes),
+                       std::max(static_cast<double>(staged->least_size()) / 8, 2.0));
+    method_ = std::move(textbook);
+  }
+
+  /// Keeps as many requests announced as the simulator wants, and takes the draws of the first.
+  Count run_block(const RootProblem& problem, Count budget, std::deque<Request>& queue) {
+    Simulator* simulator = problem.simulator;
+    auto* staged = std::get_if<StagedLearner>(&method_);
+    auto* textbook = std::get_if<TextbookLearner>(&method_);
+    if (staged != nullptr && queue.empty() &&
+        !staged->replenish(setup_, shape_, simulator != nullptr ? DrawKind::draws : DrawKind::none))
+      return 0;
+    // The first block shows how wide a draw is, and a pilot may end after any block.
+    const bool may_lead = simulator != nullptr && shape_.theta > 0 &&
+                          (textbook != nullptr || setup_.options.method == Method::newton);
+    const Index lead = may_lead ? simulator->lookahead() : 0;
+    Count queued = 0;
+    for (const Request& request : queue) queued += request.rows;
+    while (length(queue) <= lead && queued < budget) {
+      const Count rows =
+          std::min(block_room(issued_ + queued, shape_.stride() + shape_.w), budget - queued);
+      Request request = staged != nullptr
+                            ? staged->request(setup_, queued, rows)
+                            : textbook->request(setup_, issued_ + queued, queued, rows);
+      if (request.rows == 0) break;
+      request.seed = stream_seed(setup_.options.seed, SeedFamily::draws, issued_ + queued);
+      if (lead > 0) simulator->announce(request);
+      queued += request.rows;
+      queue.push_back(std::move(request));
+    }
+    Request request = std::move(queue.front());
+    queue.pop_front();
+    const Index rows = request.rows;
+    const RowMatrix w = textbook != nullptr ? request.w : RowMatrix();
+    const RowMatrix nothing(rows, 0);
+    const Draws draws = simulator != nullptr ? simulator->draw(std::move(request)) : Draws(nothing);
+    const Shape shape = checked_shape(problem.field, draws, rows);
+    if (staged != nullptr) {
+      staged->absorb(setup_, shape, problem.field, draws);
+    } else {
+      textbook->absorb(setup_, shape, problem.field, w, draws);
+    }
+    shape_ = shape;
+    return rows;
+  }
+
+  Count run_chains(const RootProblem& problem, Count budget) {
+    const RowMatrix state = first_states(setup_.options.x0, 1);
+    shape_ = checked_shape(problem.field, Draws(state), 1);
+    if (auto* staged = std::get_if<StagedLearner>(&method_)) {
+      staged->replenish(setup_, shape_, DrawKind::chains);
+      return staged->run_chains(setup_, shape_, problem, issued_, budget);
+    }
+    return std::get<TextbookLearner>(method_).run_chains(setup_, shape_, problem, issued_, budget);
+  }
+
+  ChaosExpansion without_values(Index size) const {
+    require<DivergenceError>(
+        draws_ < 4096, "the field has no root at any value of w tried, within ", draws_, " draws");
+    ChaosExpansion unknown(setup_.inputs, {Term()}, Matrix::Constant(1, size, undefined));
+    unknown.warning = "too few draws to find theta(w) anywhere, or the field has no root";
+    return unknown;
+  }
+
+  LearnerSetup setup_;
+  Shape shape_;  ///< theta has no entries until the first draws show how many.
+  Count draws_ = 0;
+  Count issued_ = 0;   ///< Draws taken or handed out: the place in the random streams.
+  Count awaited_ = 0;  ///< Draws handed out and not told.
+  Methods method_;
+};
+
+}  // namespace sacpp

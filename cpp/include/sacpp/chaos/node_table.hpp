@@ -1,0 +1,90 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "sacpp/chaos/stage.hpp"
+
+namespace sacpp {
+
+/// The nodes that have a value, oldest first. Thin stages are left out if there are others.
+struct NodeTable {
+  struct Span {
+    Index first;
+    Index count;
+  };
+
+  std::vector<Span> stages;
+  RowMatrix w;
+  Array importance;
+  Array size;  ///< Of a visit.
+  Array visits;
+  Array discount;  ///< Early stages had poor anchors, and count less.
+  Matrix value, variance, contrast, slope, support;
+  bool thin = true;
+  double rootless = 0;  ///< The share of nodes at which no root was found.
+
+  explicit NodeTable(const std::vector<Stage>& all) {
+    std::vector<const Stage*> used;
+    for (const Stage& stage : all) {
+      // A small visit may end at the wrong atom, with no variance to show it.
+      const bool outgrown = 3 * stage.size < all.back().size && stage.has_atoms(3.5);
+      if (!stage.is_thin() && !outgrown) used.push_back(&stage);
+    }
+    thin = used.empty();
+    for (auto stage = all.rbegin(); thin && stage != all.rend(); ++stage) {
+      if (found(*stage) > 0) used.insert(used.begin(), &*stage);
+      if (found(*stage) >= 4) break;
+    }
+    Index rows = 0;
+    for (const Stage* stage : used) rows += found(*stage);
+    if (rows == 0) return;
+    w.resize(rows, used[0]->w.cols());
+    for (Array* column : {&importance, &size, &visits, &discount}) column->resize(rows);
+    for (Matrix* table : {&value, &variance, &contrast, &slope, &support})
+      table->resize(rows, used[0]->value.cols());
+    double failed = 0;
+    double tried = 0;
+    for (const Stage* stage : used) {
+      append(*stage, *used.back());
+      failed += static_cast<double>((stage->finished() - found(*stage)) * stage->size);
+      tried += static_cast<double>(stage->finished() * stage->size);
+    }
+    rootless = failed / tried;
+  }
+
+  Index rows() const { return w.rows(); }
+
+ private:
+  static Index found(const Stage& stage) {
+    return std::count_if(stage.nodes.begin(), stage.nodes.end(),
+                         [](const Node& node) { return node.found > 0; });
+  }
+
+  void append(const Stage& stage, const Stage& last) {
+    const Index first = stages.empty() ? 0 : stages.back().first + stages.back().count;
+    const auto reached = static_cast<double>(stage.first + stage.draws());
+    const double early =
+        stage.size == 1 ? 1 : reached / (reached + 0.04 * static_cast<double>(last.first));
+    Index row = first;
+    for (Index k = 0; k < stage.count(); ++k) {
+      const Node& node = stage.nodes[k];
+      if (node.found == 0) continue;
+      w.row(row) = stage.w.row(k);
+      importance[row] = stage.importance[k];
+      size[row] = static_cast<double>(node.size);
+      visits[row] = static_cast<double>(node.found);
+      discount[row] = early;
+      value.row(row) = stage.value.row(k);
+      variance.row(row) = stage.variance.row(k);
+      contrast.row(row) = stage.contrast.row(k);
+      slope.row(row) = stage.slope.row(k);
+      support.row(row++) = stage.support.row(k);
+    }
+    if (row > first) stages.push_back({first, row - first});
+  }
+};
+
+}  // namespace sacpp

@@ -1,0 +1,224 @@
+"""The code of a problem, adapted to the core's blocks."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sacpp import _core
+from sacpp._arrays import Floats, as_floats
+from sacpp._compiled import CompiledSampler, compiled_field, is_compiled
+from sacpp._laws import is_law, quantile_function
+from sacpp._layout import Layout
+from sacpp._options import whole
+from sacpp.fields import Field
+
+Words = NDArray[np.uint64]
+_LOOKAHEAD = 64  # Blocks given to an executor before their turn.
+
+
+@dataclass(frozen=True)
+class TwoLevel:
+    """A `sample` that corrects many draws of a cheap simulator by a few of the exact one.
+
+    `cheap` is called like `sample`. So is `coupled`, which returns a pair: exact draws, and cheap
+    ones made from the same random numbers. Each counted draw is one such pair and `ratio` more
+    cheap draws.
+    """
+
+    cheap: Callable[..., Any]
+    coupled: Callable[..., Any]
+    ratio: int = 16
+
+    def __post_init__(self) -> None:
+        if whole(self.ratio, "ratio", 1) > 4096:
+            raise ValueError(f"ratio can be at most 4096, got {self.ratio}")
+
+
+class _Stream:
+    """One generator, set to the state of each block in turn: making one a block would cost more."""
+
+    def __init__(self) -> None:
+        self._rng: np.random.Generator | None = None
+
+    def at(self, words: Words) -> np.random.Generator:
+        if self._rng is None:
+            self._rng = np.random.Generator(np.random.SFC64(words))
+        self._rng.bit_generator.state = {
+            "bit_generator": "SFC64",
+            "state": {"state": words},
+            "has_uint32": 0,
+            "uinteger": 0,
+        }
+        return self._rng
+
+
+def noise_laws(noise: Any) -> list[Any]:
+    laws = [] if noise is None else list(noise) if isinstance(noise, list | tuple) else [noise]
+    if not all(map(is_law, laws)) or (noise is not None and not laws):
+        raise TypeError(
+            f"noise must be a SciPy law of one variable or a list of them, got {noise!r}"
+        )
+    return laws
+
+
+def noise_at(noise: Any, uniforms: Floats) -> Floats:
+    columns = [
+        quantile_function(law)(u) for law, u in zip(noise_laws(noise), uniforms.T, strict=True)
+    ]
+    return np.column_stack(columns) if isinstance(noise, list | tuple) else columns[0]
+
+
+@dataclass(frozen=True)
+class _Simulation:
+    """Makes one block of draws. It is all that an executor's workers need."""
+
+    sample: Any
+    noise: Any
+    has_w: bool
+    flat_w: bool
+
+    def __call__(
+        self, words: Words, w: Floats, uniforms: Floats, stream: _Stream | None = None
+    ) -> Any:
+        points = w[:, 0] if self.has_w and self.flat_w else w
+        if self.noise is not None:
+            return self.sample(noise_at(self.noise, uniforms), *[points] * self.has_w)
+        rng = (stream or _Stream()).at(words)
+        if not isinstance(self.sample, TwoLevel):
+            return self.sample(rng, points if self.has_w else len(w))
+        ratio = int(self.sample.ratio)
+        many = np.repeat(points, ratio, axis=0) if self.has_w else ratio * len(w)
+        return self.sample.coupled(rng, points if self.has_w else len(w)), self.sample.cheap(
+            rng, many
+        )
+
+
+@dataclass
+class Code:
+    """A problem's callbacks. `has_w` tells a learner's from those of `find_root`."""
+
+    has_w: bool
+    layout: Layout
+    field: Any
+    sample: Any = None
+    noise: Any = None
+    control: Any = None
+    transition: Any = None
+
+    def check(self) -> None:
+        if isinstance(self.field, type) or not (callable(self.field) or is_compiled(self.field)):
+            raise TypeError(
+                f"field must be a function or like sacpp.fields.Mean(), got {self.field!r}"
+            )
+        special = isinstance(self.sample, TwoLevel | CompiledSampler) or is_compiled(self.sample)
+        for name in ("control", "transition") if special else ("sample", "control", "transition"):
+            if (function := getattr(self, name)) is not None and not callable(function):
+                raise TypeError(f"{name} must be a function, got {function!r}")
+        noise_laws(self.noise)
+        if self.transition is not None and self.sample is not None:
+            raise ValueError("give sample or transition, not both")
+        if (special or self.transition is not None) and (
+            self.noise is not None or self.control is not None
+        ):
+            raise ValueError("noise and control need a sample that is a plain Python function")
+
+    def native_field(self) -> _core.Callbacks:
+        if isinstance(self.field, Field):
+            callbacks = self.field._native()
+        elif is_compiled(self.field):
+            callbacks = compiled_field(self.field, self.has_w)
+        else:
+            callbacks = _core.Callbacks.function(self._field)
+        if isinstance(self.sample, TwoLevel):
+            callbacks.use_two_levels(int(self.sample.ratio))
+        return callbacks
+
+    @contextmanager
+    def running(self, executor: Executor | None = None) -> Iterator[_core.Callbacks]:
+        """The callbacks of one run. A search may try a field far out, so NumPy is kept quiet."""
+        callbacks = self.native_field()
+        stream = _Stream()
+        simulate = _Simulation(self.sample, self.noise, self.has_w, self.layout.flat_w)
+        pending: deque[Future[Any]] = deque()
+
+        def announce(*request: Any) -> None:
+            assert executor is not None
+            pending.append(executor.submit(simulate, *request))
+
+        def draw(words: Words, w: Floats, uniforms: Floats) -> tuple[Floats, int]:
+            if executor is not None and not pending:
+                announce(words, w.copy(), uniforms)
+            kept = w.copy() if self.control is not None else w
+            x = pending.popleft().result() if pending else simulate(words, w, uniforms, stream)
+            return self.draw_rows(x, kept, "the result of sample")
+
+        def advance(words: Words, theta: Floats, x: Floats, w: Floats) -> Floats:
+            states = self.layout.x(x)
+            moved = self.transition(stream.at(words), self._theta(theta), states, *self._w(w))
+            if np.shape(moved) != states.shape:
+                raise ValueError(
+                    f"transition must return states of shape {states.shape}, as it was given, "
+                    f"got {np.shape(moved)}; x0 sets that shape"
+                )
+            return self.layout.draw_rows(moved, len(x), "the result of transition")
+
+        compiled = is_compiled(self.sample) or isinstance(self.sample, CompiledSampler)
+        if executor is not None and (compiled or self.sample is None):
+            raise ValueError("executor needs a sample that is a Python function")
+        if self.transition is not None:
+            callbacks.use_transition(advance)
+        elif compiled:
+            sampler = CompiledSampler(self.sample) if is_compiled(self.sample) else self.sample
+            sampler._attach(callbacks, self.has_w)
+        elif self.sample is not None:
+            callbacks.use_sampler(draw, announce, 0 if executor is None else _LOOKAHEAD)
+        try:
+            with np.errstate(all="ignore"):
+                yield callbacks
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def draw_rows(self, x: Any, w: Floats, source: str) -> tuple[Floats, int]:
+        """The core's rows for a block of draws, and how many columns are control variates."""
+        n = len(w)
+        if isinstance(self.sample, TwoLevel):
+            pair, cheap = x
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise ValueError("coupled must return a pair: the exact draws and the cheap ones")
+            parts = [self.layout.draw_rows(part, n, "each result of coupled") for part in pair]
+            many = self.layout.draw_rows(cheap, n * int(self.sample.ratio), "the result of cheap")
+            if len({part.shape[1] for part in (*parts, many)}) > 1:
+                raise ValueError("exact and cheap draws must have the same shape")
+            return np.hstack([*parts, many.reshape(n, -1)]), 0
+        rows = self.layout.draw_rows(x, n, source)
+        if self.control is None:
+            return rows, 0
+        found = self.control(self.layout.x(rows.copy()), *self._w(w))
+        variates = Layout().draw_rows(found, n, "the result of control")
+        return np.hstack([rows, variates]), variates.shape[1]
+
+    def _theta(self, rows: Floats) -> Any:
+        return self.layout.theta(rows if self.has_w else rows[0])
+
+    def _w(self, rows: Floats) -> tuple[Floats, ...]:
+        return (self.layout.w(rows),) if self.has_w else ()
+
+    def _field(self, theta: Floats, x: Floats, w: Floats) -> Floats:
+        h = self.field(self._theta(theta), self.layout.x(x), *self._w(w))
+        if type(h) is not np.ndarray or h.dtype != np.float64:
+            h = as_floats(h, "the result of field")
+        n, size = len(x), theta.shape[1]
+        if h.shape != (n, size) and not (size == 1 and h.shape == (n,)):
+            expected = (n,) if size == 1 else (n, size)
+            raise ValueError(
+                f"field must return shape {expected}, a row for each draw and an entry for each "
+                f"of theta0, got {h.shape}"
+            )
+        return h

@@ -1,0 +1,188 @@
+"""A function of uncertain inputs, on their orthonormal basis."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sacpp import _core
+from sacpp._arrays import Floats, as_floats
+from sacpp._bases import Seed
+from sacpp._checkpoint import Checkpointable
+from sacpp._laws import InputSpec
+from sacpp._layout import Layout
+from sacpp._options import native_seed, real, whole
+from sacpp._summary import Summary
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SobolIndices:
+    """The shares of theta's variance due to each input: alone, and with its interactions."""
+
+    first: Floats
+    total: Floats
+    names: tuple[str, ...]
+
+    def summary(self) -> Summary:
+        columns = {}
+        for title, indices in (("first", self.first), ("total", self.total)):
+            for j, column in enumerate(indices.reshape(len(indices), -1).T):
+                columns[title if indices.ndim == 1 else f"{title}[{j}]"] = column.tolist()
+        return Summary("Sobol indices", self.names, columns)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+class ChaosExpansion(Checkpointable):
+    """theta(w) as a sum of orthonormal terms, made by `ChaosLearner` or `nested_monte_carlo`.
+
+    `n_draws` went into it. `warning` says why it should not be trusted yet, or is empty.
+    """
+
+    def __init__(
+        self,
+        state: _core.ChaosExpansion,
+        layout: Layout,
+        spec: InputSpec | None,
+        entries: list[str] | None = None,
+    ) -> None:
+        self._state = state
+        self._layout = replace(layout)
+        self._spec = spec
+        size, self._inputs, self.n_draws, self.warning = state.facts()
+        self._entries = entries or [f"theta[{j}]" for j in range(size)]
+        self._laws: dict[int, _core.OutputLaw] = {}
+
+    def __call__(self, w: Any) -> Any:
+        """theta at one point or at many. Named inputs may come as a dict or a data frame."""
+        return self._at(self._state.evaluate, w)
+
+    def std_error(self, w: Any) -> Any:
+        """The error of theta(w): the noise, and the estimated effect of the terms left out."""
+        return self._at(self._state.std_error, w)
+
+    def conf_int(self, w: Any, confidence: float = 0.95) -> Floats:
+        """The shape of theta(w), with a last axis (low, high)."""
+        half = _core.critical_value(real(confidence, "confidence"), np.inf) * self.std_error(w)
+        theta = self(w)
+        return np.stack([theta - half, theta + half], axis=-1)
+
+    @property
+    def coefficients(self) -> Floats:
+        """Of shape (terms,), or (terms, q) for a vector theta."""
+        return self._layout.theta(self._state.coefficients())
+
+    @property
+    def coefficient_std_errors(self) -> Floats:
+        return self._layout.theta(self._state.coefficient_errors())
+
+    @property
+    def multi_indices(self) -> NDArray[np.int64]:
+        """Each term's index in the basis of each input, of shape (terms, inputs)."""
+        return self._state.multi_indices().astype(np.int64)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        unnamed = ["w"] if self._layout.flat_w else [f"w[{i}]" for i in range(self._inputs)]
+        return tuple(self._layout.names or unnamed)
+
+    @property
+    def mean(self) -> Any:
+        """Of theta(W)."""
+        return self._layout.theta(self._state.mean())
+
+    @property
+    def mean_std_error(self) -> Any:
+        return self._layout.theta(self._state.mean_std_error())
+
+    @property
+    def covariance(self) -> Any:
+        """Of theta(W), less the estimation noise. For a scalar theta it is the variance."""
+        return self._layout.theta(self._layout.theta(self._state.covariance()))
+
+    @property
+    def variance(self) -> Any:
+        return self._layout.theta(self._state.covariance().diagonal().copy())
+
+    @property
+    def std(self) -> Any:
+        return np.sqrt(self.variance)
+
+    def moment(self, k: int) -> Any:
+        """E[theta(W)**k], of the expansion as it stands."""
+        if whole(k, "k") > 1000:
+            raise ValueError(f"k can be at most 1000, got {k}")
+        return self._layout.theta(self._state.moment(int(k)))
+
+    def quantile(self, p: ArrayLike) -> Any:
+        """Of each entry of theta(W)."""
+        levels = as_floats(p, "p")
+        far = ((levels > 0) & (levels < 1) & (np.minimum(levels, 1 - levels) < 1e-3)).any()
+        return self._shaped(self._law(far).quantile(levels.ravel()), levels.shape)
+
+    def cdf(self, t: ArrayLike) -> Any:
+        """P(theta(W) <= t), for each entry of theta."""
+        thresholds = as_floats(t, "t")
+        return self._shaped(self._law().cdf(thresholds.ravel()), thresholds.shape)
+
+    def sample(self, n: int, seed: Seed = None) -> Floats:
+        """Independent draws of theta(W)."""
+        return self._layout.theta(self._state.sample(whole(n, "n"), native_seed(seed)))
+
+    def sobol(self) -> SobolIndices:
+        """One entry an input; NaN if theta does not vary."""
+        first, total = map(self._layout.theta, self._state.sobol())
+        return SobolIndices(first, total, self.input_names)
+
+    def summary(self) -> Summary:
+        columns = {"mean": self.mean, "std error of mean": self.mean_std_error, "sd": self.std}
+        title = (
+            f"Chaos expansion in {', '.join(self.input_names[:8])}{', ...' * (self._inputs > 8)}: "
+            f"{len(self.coefficients)} terms from {self.n_draws:,} draws"
+        )
+        values = {name: np.atleast_1d(column).tolist() for name, column in columns.items()}
+        return Summary(
+            title, self._entries, values, [f"Warning: {self.warning}."] * bool(self.warning)
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _shaped(self, rows: Floats, shape: tuple[int, ...]) -> Any:
+        return self._layout.theta(rows.reshape(*shape, rows.shape[1]))
+
+    def _at(self, function: Any, w: Any) -> Any:
+        points, shape = self._layout.points(w, self._inputs)
+        return self._shaped(function(points), shape)
+
+    def _law(self, far_tail: bool | np.bool_ = False) -> _core.OutputLaw:
+        points = 2**20 if far_tail else 2**16
+        if points not in self._laws:
+            self._laws[points] = self._state.law(points)
+        return self._laws[points]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_laws": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._spec is not None:
+            self._state.attach(self._spec.native())
+
+    def _checkpoint(self) -> tuple[Any, dict[str, Any]]:
+        return self._state, {**self._layout.note(), "entries": self._entries}
+
+    @classmethod
+    def _from_checkpoint(cls, state: Any, note: dict[str, Any], basis: Any = None) -> Any:  # type: ignore[override]
+        spec = None if basis is None else InputSpec.of(basis)
+        if spec is not None:
+            state.attach(spec.native())
+        return cls(state, Layout.from_note(note, *state.facts()[:2]), spec, note.get("entries"))

@@ -1,0 +1,226 @@
+"""The root of an expectation as a function of uncertain inputs."""
+
+import warnings
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sacpp import _core
+from sacpp._bases import Seed
+from sacpp._callbacks import Code, TwoLevel, noise_at, noise_laws
+from sacpp._checkpoint import Checkpointable
+from sacpp._errors import ConvergenceWarning
+from sacpp._expansion import ChaosExpansion
+from sacpp._laws import InputSpec
+from sacpp._layout import Layout
+from sacpp._options import Ball, Box, PowerGrowth, PowerStep, native_growth, whole
+from sacpp._root_options import native_options, progress_bar
+from sacpp._roots import entry_names, settle_layout
+
+_CALLBACKS = ("field", "sample", "noise", "control", "transition")
+
+
+def _layout_of(spec: InputSpec) -> Layout:
+    return Layout(flat_w=spec.flat, names=None if spec.names is None else list(spec.names))
+
+
+def _truncation(truncation: PowerGrowth | int | None) -> _core.PowerGrowth | None:
+    return None if truncation is None else native_growth(truncation, "truncation")
+
+
+def _wrap(state: _core.ChaosExpansion, code: Code, spec: InputSpec | None) -> ChaosExpansion:
+    settle_layout(code)
+    size = state.facts()[0]
+    return ChaosExpansion(state, code.layout, spec, entry_names(code.field, size)[:size])
+
+
+class ChaosLearner(Checkpointable):
+    """Learns the root theta(w) of E[H(theta, X, w)] = 0 for all w at once, as a chaos expansion.
+
+    Args:
+        field: ``H(theta, x, w)``, with a row of each for each draw; or a compiled function, or one
+            of `sacpp.fields`.
+        sample: ``sample(rng, w)`` gives one x for each row of w. None if H has no noise, with
+            `transition`, or if the draws come through `tell`.
+        basis: A `Basis`, a SciPy law or observed values; a list or a dict of those for several
+            inputs; or a multivariate normal law.
+        theta0: A constant, or a `ChaosExpansion` on the same basis, to start from.
+        truncation: The last index learnt: a number, a `PowerGrowth`, or None to choose it.
+
+    The other arguments are those of `find_root`, and their callbacks take w last. The attributes
+    `field`, `sample`, `noise`, `control` and `transition` may be replaced between runs.
+    """
+
+    def __init__(
+        self,
+        field: Any,
+        sample: Any,
+        basis: Any,
+        theta0: ArrayLike | ChaosExpansion = 0.0,
+        *,
+        method: str = "newton",
+        step: PowerStep | float | None = None,
+        truncation: PowerGrowth | int | None = None,
+        batch: PowerGrowth | int = 1,
+        bounds: Box | Ball | None = None,
+        stabilize: bool | float = False,
+        noise: Any = None,
+        control: Any = None,
+        transition: Any = None,
+        x0: ArrayLike | None = None,
+        seed: Seed = None,
+    ) -> None:
+        self.field, self.sample, self.noise = field, sample, noise
+        self.control, self.transition = control, transition
+        spec = InputSpec.of(basis)
+        self._spec: InputSpec | None = spec
+        self._layout = _layout_of(spec)
+        start = theta0 if isinstance(theta0, ChaosExpansion) else None
+        options = native_options(
+            self._code(),
+            theta0 if start is None else start.coefficients[0],
+            method=method,
+            step=step,
+            batch=batch,
+            bounds=bounds,
+            stabilize=stabilize,
+            x0=x0,
+            seed=seed,
+        )
+        self._state = _core.ChaosLearner(
+            spec.native(), options, _truncation(truncation), None if start is None else start._state
+        )
+
+    @property
+    def n_draws(self) -> int:
+        """The draws taken so far."""
+        return self._state.facts()[0]
+
+    @property
+    def expansion(self) -> ChaosExpansion:
+        """What the draws so far give."""
+        return _wrap(self._state.expansion(), self._code(), self._spec)
+
+    def run(
+        self, n_draws: int, progress: bool = False, executor: Executor | None = None
+    ) -> ChaosExpansion:
+        """Spend at most `n_draws` more draws, and return the expansion.
+
+        An `executor` runs the simulator, and does not change the result. After an error or Ctrl-C,
+        the blocks already taken are kept and the learner can go on.
+        """
+        budget = whole(n_draws, "n_draws")
+        if executor is not None and not hasattr(executor, "submit"):
+            raise TypeError(f"executor must be a concurrent.futures executor, got {executor!r}")
+        code = self._checked_code()
+        with code.running(executor) as callbacks, progress_bar(progress, budget) as advance:
+            self._state.run(callbacks, budget, advance)
+        expansion = self.expansion
+        if expansion.warning:
+            warnings.warn(expansion.warning, ConvergenceWarning, stacklevel=2)
+        return expansion
+
+    def ask(self, n: int) -> Any:
+        """The w of `n` draws to be made elsewhere; with `noise`, the pair (w, z).
+
+        The default method repeats each w many times: it needs an independent draw for every row.
+        """
+        if self.transition is not None or isinstance(self.sample, TwoLevel):
+            raise ValueError("ask and tell need independent draws of one simulator: use run")
+        w, uniforms = self._state.ask(whole(n, "n", 1))
+        points = self._layout.w(w)
+        return (points, noise_at(self.noise, uniforms)) if uniforms.size else points
+
+    def tell(self, w: Any, x: Any) -> "ChaosLearner":
+        """Take a draw x for each row of w, in any order and in any number of calls.
+
+        Read `expansion`, or call ``run(0)``, for the result.
+        """
+        code = replace(self._checked_code(), sample=None)
+        points, shape = self._layout.points(w, self._state.facts()[1])
+        if len(shape) != 1:
+            raise ValueError(
+                f"w must hold a row for each draw, as ask gives it, got shape {np.shape(w)}"
+            )
+        if len(points):
+            rows, controls = (points[:, :0], 0) if x is None else code.draw_rows(x, points, "x")
+            with code.running() as callbacks:
+                self._state.tell(callbacks, points, rows, controls)
+        return self
+
+    def __repr__(self) -> str:
+        draws, inputs, _, method, _ = self._state.facts()
+        return f"ChaosLearner(method={method.name!r}, inputs={inputs}, n_draws={draws})"
+
+    def _code(self) -> Code:
+        return Code(True, self._layout, *(getattr(self, name) for name in _CALLBACKS))
+
+    def _checked_code(self) -> Code:
+        if self.field is None:
+            raise ValueError(
+                "a checkpoint holds no code: give field and the other callbacks to sacpp.load"
+            )
+        code = self._code()
+        code.check()
+        draws, _, noise, _, _ = self._state.facts()
+        if len(noise_laws(self.noise)) != noise:
+            raise ValueError(f"noise must have {noise} laws, as when the learner was made")
+        if not draws and self.transition is None:
+            self._layout.x_shape = None  # Draws that were refused settle nothing.
+        return code
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._spec is not None:
+            self._state.attach(self._spec.native())
+
+    def _checkpoint(self) -> tuple[Any, dict[str, Any]]:
+        return self._state, self._layout.note()
+
+    @classmethod
+    def _from_checkpoint(cls, state: Any, note: dict[str, Any], **callbacks: Any) -> Any:
+        if unknown := sorted(set(callbacks) - {*_CALLBACKS, "basis"}):
+            raise TypeError(f"a learner takes {', '.join(_CALLBACKS)} and basis, not {unknown}")
+        _, inputs, _, _, entries = state.facts()
+        basis = callbacks.get("basis")
+        learner = cls.__new__(cls)
+        learner.__setstate__(
+            {
+                **{name: callbacks.get(name) for name in _CALLBACKS},
+                "_state": state,
+                "_spec": None if basis is None else InputSpec.of(basis),
+                "_layout": Layout.from_note(note, entries, inputs),
+            }
+        )
+        return learner
+
+
+def nested_monte_carlo(
+    field: Any,
+    sample: Any,
+    basis: Any,
+    n_outer: int,
+    n_inner: int,
+    theta0: ArrayLike = 0.0,
+    *,
+    truncation: int | None = None,
+    bounds: Box | Ball | None = None,
+    seed: Seed = None,
+) -> ChaosExpansion:
+    """The double Monte Carlo that `ChaosLearner` replaces, with the same callbacks.
+
+    It draws `n_outer` values of w, solves the equation of `n_inner` draws at each, and regresses
+    the roots on the basis. Its errors leave out the bias of those roots, of order 1 / `n_inner`.
+    """
+    spec = InputSpec.of(basis)
+    code = Code(True, _layout_of(spec), field, sample)
+    options = native_options(code, theta0, bounds=bounds, seed=seed)
+    sizes = whole(n_outer, "n_outer", 2), whole(n_inner, "n_inner", 1)
+    with code.running() as callbacks:
+        state = _core.nested_monte_carlo(
+            callbacks, spec.native(), options, _truncation(truncation), *sizes
+        )
+    return _wrap(state, code, spec)
