@@ -33,7 +33,8 @@ def distance(model: Any, exact: Any, unit: Any = None) -> float:
 
 
 def error_gap(model: Any, exact: Any) -> str:
-    gaps = model.std_error_ / exact.std_error_ - 1
+    with np.errstate(invalid="ignore"):
+        gaps = model.std_error_ / exact.std_error_ - 1
     return f"{gaps[np.nanargmax(np.abs(gaps))]:+.1%}"
 
 

@@ -27,6 +27,7 @@ foreach(variant IN LISTS SACPP_VARIANTS)
   target_link_libraries(${target} PRIVATE sacpp::sacpp)
   target_precompile_headers(${target} PRIVATE <pybind11/eigen.h> <pybind11/stl.h> <filesystem> <future> <random>)
   target_compile_definitions(${target} PRIVATE
+    EIGEN_USE_AVX512_TRSM_KERNELS=0  # Slow to compile, and no solve here is hot.
     SACPP_MODULE=${target}
     SACPP_VARIANT="${variant}"
     SACPP_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

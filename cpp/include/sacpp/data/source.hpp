@@ -90,6 +90,7 @@ class Source {
 inline BlockBuffer subsample(const Source& source, Index count) {
   const Index stride = std::max<Index>(1, source.rows() / count);
   BlockBuffer sample(source.columns());
+  sample.reserve(source.rows() / stride + 1, 0);
   Random random(0);
   const auto within_stretch = [&] { return static_cast<Index>(random() % stride); };
   Index stretch = 0;

@@ -154,7 +154,8 @@ class Estimator {
   template <class Archive>
   void serialize(Archive& archive) {
     std::optional<Result> exact = exact_ ? cached_ : std::nullopt;
-    archive(options_, features_, names_, tally_, solver_, exact);
+    archive(options_, features_, names_, tally_, exact);
+    if (features_ > 0) archive(solver_);
     if constexpr (Archive::loading) {
       Model::validate(options_);
       archive.expect(features_ >= 0 && features_ <= max_columns && (features_ > 0 || !exact));

@@ -7,7 +7,8 @@
 #include "sacpp/estimators/estimator.hpp"
 #include "sacpp/estimators/textbook.hpp"
 #include "sacpp/summaries/quantiles.hpp"
-#include "sacpp/summaries/self_scaled.hpp"
+#include "sacpp/summaries/self_scaled_quantiles.hpp"
+#include "sacpp/summaries/staged.hpp"
 
 namespace sacpp {
 

@@ -4,6 +4,7 @@
 #include "sacpp/estimators/textbook.hpp"
 #include "sacpp/summaries/linear.hpp"
 #include "sacpp/summaries/self_scaled.hpp"
+#include "sacpp/summaries/staged.hpp"
 
 namespace sacpp {
 

@@ -84,7 +84,7 @@ class IterateAverage {
   /// By batch means. The batches are few, so that each is long beside the iterates' memory.
   StandardErrors std_error() const {
     Batches<WeightedSum> few = batches_;
-    few.shrink_to(12);
+    few.shrink_to(8);
     const auto count = static_cast<Index>(few.all().size());
     Matrix means(few.all().front().summary.sum.size(), count);
     Vector weights(count);

@@ -29,13 +29,7 @@ class PinballFit {
     Solution solution{start.value_or(Vector::Zero(problem_.size()))};
     if (3 * pilot_rows > rows) return solve_band(solution.theta, infinity, precision);
 
-    const BlockBuffer pilot = subsample(problem_.rows, static_cast<Index>(pilot_rows));
-    problem_.coordinates.design(pilot.block(), pilot_);
-    if (!start) {
-      solution = InteriorPoint(pilot_, row_weights(pilot.block()), field_.level(), problem_,
-                               Vector::Zero(problem_.size()))
-                     .solve(solution.theta);
-    }
+    solution.theta = fit_pilot(static_cast<Index>(pilot_rows), start);
     // The band doubles until it covers every row, so this ends.
     for (double share = (start ? 0.5 : 1.5) * pilot_rows / rows;; share *= 2) {
       const double band = share < 0.7 ? band_holding(share, solution.theta) : infinity;
@@ -46,6 +40,17 @@ class PinballFit {
 
  private:
   enum Side : std::int8_t { below, above, near };
+
+  /// Draws the pilot sample, and fits it unless there is a start already.
+  Vector fit_pilot(Index rows, const std::optional<Vector>& start) {
+    const BlockBuffer pilot = subsample(problem_.rows, start ? std::min<Index>(rows, 4096) : rows);
+    problem_.coordinates.design(pilot.block(), pilot_);
+    if (start) return *start;
+    const Vector zero = Vector::Zero(problem_.size());
+    return InteriorPoint(pilot_, row_weights(pilot.block()), field_.level(), problem_, zero)
+        .solve(zero)
+        .theta;
+  }
 
   /// The residuals, and their sizes relative to how far each row's fitted value may move.
   void locate(const Matrix& design, const Vector& theta) {

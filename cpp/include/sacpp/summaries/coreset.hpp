@@ -7,6 +7,7 @@
 
 #include "sacpp/summaries/anchor.hpp"
 #include "sacpp/summaries/drift.hpp"
+#include "sacpp/summaries/row_order.hpp"
 #include "sacpp/summaries/tilts.hpp"
 
 namespace sacpp {
@@ -104,6 +105,7 @@ class Coreset {
       reservoir_.append(page, copy.picks, copy.notes);
     }
     position_ += other.position_;
+    ordered_ = ordered_ || other.ordered_;
     salt_ = scramble(salt_ ^ other.salt_) + position_;
     if (!anchor_ && !other.anchor_) {
       tilts_.merge(other.tilts_);
@@ -131,7 +133,7 @@ class Coreset {
   template <class Archive>
   void serialize(Archive& archive) {
     archive(field_, options_, reservoir_, anchor_, witnesses_, tilts_, drift_, position_, salt_,
-            expects_duplicates_, warm_, quick_stages_);
+            expects_duplicates_, warm_, ordered_, quick_stages_);
     archive.expect(anchor_ || !warm_);
     archive.expect(position_ >= reservoir_.rows() && position_ < Count{1} << 53 &&
                    (position_ == 0) == (reservoir_.rows() == 0));
@@ -157,29 +159,18 @@ class Coreset {
   bool has_intercept() const { return Field::response != Response::none && options_.fit_intercept; }
   double latest() const { return static_cast<double>(witnesses_.size() - 1); }
 
-  /// Kinks make the expansions poorer, so those losses keep more rows.
+  /// Kinks and ordered rows both make the expansions poorer, so they get more room: up to 32 MB.
   Index capacity() const {
     const Index columns = reservoir_.columns();
-    const Index most = is_kinked<Field> ? 1 << 18 : is_tilted ? 1 << 16 : 1 << 15;
-    const Index budget = is_kinked<Field> ? 1 << 21 : 1 << 19;
-    const Index rows =
-        options_.reservoir_size > 0
-            ? options_.reservoir_size
-            : std::clamp<Index>(budget / (columns + Reservoir::notes), 1 << 15, most);
+    const Index most = is_kinked<Field> ? (ordered_ ? 1 << 19 : 1 << 16) : (ordered_ ? 1 << 17 : 0);
+    const Index affordable = (ordered_ ? 1 << 22 : 1 << 20) / (columns + Reservoir::notes);
+    const Index rows = options_.reservoir_size > 0
+                           ? options_.reservoir_size
+                           : std::max<Index>(std::min(affordable, most), 1 << 15);
     return (std::max(rows, 8 * columns) / block_rows() + 3) * block_rows();
   }
 
-  /// Partitions of one table must not share their random numbers, and changing the units must not
-  /// change them. The ups and downs of the first rows serve both.
-  static std::uint64_t order_pattern(const Block& block) {
-    std::uint64_t pattern = 0;
-    for (Index j = 0; j < block.cols(); ++j) {
-      for (Index i = 1; i < std::min<Index>(block.rows(), 64); ++i) {
-        pattern = scramble(pattern + 1 + (block.values(i - 1, j) < block.values(i, j) ? 1 : 0));
-      }
-    }
-    return pattern;
-  }
+  bool is_full() const { return reservoir_.rows() + block_rows() > capacity(); }
 
   void keep_whole(const Block& block, Sifting& out) const {
     const auto first = static_cast<double>(position_);
@@ -191,11 +182,16 @@ class Coreset {
   }
 
   bool make_room() {
-    if (reservoir_.rows() + block_rows() <= capacity()) return false;
+    if (!is_full()) return false;
     if (expects_duplicates_) {
       reservoir_.join_duplicates(tilts_.cuts());
       expects_duplicates_ = 16 * reservoir_.rows() < 15 * (capacity() - block_rows());
       if (!anchor_ && 4 * reservoir_.rows() <= 3 * capacity()) return false;
+    }
+    if (is_tilted && !ordered_ && (anchor_ ? drift_.found() : shows_order(reservoir_))) {
+      const Index before = capacity();
+      ordered_ = true;
+      if (capacity() > before && !is_full()) return true;
     }
     // While the rows follow the anchor, a Newton step serves as the next one, two times in three.
     if (warm_ && !drift_.found() && quick_stages_ < 2) {
@@ -315,7 +311,8 @@ class Coreset {
   Count position_ = 0;
   std::uint64_t salt_ = 0;
   bool expects_duplicates_ = true;
-  bool warm_ = false;  ///< Whether the anchor is a safe start for the next solve.
+  bool warm_ = false;     ///< Whether the anchor is a safe start for the next solve.
+  bool ordered_ = false;  ///< Whether the stream has been seen to change.
   int quick_stages_ = 0;
 };
 
