@@ -27,14 +27,13 @@ class PinballFit {
     // A fit on m rows is off by about sqrt(size / m) in rank, which sets the band to keep.
     const double pilot_rows = std::max(2 * std::cbrt(rows * rows * size), 4 * size / tail) + 200;
     Solution solution{start.value_or(Vector::Zero(problem_.size()))};
-    if (3 * pilot_rows > rows) return solve_band(solution.theta, infinity, precision);
+    if (3 * pilot_rows > rows) return solve_band(solution.theta, 1, precision);
 
     solution.theta = fit_pilot(static_cast<Index>(pilot_rows), start);
     // The band doubles until it covers every row, so this ends.
     for (double share = (start ? 0.5 : 1.5) * pilot_rows / rows;; share *= 2) {
-      const double band = share < 0.7 ? band_holding(share, solution.theta) : infinity;
-      const Solution better = solve_band(solution.theta, band, precision);
-      if (better.converged || band == infinity) return better;
+      const Solution better = solve_band(solution.theta, share < 0.7 ? share : 1, precision);
+      if (better.converged || share >= 0.7) return better;
     }
   }
 
@@ -71,8 +70,11 @@ class PinballFit {
   }
 
   /// Fails if so many pooled rows change side that a wider band is cheaper.
-  Solution solve_band(Vector theta, double band, Precision precision) {
+  Solution solve_band(Vector theta, double share, Precision precision) {
+    const double band = share < 1 ? band_holding(share, theta) : infinity;
+    const auto rows = static_cast<double>(problem_.rows.rows());
     near_ = BlockBuffer(problem_.size() + 1);
+    near_.reserve(static_cast<Index>(std::min(1.5 * share, 1.0) * rows) + 2, 0);
     for (auto& sides : sides_) sides.clear();
     regroup(theta, band);
     // The tilt is not convex, so it is linearised afresh a few times.
@@ -115,7 +117,7 @@ class PinballFit {
         if (fresh ? !(margins_[i] > band) : sides[i] != side && ++moved <= most) {
           sides[i] = near;
           near_.append({&design(i, 0), 1, design.cols(), design.rows(), &weight},
-                       problem_.rows.rows());
+                       near_.rows() * 9 / 8);
         } else {
           members(i, sides[i]) = weight;
         }

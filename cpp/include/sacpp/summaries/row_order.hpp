@@ -25,7 +25,7 @@ inline std::uint64_t order_pattern(const Block& block) {
 inline bool shows_order(const Reservoir& rows) {
   const Index full_pages = rows.rows() / rows.page_rows();
   const Index quarter = full_pages / 4;
-  const Array pivots = Frame(rows.page(0), true).centre();
+  const Array pivots = Frame(rows.page(full_pages / 2), true).centre();
   for (Index j = 0; j < rows.columns(); ++j) {
     const auto balance = [&](Index k) {
       const Block page = rows.page(k);

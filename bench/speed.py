@@ -1,0 +1,19 @@
+"""Time each job beside its fastest peer: python bench/speed.py [headline|surface|chaos] [job]"""
+
+import importlib
+import sys
+import warnings
+
+from harness import report
+
+GROUPS = {
+    "headline": ("speed_estimators", "headline_jobs"),
+    "surface": ("speed_surface", "surface_jobs"),
+    "chaos": ("speed_chaos", "jobs"),
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for group in sys.argv[1:2] or GROUPS:
+        module, jobs = GROUPS[group]
+        report(getattr(importlib.import_module(module), jobs)(), *sys.argv[2:3])
