@@ -42,3 +42,8 @@ target_compile_definitions(_cpu PRIVATE
   "SACPP_HAS_V3=$<IN_LIST:v3,${SACPP_VARIANTS}>"
   "SACPP_HAS_V4=$<IN_LIST:v4,${SACPP_VARIANTS}>")
 install(TARGETS _cpu LIBRARY DESTINATION sacpp)
+
+# Its hot loops are Eigen's own, which need no more than this, and it is slow to compile.
+if(NOT MSVC)
+  set_source_files_properties(roots.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+endif()

@@ -107,7 +107,9 @@ class EntryFit {
     const double rounding =
         1e-17 * fit_->coefficients().tail(length(fit_->terms()) - 1).squaredNorm() +
         std::pow(100 * epsilon * fit_->coefficients()[0], 2);
-    memory.misfit = excess > 0.25 * noise + 4 * error + rounding ? excess : 0;
+    // The noise is itself an estimate, and a rough one from few nodes.
+    const double doubt = 0.25 * noise + 4 * error * (1 + 40 / spare);
+    memory.misfit = excess > doubt + rounding ? excess : 0;
     memory.crowded = memory.misfit > noise;
   }
 

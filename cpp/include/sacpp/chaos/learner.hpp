@@ -51,8 +51,8 @@ class ChaosLearner {
 
   /// The values of w, and the quasi-random points, of `n` draws to be made elsewhere.
   Request ask(Index n) {
-    require(n >= 1 && n <= (Index{1} << 31) / (shape_.w + setup_.options.noise),
-            "ask can give 1 to 2**31 numbers, got n = ", n);
+    require(n >= 1 && n <= (Index{1} << 28) / (shape_.w + setup_.options.noise),
+            "ask can give 1 to 2**28 numbers, got n = ", n);
     hand_over();
     Request all{0, n, RowMatrix(n, shape_.w), RowMatrix(n, setup_.options.noise)};
     Methods method = method_;
@@ -131,7 +131,7 @@ class ChaosLearner {
             most_measured_entries, " entries unless a step is given, got ", shape.theta);
     if (shape_.theta == 0) {  // Refuses a start or bounds of another size before any draw is kept.
       setup_.first_series(shape.theta);
-      Limits(setup_.options.bounds, shape.theta);
+      setup_.limits(shape.theta);
     }
     return shape;
   }

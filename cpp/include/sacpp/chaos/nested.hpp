@@ -47,7 +47,7 @@ inline ChaosExpansion nested_monte_carlo(const RootProblem& problem, const Learn
     if (!solver) {
       require(shape.theta <= most_measured_entries, "theta can have at most ",
               most_measured_entries, " entries, got ", shape.theta);
-      solver.emplace(Limits(options.bounds, shape.theta));
+      solver.emplace(setup.limits(shape.theta));
       solver->models.resize(count);
       roots.resize(outer, shape.theta);
       start = solver->limits().clip(options.start(shape.theta));

@@ -24,13 +24,15 @@ struct NodeTable {
   Array discount;  ///< Early stages had poor anchors, and count less.
   Matrix value, variance, contrast, slope, support;
   bool thin = true;
+  bool atoms = false;   ///< Many of the latest roots are at atoms.
   double rootless = 0;  ///< The share of nodes at which no root was found.
 
-  explicit NodeTable(const std::vector<Stage>& all) {
+  /// `precise`: the draws are quasi-random, so that the slight bias of early stages would show.
+  NodeTable(const std::vector<Stage>& all, bool precise) {
     std::vector<const Stage*> used;
     for (const Stage& stage : all) {
       // A small visit may end at the wrong atom, with no variance to show it.
-      const bool outgrown = 3 * stage.size < all.back().size && stage.has_atoms(3.5);
+      const bool outgrown = 3 * stage.size < all.back().size && stage.has_doubtful_atoms();
       if (!stage.is_thin() && !outgrown) used.push_back(&stage);
     }
     thin = used.empty();
@@ -48,11 +50,22 @@ struct NodeTable {
     double failed = 0;
     double tried = 0;
     for (const Stage* stage : used) {
-      append(*stage, *used.back());
+      append(*stage, *used.back(), precise);
       failed += static_cast<double>((stage->finished() - found(*stage)) * stage->size);
       tried += static_cast<double>(stage->finished() * stage->size);
     }
     rootless = failed / tried;
+    for (const Stage* stage : used)
+      atoms = stage->finished() >= 8 ? stage->atom_share() > 0.2 : atoms;
+  }
+
+  /// Where a bound holds many values, those that stepped past it would leave a dent beside them.
+  void clip_where_bound(const Limits& limits) {
+    for (Index j = 0; j < value.cols(); ++j) {
+      const auto latest = value.col(j).tail(std::min<Index>(rows(), 64)).array();
+      if ((latest == limits.low[j] || latest == limits.high[j]).count() < 3) continue;
+      value.col(j) = value.col(j).cwiseMax(limits.low[j]).cwiseMin(limits.high[j]);
+    }
   }
 
   Index rows() const { return w.rows(); }
@@ -63,11 +76,15 @@ struct NodeTable {
                          [](const Node& node) { return node.found > 0; });
   }
 
-  void append(const Stage& stage, const Stage& last) {
+  void append(const Stage& stage, const Stage& last, bool precise) {
     const Index first = stages.empty() ? 0 : stages.back().first + stages.back().count;
     const auto reached = static_cast<double>(stage.first + stage.draws());
-    const double early =
-        stage.size == 1 ? 1 : reached / (reached + 0.04 * static_cast<double>(last.first));
+    double early =
+        stage.size == 1
+            ? 1
+            : reached / (reached + (precise ? 0.3 : 0.04) * static_cast<double>(last.first));
+    if (precise && !stage.forecast.is_sound && stage.first + stage.draws() < last.first)
+      early /= 10;
     Index row = first;
     for (Index k = 0; k < stage.count(); ++k) {
       const Node& node = stage.nodes[k];

@@ -142,7 +142,7 @@ class Planner {
       count = std::max(
           count, std::min<Index>(
                      static_cast<Index>(std::sqrt(static_cast<double>(brief.wanted)) / 4), 256));
-    if (crowded && !brief.stages.back().has_atoms(3.5))
+    if (crowded && !brief.stages.back().has_doubtful_atoms())
       count = std::max(count, 2 * brief.stages.back().count());
     return std::min<Index>(count, std::max<Index>(1024, 2 * length(brief.fixed)));
   }

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "sacpp/basis/terms.hpp"
-#include "sacpp/roots/problem.hpp"
+#include "sacpp/roots/linearization.hpp"
 
 namespace sacpp {
 
@@ -41,6 +41,11 @@ struct LearnerSetup {
   Index terms_at(const PowerGrowth& last_index, Count t) const {
     return std::clamp<Count>(last_index(t) + 1, inputs.size() > 1 ? inputs.size() + 1 : 1,
                              most_terms);
+  }
+
+  /// On the values of theta(w). A ball bounds the coefficients instead.
+  Limits limits(Index size) const {
+    return {std::holds_alternative<Box>(options.bounds) ? options.bounds : Bounds(), size};
   }
 
   Series first_series(Index size) const {

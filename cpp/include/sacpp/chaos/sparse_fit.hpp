@@ -80,6 +80,9 @@ class SparseFit {
       if (total_degree(terms()[k]) > 1) note(terms()[k], squares_.coefficients()[k], variances[k]);
     }
     const Shrinkage shrinkage(estimate.head(used), noise.head(used), guess.head(used));
+    // The more terms of higher degree there are, the less likely that the series ends with them.
+    const double caution =
+        1 + 3 * static_cast<double>(used - count) / (static_cast<double>(used - count) + 2);
     Terms weak;
     std::vector<double> penalties;
     const Index room =
@@ -91,9 +94,11 @@ class SparseFit {
       if (joins) penalties.push_back(frontier_[k].norm * (1 - factor) / factor);
       double doubt =
           shrinkage.variance[k] + factor * factor * (joins ? -noise[k] : estimate[k] * estimate[k]);
+      // Near the noise, the posterior is too sure for the intervals of any one function.
       const double hedge = std::min(1.0, 4 / static_cast<double>(count)) * (1 - factor) * guess[k] /
                            (guess[k] + 10 * noise[k]);
-      doubt += 0.5 * hedge * std::max(estimate[k] * estimate[k] - 1 * noise[k], 0.0);
+      doubt *= caution;
+      doubt += 1 * hedge * std::max(estimate[k] * estimate[k] - 0.5 * noise[k], 0.0);
       if (doubt > 1e-3 * variance()) doubts_.emplace_back(frontier_[k].term, doubt * unit_ * unit_);
     }
     if (weak.empty()) return;

@@ -15,7 +15,7 @@ struct Forecast {
   Matrix deviation;       ///< Of a Newton value from one draw.
   Matrix slope;           ///< The diagonal of the slope; 0 if unknown.
   Vector scatter;         ///< The variance of the log slope around that.
-  bool is_sound = false;  ///< It rests on visits that were large enough.
+  bool is_sound = false;  ///< It rests on visits that were large enough, and had slopes.
   Count knew = -1;        ///< How many visits the fit had seen.
 
   template <class Archive>
@@ -89,19 +89,23 @@ struct Stage {
     return *middle;
   }
 
-  /// Whether most nodes are at atoms that their draws single out by less than `margin`.
-  bool has_atoms(double margin = infinity) const {
-    return 2 * std::count_if(nodes.begin(), nodes.end(),
-                             [&](const Node& n) { return n.margin >= 0 && n.margin <= margin; }) >
-           finished();
+  /// Of the nodes, those at atoms that their draws single out by at most `margin`.
+  double atom_share(double margin = infinity) const {
+    const auto at_atom = [&](const Node& node) {
+      return node.margin >= 0 && node.margin <= margin;
+    };
+    return static_cast<double>(std::count_if(nodes.begin(), nodes.end(), at_atom)) /
+           static_cast<double>(finished());
   }
+
+  bool has_doubtful_atoms() const { return atom_share(3.5) > 0.5; }
 
   /// Whether its visits were too small to hold the events that decide the root.
   bool is_thin() const { return depth() < 2; }
 
-  /// Stores the Newton value of a visit. A noisy slope of its own would bias it, so that is drawn
-  /// towards the forecast, as far as the two agree.
-  void record(Index k, Linearization& model, double mixing) {
+  /// Stores the Newton value of a visit. A noisy slope of its own would bias it, so `blend` draws
+  /// that towards the forecast, as far as the two agree.
+  void record(Index k, Linearization& model, double mixing, bool blend) {
     const Index entries = model.theta.size();
     if (value.size() == 0) {
       for (Matrix* table : {&value, &variance, &contrast, &slope, &support})
@@ -114,7 +118,7 @@ struct Stage {
     }
     if (model.sloped) {
       node.depth = std::min(model.depth, mixing);
-      if (node.size > 1) blend_slope(k, model);
+      if (node.size > 1) note_slope(k, model, blend);
     } else {
       model.inverse = forecast.slope.row(k).cwiseInverse();
     }
@@ -125,7 +129,10 @@ struct Stage {
       const double own = gain.lazyProduct(model.covariance).dot(gain);
       value(k, j) += share * (model.theta[j] - gain.dot(model.controlled) - value(k, j));
       variance(k, j) += share * (std::max(own, 0.0) / model.inflation - variance(k, j));
-      contrast(k, j) += share * (std::pow(gain.dot(model.contrast), 2) - contrast(k, j));
+      // A chain's batch means are steadier than its halves, but somewhat too small.
+      const double halves = std::pow(gain.dot(model.contrast), 2);
+      contrast(k, j) +=
+          share * ((mixing < infinity ? 0.4 * halves + 0.8 * own : halves) - contrast(k, j));
     }
   }
 
@@ -155,7 +162,7 @@ struct Stage {
   }
 
  private:
-  void blend_slope(Index k, Linearization& model) {
+  void note_slope(Index k, Linearization& model, bool blend) {
     if (model.theta.size() == 1) {
       slope(k, 0) = model.response(0, 0) / model.displacement(0, 0);
     } else {
@@ -164,7 +171,7 @@ struct Stage {
     for (Index j = 0; j < model.theta.size(); ++j) {
       support(k, j) = model.pinned(j) || slope(k, j) == 0 ? 0 : model.support[j];
       const double ratio = forecast.slope(k, j) / slope(k, j);
-      if (support(k, j) == 0 || !(ratio > 0)) continue;
+      if (!blend || support(k, j) == 0 || !(ratio > 0)) continue;
       const double spread = forecast.scatter[j] + 1 / support(k, j);
       if (std::pow(std::log(ratio), 2) > 10 * spread) continue;
       const double own = forecast.scatter[j] / spread;

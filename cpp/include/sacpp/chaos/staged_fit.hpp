@@ -15,8 +15,12 @@ class StagedFit {
  public:
   StagedFit(const LearnerSetup& setup, const std::vector<Stage>& stages,
             const std::vector<FitMemory>& memory, bool dependent, Terms fixed)
-      : setup_(setup), table_(stages), values_(setup.inputs), fixed_(std::move(fixed)) {
+      : setup_(setup),
+        table_(stages, setup.options.noise > 0),
+        values_(setup.inputs),
+        fixed_(std::move(fixed)) {
     if (empty()) return;
+    table_.clip_where_bound(setup.limits(table_.value.cols()));
     values_.move_to(table_.w);
     for (Index j = 0; j < table_.value.cols(); ++j) {
       entries_.emplace_back(setup.inputs, table_, values_, j,
@@ -43,7 +47,8 @@ class StagedFit {
     TermValues values(setup_.inputs);
     values.move_to(w);
     Forecast found{setup_.first_series(size).at(values), Matrix::Zero(w.rows(), size),
-                   Matrix::Zero(w.rows(), size), Vector::Constant(size, 1e3), !table_.thin};
+                   Matrix::Zero(w.rows(), size), Vector::Constant(size, 1e3),
+                   !table_.thin && !table_.atoms};
     for (Index j = 0; j < length(entries_); ++j) {
       found.anchor.col(j) = entries_[j].series().at(values);
       found.deviation.col(j) = entries_[j].variance.at(values).sqrt();

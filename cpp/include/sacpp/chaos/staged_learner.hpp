@@ -192,13 +192,6 @@ class StagedLearner {
     return total;
   }
 
-  /// Until a visit succeeds, the size of theta is open: a mended field may have another.
-  StagedLearner forgetting_sizes() const {
-    StagedLearner blank = *this;
-    for (Stage& stage : blank.stages_) stage.forecast = {};
-    return blank;
-  }
-
   /// With a growing truncation, t counts the draws.
   Terms fixed_terms(const LearnerSetup& setup) const {
     if (!setup.truncation || setup.options.method != Method::newton) return {};
@@ -274,7 +267,8 @@ class StagedLearner {
     try {
       visitor_.visit(setup, trial, nodes, stage);
     } catch (...) {
-      if (visits() == 0) *this = forgetting_sizes();
+      // Until a visit succeeds the size of theta is open: a mended field may have another.
+      if (visits() == 0) stage.forecast = {}, visitor_ = Visitor();
       throw;
     }
     for (const Piece& piece : pieces) {

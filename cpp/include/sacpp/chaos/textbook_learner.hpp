@@ -81,7 +81,7 @@ class TextbookLearner {
     Recursion recursion = recursion_ ? *recursion_ : begin(setup, shape, batch);
     const RowMatrix w = request(setup, position, 0, chains).w;
     RowMatrix states = first_states(states_.size() > 0 ? states_ : setup.options.x0, chains);
-    const Limits limits(box_of(setup), shape.theta);
+    const Limits limits = setup.limits(shape.theta);
     Matrix features;
     for (Count t = 0; t < steps; ++t) {
       poll_interrupt();
@@ -165,10 +165,6 @@ class TextbookLearner {
     return std::holds_alternative<Ball>(setup.options.bounds) ? setup.options.bounds : Bounds();
   }
 
-  static Bounds box_of(const LearnerSetup& setup) {
-    return std::holds_alternative<Box>(setup.options.bounds) ? setup.options.bounds : Bounds();
-  }
-
   PowerGrowth truncation(const LearnerSetup& setup) const {
     const auto inputs = static_cast<double>(setup.inputs.size());
     return setup.truncation.value_or(PowerGrowth(inputs, slopes_.empty() ? 0.3 : 0.12));
@@ -224,7 +220,7 @@ class TextbookLearner {
 
   void feed(const LearnerSetup& setup, const Shape& shape, const Field& field, const RowView& w,
             const double* x, Recursion& recursion) {
-    const Limits limits(box_of(setup), shape.theta);
+    const Limits limits = setup.limits(shape.theta);
     const bool boxed = std::holds_alternative<Box>(setup.options.bounds);
     const bool tilted = is_tilted(setup);
     TermValues values(setup.inputs);

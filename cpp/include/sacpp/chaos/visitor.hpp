@@ -26,7 +26,7 @@ class Visitor {
   void visit(const LearnerSetup& setup, Trial& trial, const Indices& nodes, Stage& stage) {
     if (nodes.empty()) return;
     const Index size = trial.shape().theta;
-    if (!solver_) solver_.emplace(Limits(setup.options.bounds, size));
+    if (!solver_) solver_.emplace(setup.limits(size));
     std::vector<Linearization>& models = solver_->models;
     if (models.size() < nodes.size()) models.resize(nodes.size());
     solver_->settings = {trial.serial() ? 3.0 : 2.0, 2.5,
@@ -44,7 +44,10 @@ class Visitor {
       // A chain counts as deep enough once a visit spans some forty of its memories.
       const double mixing =
           trial.serial() ? static_cast<double>(trial.rows(g)) / models[g].inflation / 13 : infinity;
-      stage.record(nodes[g], models[g], mixing);
+      if (setup.options.noise > 0 && size == 1 && models[g].sloped && !models[g].any_pinned())
+        straighten(models[g]);
+      // Quasi-random draws give a slope of their own that is better than any forecast.
+      stage.record(nodes[g], models[g], mixing, setup.options.noise == 0);
     }
   }
 
@@ -60,10 +63,20 @@ class Visitor {
       if (!(probes_(j, j) > 0)) probes_(j, j) = blind_probes(anchor_.segment<1>(j))(0, 0);
     }
     // Where the forecast has the slope well, a few nodes keep it up to date.
-    const bool known = anchor_.size() == 1 && forecast.scatter[0] < 0.01 && stage.count() >= 48;
+    const bool known = anchor_.size() == 1 && forecast.scatter[0] < 0.01 && stage.count() >= 48 &&
+                       (trial.serial() || !solver_->settings.contrast);
     const bool spot_check = k == 0 || scramble(k) % (trial.serial() ? 3 : 5) == 0;
     model.restart(anchor_, probes_, !known || spot_check);
     model.is_guess = !forecast.is_sound;
+  }
+
+  /// Makes the Newton step one of second order. Quasi-random draws are so precise that the step is
+  /// mostly the anchor's error, whose square would show as a bias. With independent draws the step
+  /// is mostly noise, and this would add one.
+  static void straighten(Linearization& model) {
+    const double gain = model.inverse(0, 0);
+    model.controlled[0] *=
+        1 + std::clamp(model.curvature * gain * gain * model.controlled[0] / 2, -0.5, 0.5);
   }
 
   void restart_at_theta0(const LearnerSetup& setup, Trial& trial, const Indices& groups) {

@@ -69,6 +69,7 @@ struct Linearization {
       0;  ///< Over how many standard errors the mean is linear: for an indicator, sqrt(events).
   double atom_depth = 0;  ///< The same for the coordinates at atoms.
   double margin = 0;      ///< The least `Bracket::margin` of those.
+  double curvature = 0;   ///< The second derivative of a scalar field.
   bool wants_slope = true;
   bool is_guess = false;  ///< Nothing vouches for theta, so it is never taken as plausible.
   bool sloped = false;

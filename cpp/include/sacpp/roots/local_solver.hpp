@@ -71,16 +71,22 @@ class LocalSolver : public Prober {
   /// The error of a coordinate at an atom: half the way to where the mean is two errors from zero.
   double atom_error(Trial& trial, Index group, Index j) {
     const Linearization& model = models[group];
+    Vector point = model.theta;
+    const auto read_at = [&](double value) {
+      point[j] = value;
+      Reading found;
+      look(
+          trial, {group}, false, [&](Index /*group*/) -> const Vector& { return point; },
+          [&](Index /*group*/, const auto& h) { found = read<false>(h.col(j).data(), h.rows()); });
+      return found;
+    };
+    const double error =
+        std::max(model.error[j], read_at(std::nextafter(model.theta[j], -infinity)).error);
     double farthest = 0;
-    for (const double shift : {-2 * model.error[j], 2 * model.error[j]}) {
+    for (const double shift : {-2 * error, 2 * error}) {
       Bracket bracket(model.theta[j], {model.mean[j] + shift, 0, 0}, model.probes.row(j).norm(),
                       {limits().low[j], limits().high[j], 0, 200, true});
-      for (Vector point = model.theta; !bracket.done();) {
-        point[j] = bracket.next();
-        look(
-            trial, {group}, false, [&](Index /*group*/) -> const Vector& { return point; },
-            [&](Index /*group*/, const auto& h) { bracket.tell({h.col(j).mean() + shift, 0, 0}); });
-      }
+      while (!bracket.done()) bracket.tell({read_at(bracket.next()).mean + shift, 0, 0});
       farthest = std::max(farthest, std::abs(bracket.answer() - model.theta[j]));
     }
     return farthest / 2;
@@ -92,7 +98,7 @@ class LocalSolver : public Prober {
   /// How near to zero a search must come, in standard errors. A chain pays for each evaluation.
   static double tolerance(const Trial& trial) { return trial.serial() ? 1.5 : 1e-3; }
 
-  /// Along the axes, the noise of an indicator swamps an ill-conditioned slope. So the probes turn
+  /// Along the axes, noise or curvature swamps an ill-conditioned slope. So the probes turn
   /// along the axes of the root's own uncertainty, until their responses are well apart.
   void sound_slopes(Trial& trial, Indices open) {
     for (int pass = 0; pass < 8 && !open.empty(); ++pass) {
@@ -106,8 +112,8 @@ class LocalSolver : public Prober {
         const Matrix whitener = model.whitener();
         const double strain =
             (2 * settings.width * model.decoder * whitener).colwise().squaredNorm().mean();
-        if (strain < std::max(6.0, model.support.minCoeff() / 10) ||
-            model.support.minCoeff() >= 1e6)
+        const bool singular = (whitener.diagonal().array() < 1e-5 * model.error.array()).any();
+        if (singular || strain < std::clamp(model.support.minCoeff() / 10, 6.0, 100.0))
           return false;
         model.probes = settings.width * model.inverse * whitener;
         return true;

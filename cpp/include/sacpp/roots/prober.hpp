@@ -237,6 +237,11 @@ class Prober {
         model.support[j] = std::min(std::pow(signal.mean / signal.error, 2), 1e6);
         const bool centred = model.displacement.col(j).isApprox(2 * model.probes.col(j), 0.01);
         search.bend = centred && strongest > 0.5 ? bend * 4 / strongest : 0;
+        model.curvature = size == 1 && centred ? (2 * (lower_[0] - model.mean[0]) + change_[0]) /
+                                                     model.probes.squaredNorm()
+                                               : 0;
+        // A probe that never cleared the noise has found a plateau, not a slope.
+        if (centred && effect > 0 && effect < 0.3) model.response.col(j).setZero();
         search.depth = std::min(model.support[j] / std::max(effect, 1.0), 1 / search.bend);
       }
       if (effect == 0 && exact_row_moved) return true;

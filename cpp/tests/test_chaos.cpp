@@ -1,0 +1,140 @@
+#include <memory>
+
+#include "check.hpp"
+#include "fuzz.hpp"
+#include "sacpp/chaos/learner.hpp"
+#include "sacpp/chaos/output_law.hpp"
+#include "sacpp/chaos/sobol.hpp"
+#include "sacpp/core/parallel.hpp"
+#include "sacpp/fields/expected_shortfall.hpp"
+#include "sacpp/fields/mean.hpp"
+#include "sacpp/roots/find_root.hpp"
+
+namespace chaos_tests {
+namespace {
+
+using namespace sacpp;
+using check::near;
+
+/// x is the sum of the inputs, plus noise that is uniform on (0, 1).
+auto noisy_sum() {
+  return Sampler(
+      1, [](Random& random, const auto& w, auto&& x) { x[0] = w.sum() + random.uniform(); });
+}
+
+struct Drift final : Transition {
+  void advance(std::uint64_t seed, const RowMatrix& /*theta*/, const RowMatrix& w,
+               RowMatrix& x) override {
+    Random random(seed);
+    for (Index i = 0; i < x.rows(); ++i) x(i, 0) = x(i, 0) / 4 + w(i, 0) + random.uniform();
+  }
+};
+
+/// 1, sqrt(2) cos(pi w), sqrt(2) cos(2 pi w), ... for w uniform on (0, 1).
+struct Cosines final : Basis {
+  void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {
+    values.col(0).setOnes();
+    for (Index k = 1; k < values.cols(); ++k) {
+      values.col(k) = std::sqrt(2.0) * (pi * static_cast<double>(k) * w.array()).cos();
+    }
+  }
+  Array quantile(const Array& levels) const override { return levels; }
+};
+
+const check::Case strata("quasi-random points fill every stratum once", [] {
+  RowMatrix points(64, 12);
+  QuasiRandom(12).fill(5, 128, points);
+  for (Index j = 0; j < points.cols(); ++j) {
+    std::uint64_t filled = 0;
+    for (const double u : points.col(j)) filled |= std::uint64_t{1} << static_cast<int>(64 * u);
+    CHECK(filled == ~std::uint64_t{0});
+  }
+});
+
+const check::Case brackets("a bracket finds roots and atoms at any scale", [] {
+  const auto solve = [](const auto& f) {
+    Bracket bracket(0, {f(0), 0, 0}, 0.25, {});
+    while (!bracket.done()) bracket.tell({f(bracket.next()), 0, 0});
+    return bracket;
+  };
+  for (const double root : {-1e90, -3e-30, 7.0, 1e12}) {
+    CHECK(near(solve([&](double x) { return std::atan(1 - x / root); }).answer() / root, 1, 1e-12));
+    const Bracket jump = solve([&](double x) { return x >= root ? 0.1 : -0.9; });
+    CHECK(jump.outcome() == Bracket::atom && jump.answer() == root);
+  }
+  CHECK(solve([](double x) { return x * x + 1; }).outcome() == Bracket::none);
+});
+
+const check::Case replications("roots on threads equal roots in turn", [] {
+  const BuiltIn<fields::Quantile> field(fields::Quantile(0.9));
+  const auto replicate = [&](Index seed) {
+    auto sampler = noisy_sum();
+    RootOptions options;
+    options.seed = seed;
+    options.method = seed % 2 == 0 ? Method::newton : Method::averaged;
+    return find_root({field, &sampler}, 5000, options);
+  };
+  std::vector<Root> roots(4);
+  parallel_for(4, 2, [&](Index seed) { roots[seed] = replicate(seed); });
+  for (Index seed = 0; seed < 4; ++seed) {
+    CHECK(roots[seed].converged && roots[seed].estimate == replicate(seed).estimate);
+    CHECK(near(roots[seed].estimate[0], 0.9, 4 * roots[seed].std_error[0]));
+  }
+});
+
+const check::Case resuming("a learner resumes exactly, and finds the law of theta", [] {
+  const BuiltIn<fields::Mean> field;
+  auto sampler = noisy_sum();
+  ChaosLearner learner({Inputs({Legendre(-3, 3), Hermite(2, 1)}), {}, {}, {}});
+  learner.run({field, &sampler}, 1234);
+  auto resumed = from_bytes<ChaosLearner>(to_bytes(learner));
+  for (ChaosLearner* each : {&learner, &resumed}) each->run({field, &sampler}, 4000);
+  const ChaosExpansion e = learner.expansion();
+  CHECK(e.coefficients() == resumed.expansion().coefficients());
+  CHECK(near(e.mean()[0], 2.5, 0.02) && near(e.covariance()(0, 0), 4, 0.08));
+  CHECK(near(sobol(e).first(0, 0), 0.75, 0.01));
+  CHECK(near(OutputLaw(e, 1024).quantile(Vector::Constant(1, 0.5))(0, 0), 2.5, 0.1));
+});
+
+const check::Case own_basis("a field and a basis of one's own", [] {
+  const Pointwise field([](const auto& theta, const auto& /*x*/, const auto& w, auto&& h) {
+    h[0] = std::sinh(theta[0] - std::cos(2 * pi * w[0]));
+  });
+  ChaosLearner learner({Inputs({OwnBasis{std::make_shared<Cosines>()}}), {}, {}, {}});
+  learner.run({field}, 100);
+  CHECK(near(learner.expansion().coefficients()(2, 0), std::sqrt(0.5), 1e-9));
+});
+
+void use_expansion(const ChaosExpansion& e) {
+  const RowMatrix w = RowMatrix::Ones(2, e.inputs().size());
+  CHECK(e(w).size() == e.std_error(w).size() && e.covariance().rows() == e.mean().size());
+  CHECK(sobol(e).first.cols() == e.sample(2, 0).cols());
+}
+
+const check::Case altered("altered learners and expansions are refused, or usable", [] {
+  const BuiltIn<fields::ExpectedShortfall> field(fields::ExpectedShortfall(0.5));
+  auto sampler = noisy_sum();
+  Drift drift;
+  const Array scores = Array::LinSpaced(9, -4, 4);
+  const std::vector<Inputs> inputs{Inputs({Legendre()}),
+                                   Inputs::normal(Vector::Zero(2), Matrix::Identity(2, 2)),
+                                   Inputs({DiscreteLaw(scores, Array::Ones(9)),
+                                           ContinuousLaw(scores, -4, 1, true, true), LogHermite()}),
+                                   Inputs({Trigonometric()})};
+  for (Index kind = 0; kind < length(inputs); ++kind) {
+    LearnerSetup setup{inputs[kind], {}, {}, {}};
+    if (kind % 2 == 1) setup.options.method = Method::averaged, setup.options.step = PowerStep();
+    const RootProblem problem =
+        kind < 3 ? RootProblem{field, &sampler} : RootProblem{field, nullptr, &drift};
+    ChaosLearner learner(setup);
+    learner.run(problem, kind < 3 ? 150 : 300);
+    check::fuzz(learner, 40, [&](ChaosLearner& opened) {
+      opened.run(problem, kind < 3 ? 130 : 200);
+      use_expansion(opened.expansion());
+    });
+    check::fuzz(learner.expansion(), 40, use_expansion);
+  }
+});
+
+}  // namespace
+}  // namespace chaos_tests
