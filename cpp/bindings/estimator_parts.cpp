@@ -6,7 +6,7 @@
 namespace sacpp::bindings {
 namespace {
 
-void bind_options(py::module_& module) {
+void bind_estimator_options(py::module_& module) {
   py::enum_<NanPolicy>(module, "NanPolicy")
       .value("raise_", NanPolicy::raise)
       .value("omit", NanPolicy::omit);
@@ -30,7 +30,7 @@ void bind_options(py::module_& module) {
 }
 
 void bind_parts(py::module_& module) {
-  bind_options(module);
+  bind_estimator_options(module);
   py::class_<Result>(module, "Result")
       .def_readonly("estimate", &Result::estimate)
       .def_property_readonly("std_error", [](const Result& result) { return result.errors.values; })
