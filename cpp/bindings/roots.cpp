@@ -1,5 +1,6 @@
 // find_root and the learner share the local solver, so one file compiles it once.
 #include "callbacks.hpp"
+#include "root_theory.hpp"
 #include "sacpp/chaos/learner.hpp"
 #include "sacpp/chaos/nested.hpp"
 #include "sacpp/roots/find_root.hpp"
@@ -109,7 +110,10 @@ void bind_roots(py::module_& module) {
           "inputs"_a);
 }
 
-const Topic topic(Topic::objects, bind_roots);
+const Topic topic(Topic::objects, [](py::module_& module) {
+  bind_roots(module);
+  bind_root_theory(module);
+});
 
 }  // namespace
 }  // namespace sacpp::bindings

@@ -1,5 +1,6 @@
 from . import dask as dask
 from . import fields as fields
+from . import theory as theory
 from ._bases import Basis as Basis
 from ._bases import Hermite as Hermite
 from ._bases import Legendre as Legendre
@@ -34,6 +35,8 @@ from ._statistics import Covariance as Covariance
 from ._statistics import GeometricMedian as GeometricMedian
 from ._statistics import Mean as Mean
 from ._statistics import Quantile as Quantile
+from ._study import ConvergenceStudy as ConvergenceStudy
+from ._study import convergence_study as convergence_study
 from ._summary import Summary as Summary
 
 __version__: str

@@ -1,12 +1,12 @@
 """A function of uncertain inputs, on their orthonormal basis."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sacpp import _core
+from sacpp import _chaos_plots, _core
 from sacpp._arrays import Floats, as_floats
 from sacpp._bases import Seed
 from sacpp._checkpoint import Checkpointable
@@ -14,6 +14,9 @@ from sacpp._laws import InputSpec
 from sacpp._layout import Layout
 from sacpp._options import native_seed, real, whole
 from sacpp._summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +33,10 @@ class SobolIndices:
             for j, column in enumerate(indices.reshape(len(indices), -1).T):
                 columns[title if indices.ndim == 1 else f"{title}[{j}]"] = column.tolist()
         return Summary("Sobol indices", self.names, columns)
+
+    def plot(self, ax: "Axes | None" = None, *, entry: int = 0) -> "Axes":
+        """Bars of both indices, for one entry of theta."""
+        return _chaos_plots.sobol(self, ax, entry)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -138,6 +145,25 @@ class ChaosExpansion(Checkpointable):
         """One entry an input; NaN if theta does not vary."""
         first, total = map(self._layout.theta, self._state.sobol())
         return SobolIndices(first, total, self.input_names)
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        along: int | str = 0,
+        entry: int | None = None,
+        confidence: float = 0.95,
+    ) -> "Axes":
+        """theta(w) with its band, `along` one input, with the others at their medians."""
+        return _chaos_plots.function(self, ax, along, entry, confidence)
+
+    def plot_law(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
+        """The density of theta(W), between its 0.1% and 99.9% points."""
+        return _chaos_plots.law(self, ax, entry)
+
+    def plot_coefficients(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
+        """The decay of the coefficients, beside their standard errors."""
+        return _chaos_plots.decay(self, ax, entry)
 
     def summary(self) -> Summary:
         columns = {"mean": self.mean, "std error of mean": self.mean_std_error, "sd": self.std}

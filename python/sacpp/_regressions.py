@@ -2,19 +2,22 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
-from sacpp import _core
+from sacpp import _core, _plots
 from sacpp._arrays import Floats
 from sacpp._estimator import Estimator, _Indirect
 from sacpp._labels import are_zero_and_one, classes_in, encode, label_array, two_classes
 from sacpp._options import PowerStep
 from sacpp._tables import Columns, numbers
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _Classifier = TypeVar("_Classifier", bound="LogisticRegression")
 
@@ -65,6 +68,17 @@ class Regression(Estimator):
     def intercept_(self) -> float:
         estimate = self.estimate_
         return estimate[0] if len(estimate) > self.n_features_in_ else 0.0
+
+    def plot(
+        self, ax: "Axes | None" = None, *, confidence: float = 0.95, intercept: bool = True
+    ) -> "Axes":
+        """The coefficients with their intervals."""
+        shown = slice(None if intercept else -self.n_features_in_, None)
+        estimate, known = self.estimate_, not self._result().no_errors
+        ends = self.conf_int(confidence) if known else np.full((len(estimate), 2), np.nan)
+        return _plots.intervals(
+            ax, self._entry_names()[shown], estimate[shown], ends[shown], confidence
+        )
 
     def _fitted_values(self, X: ArrayLike) -> Floats:
         return self._fitted_state().predict(self._columns(X, self._names).panels)

@@ -2,12 +2,12 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sacpp import _core
+from sacpp import _chaos_plots, _core
 from sacpp._arrays import Floats
 from sacpp._callbacks import Code
 from sacpp._errors import ConvergenceWarning
@@ -16,6 +16,9 @@ from sacpp._options import Ball, Box, PowerGrowth, PowerStep, real, whole
 from sacpp._root_options import native_options, progress_bar
 from sacpp._summary import Summary
 from sacpp.fields import ExpectedShortfall, Field
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,6 +61,12 @@ class Root:
         notes += [f"Restarted {self.restarts} times."] if self.restarts else []
         title = f"Root by method={self.method!r}, from {self.n_draws:,} draws"
         return Summary(title, self.names, columns, notes)
+
+    def plot(
+        self, ax: "Axes | None" = None, *, entry: int | None = None, confidence: float = 0.95
+    ) -> "Axes":
+        """The trace with its band, for every entry of theta or for one."""
+        return _chaos_plots.trace(self, ax, entry, confidence)
 
     def __repr__(self) -> str:
         return repr(self.summary())

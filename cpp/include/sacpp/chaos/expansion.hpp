@@ -133,6 +133,17 @@ class ChaosExpansion {
            weights;
   }
 
+  /// `n` values of w that are evenly spread over its law.
+  RowMatrix even_points(Index n) const {
+    RowMatrix levels(n, inputs_.size());
+    if (inputs_.size() == 1) {
+      levels.col(0).setLinSpaced(0.5 / static_cast<double>(n), 1 - 0.5 / static_cast<double>(n));
+    } else {
+      QuasiRandom(inputs_.size()).fill(0, 0, levels);
+    }
+    return inputs_.quantile(levels);
+  }
+
   /// theta at `n` evenly spread points of the inputs' law, each column sorted.
   Matrix sorted_values(Index n) const {
     Matrix theta = (*this)(even_points(n));
@@ -207,16 +218,6 @@ class ChaosExpansion {
       }
     });
     return theta;
-  }
-
-  RowMatrix even_points(Index n) const {
-    RowMatrix levels(n, inputs_.size());
-    if (inputs_.size() == 1) {
-      levels.col(0).setLinSpaced(0.5 / static_cast<double>(n), 1 - 0.5 / static_cast<double>(n));
-    } else {
-      QuasiRandom(inputs_.size()).fill(0, 0, levels);
-    }
-    return inputs_.quantile(levels);
   }
 
   std::pair<RowMatrix, Vector> rule_for(int order) const {

@@ -1,0 +1,232 @@
+"""What the theory of stochastic approximation promises, as functions.
+
+Below, ``delta_n`` is the mean squared distance from the root after n plain steps, and ``n`` is a
+number or an array. The bounds overflow easily: ``log=True`` returns their natural logarithm.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sacpp import _core
+from sacpp._arrays import Floats, as_floats
+from sacpp._callbacks import Code
+from sacpp._layout import Layout
+from sacpp._options import PowerStep, native_step, real, whole
+from sacpp._roots import settle_layout
+from sacpp._schedule_check import ScheduleCheck, check_schedule
+
+__all__ = [
+    "Constants",
+    "ScheduleCheck",
+    "asymptotic_covariance",
+    "check_schedule",
+    "corollary_bound",
+    "gaussian_regression_mse",
+    "lemma_bound",
+    "mse_bound",
+    "mse_recursion",
+    "proposition_bound",
+    "regression_constants",
+    "regression_constants_from_moments",
+]
+
+
+def _counts(n: ArrayLike) -> list[int]:
+    return [whole(count, "n") for count in as_floats(n, "n").ravel().tolist()]
+
+
+def _step(step: PowerStep | float) -> _core.PowerStep:
+    if (native := native_step(step)) is None:
+        raise TypeError("step must be a PowerStep or a number, got None")
+    return native
+
+
+def _reals(**numbers: float) -> list[float]:
+    return [real(value, name) for name, value in numbers.items()]
+
+
+def _like(n: ArrayLike, logs: Floats, log: bool) -> Any:
+    with np.errstate(over="ignore"):
+        return (logs if log else np.exp(logs)).reshape(np.shape(n))[()]
+
+
+def mse_bound(
+    n: ArrayLike, step: PowerStep, mu: float, c: float, initial_error: float, *, log: bool = False
+) -> Any:
+    """The closed-form bound on ``delta_n``, for a step exponent strictly between 1/2 and 1.
+
+    It needs ``<h(theta), theta - root> >= mu * |theta - root|**2`` and
+    ``E|H|**2 <= c * (1 + |theta - root|**2)``; `initial_error` is ``delta_0``. It shows the rate,
+    but is very loose at first: for a usable number, see `mse_recursion`.
+
+    >>> print(f"{mse_bound(10**4, PowerStep(1, 2 / 3), mu=1, c=70, initial_error=1):.0e}")
+    7e+119
+    """
+    numbers = _reals(mu=mu, c=c, initial_error=initial_error)
+    return _like(n, _core.log_mse_bound(as_floats(n, "n").ravel(), _step(step), *numbers), log)
+
+
+def mse_recursion(
+    n: ArrayLike,
+    step: PowerStep | float,
+    mu: float,
+    c: float,
+    initial_error: float,
+    *,
+    log: bool = False,
+) -> Any:
+    """Iterates the inequality behind `mse_bound`, for any step g:
+    ``delta <- (1 - 2 * mu * g + c * g**2) * delta + c * g**2``.
+    """
+    numbers = _reals(mu=mu, c=c, initial_error=initial_error)
+    return _like(n, _core.log_mse_recursion(_counts(n), _step(step), *numbers), log)
+
+
+def gaussian_regression_mse(
+    n: ArrayLike,
+    step: PowerStep | float,
+    dimension: int,
+    noise_variance: float,
+    initial_error: float,
+    *,
+    log: bool = False,
+) -> Any:
+    """The exact ``delta_n`` of linear regression on standard normal features, with no intercept.
+
+    >>> print(f"{gaussian_regression_mse(10**4, PowerStep(1, 2 / 3), 5, 1, 1):.4f}")
+    0.0055
+    """
+    numbers = _reals(noise_variance=noise_variance, initial_error=initial_error)
+    size = whole(dimension, "dimension", 1)
+    return _like(n, _core.log_gaussian_regression_mse(_counts(n), _step(step), size, *numbers), log)
+
+
+def lemma_bound(
+    n: ArrayLike,
+    step: PowerStep,
+    mu: float,
+    lipschitz: float,
+    noise_variance: float,
+    initial_error: float,
+    *,
+    log: bool = False,
+) -> Any:
+    """Bounds any sequence with, for ``g = step(n)`` and ``lipschitz >= mu``,
+    ``delta_n <= (1 - 2*mu*g + 2 * lipschitz**2 * g**2) * delta_(n-1) + 2 * noise_variance * g**2``.
+    """
+    numbers = _reals(
+        mu=mu, lipschitz=lipschitz, noise_variance=noise_variance, initial_error=initial_error
+    )
+    return _like(n, _core.log_lemma_bound(as_floats(n, "n").ravel(), _step(step), *numbers), log)
+
+
+def proposition_bound(
+    n: ArrayLike,
+    step: PowerStep,
+    c0: float,
+    v: ArrayLike | Callable[[Floats], ArrayLike],
+    initial_error: float,
+    n0: int = 1,
+    *,
+    log: bool = False,
+) -> Any:
+    """Bounds, for ``n >= 2 * n0``, any sequence with ``delta_n0 = initial_error`` and after that
+    ``delta_j <= (1 - c0 * step(j)) * delta_(j-1) + step(j) * v_j``, where ``c0 * step(n0) < 1``.
+
+    `v` holds ``v_1, v_2, ...``, or is a vectorised function of j.
+    """
+    counts = _counts(n)
+    last = max(counts, default=0)
+    if callable(v):
+        if last > 10**8:
+            raise ValueError(f"n must be at most 10**8 when v is a function, got {last}")
+        v = np.broadcast_to(v(np.arange(1.0, last + 1)), last)
+    values = as_floats(v, "v")
+    if values.ndim != 1:
+        raise ValueError(f"v must be a flat array or a function, got shape {values.shape}")
+    c0, start = _reals(c0=c0, initial_error=initial_error)
+    logs = _core.log_proposition_bound(counts, _step(step), c0, values, start, whole(n0, "n0", 1))
+    return _like(n, logs, log)
+
+
+def corollary_bound(
+    n: ArrayLike,
+    step: PowerStep,
+    c0: float,
+    scale: float,
+    power: float,
+    log_power: float,
+    initial_error: float,
+    n0: int = 1,
+    *,
+    log: bool = False,
+) -> Any:
+    """`proposition_bound` for ``v_j = scale * j**power * log(j)**log_power``.
+
+    It is ``O(v_n)``: its ratio to ``v_n`` tends to ``max(1, 2**-power) / c0``.
+    """
+    c0, scale, power, log_power, start = _reals(
+        c0=c0, scale=scale, power=power, log_power=log_power, initial_error=initial_error
+    )
+    logs = _core.log_corollary_bound(
+        _counts(n), _step(step), c0, scale, power, log_power, start, whole(n0, "n0", 1)
+    )
+    return _like(n, logs, log)
+
+
+class Constants(NamedTuple):
+    """The `mu` and `c` of `mse_bound` and `mse_recursion`."""
+
+    mu: float
+    c: float
+
+
+def regression_constants_from_moments(
+    second_moment: ArrayLike, fourth_moment: float, noise_variance: float
+) -> Constants:
+    """For linear regression with independent noise, from ``E[X X']`` and ``E|X|**4``.
+
+    >>> regression_constants_from_moments(np.eye(5), 35, 1)
+    Constants(mu=1.0, c=70.0)
+    """
+    matrix = np.atleast_2d(as_floats(second_moment, "second_moment"))
+    if matrix.ndim != 2:
+        raise ValueError(f"second_moment must be a matrix, got shape {matrix.shape}")
+    numbers = _reals(fourth_moment=fourth_moment, noise_variance=noise_variance)
+    return Constants(*_core.constants_from_moments(matrix, *numbers))
+
+
+def regression_constants(X: ArrayLike, y: ArrayLike, fit_intercept: bool = False) -> Constants:
+    """For linear regression, from the moments of rows. The noise may depend on X."""
+    rows, response = as_floats(X, "X"), as_floats(y, "y")
+    if rows.ndim != 2 or response.ndim != 1:
+        raise ValueError(f"X must be 2-D and y flat, got shapes {rows.shape} and {response.shape}")
+    if fit_intercept:
+        rows = np.column_stack([np.ones(len(rows)), rows])
+    return Constants(*_core.constants_from_rows(rows, response))
+
+
+def asymptotic_covariance(field: Any, x: ArrayLike, theta0: ArrayLike = 0.0) -> Any:
+    """The covariance J⁻¹ΣJ⁻ᵀ of the normal limit of ``sqrt(n) * (estimate - root)``.
+
+    `field` is as for `find_root`, and may be an indicator. Its slope J and its covariance Σ are
+    measured on the draws `x`, at their own root, which is sought from `theta0`.
+    For a scalar theta the result is a number.
+
+    >>> from sacpp import fields
+    >>> print(f"{asymptotic_covariance(fields.Mean(), [1, 2, 3, 4, 5]):.3f}")
+    2.500
+    """
+    start = as_floats(theta0, "theta0")
+    if start.ndim > 1 or np.ndim(x) == 0:
+        raise ValueError("theta0 must be a number or flat, and x must hold a row for each draw")
+    code = Code(False, Layout(flat_theta=start.ndim == 0), field)
+    code.check()
+    rows = code.layout.draw_rows(x, np.shape(x)[0], "x")
+    with code.running() as callbacks:
+        covariance = _core.asymptotic_covariance(callbacks, rows, start.ravel())
+    settle_layout(code)
+    return code.layout.theta(code.layout.theta(covariance))
