@@ -82,6 +82,25 @@ def test_rows_stay_paired_through_a_shuffle(cluster):
     assert_allclose(model.estimate_, [1, 2])
 
 
+@pytest.mark.parametrize("method", ["newton", "sgd"])
+def test_a_learner_on_the_clusters_executor_equals_a_serial_run(cluster, method):
+    here = os.getpid()
+
+    def loss(rng, sigma):
+        return rng.lognormal(0, sigma)
+
+    def loss_on_a_worker(rng, sigma):
+        assert os.getpid() != here
+        return loss(rng, sigma)
+
+    def learn(sample, executor=None):
+        field, basis = sacpp.fields.Quantile(0.9), sacpp.Legendre(0.1, 0.6)
+        learner = sacpp.ChaosLearner(field, sample, basis, method=method, truncation=3, seed=0)
+        return learner.run(200_000, executor=executor).coefficients
+
+    assert_array_equal(learn(loss_on_a_worker, cluster.get_executor()), learn(loss))
+
+
 @every_estimator
 def test_arrays_in_any_chunks_with_weights(kind):
     X, *y = rows_for(kind, 3000)

@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.18...4.0)
+project(consumer LANGUAGES CXX)
+
+if(SACPP_SOURCE)
+  add_subdirectory(${SACPP_SOURCE} sacpp)
+else()
+  find_package(sacpp 0.1 REQUIRED)
+endif()
+add_executable(consumer main.cpp)
+target_link_libraries(consumer PRIVATE sacpp::sacpp)
