@@ -1,0 +1,65 @@
+"""The code in the README, the docs, the docstrings and examples/ runs."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import sys
+
+import pytest
+
+import sacpp
+from toolchain import ROOT, run
+
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.exists()]
+MODULES = [
+    module.name
+    for module in pkgutil.iter_modules(sacpp.__path__, "sacpp.")
+    if not module.name.startswith(("sacpp._core", "sacpp._cpu"))
+]
+STRICT = """\
+import warnings, sacpp
+warnings.simplefilter("error", sacpp.ConvergenceWarning)
+"""
+
+
+def text(page):
+    return page.read_text(encoding="utf-8")
+
+
+def python(script, folder):
+    return run(sys.executable, script, cwd=folder, MPLBACKEND="agg", PYTHONUTF8="1")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(text(page))], ids=lambda page: page.name
+)
+def test_the_code_of_a_page_runs_in_order(page, tmp_path):
+    script = tmp_path / f"page_{page.stem}.py"
+    script.write_text(STRICT + "\n".join(BLOCK.findall(text(page))), encoding="utf-8")
+    python(script, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", text(page), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_docstring_examples_give_what_they_show():
+    results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_an_example_runs(script, tmp_path):
+    assert python(script, tmp_path).strip()
+
+
+def test_the_lectures_script_draws_the_figures_of_its_page(tmp_path):
+    run(sys.executable, ROOT / "bench/lectures", tmp_path, "--quick", PYTHONUTF8="1")
+    shown = re.findall(r"\(figures/(\w+\.png)\)", text(ROOT / "docs/lectures.md"))
+    assert {path.name for path in tmp_path.iterdir()} == set(shown)
