@@ -102,6 +102,42 @@ def test_a_field_with_a_pole_or_a_domain(field, truth):
     )
 
 
+def test_a_score_that_fades_far_from_its_root():
+    def score(theta, x):
+        z = (x - theta[0]) / theta[1]
+        return np.column_stack([z, z * z - 1]) / theta[1]
+
+    root = find_root(score, draws_of(stats.norm(1e4, 0.01)), 50_000, [0, 1], seed=0)
+    assert_right(root, [1e4, 0.01], 5e-5)
+
+
+def test_equations_that_share_their_noise_or_have_none():
+    def field(theta, x):
+        return np.column_stack(
+            [theta[0] - x, theta[1] - 2 * x, 0 * x + theta[2] - theta[0] * theta[1]]
+        )
+
+    root = find_root(field, draws_of(stats.norm(3)), 50_000, np.zeros(3), seed=0)
+    assert_right(root, [3, 6, 18], [0.005, 0.01, 0.06])
+
+
+@pytest.mark.parametrize("method", ["newton", "averaged", "sgd"])
+@pytest.mark.parametrize("field", [fields.Mean(), fields.ExpectedShortfall(0.9)])
+@pytest.mark.parametrize("chained", [False, True])
+@pytest.mark.filterwarnings("ignore::sacpp.ConvergenceWarning")
+def test_the_smallest_budgets(method, field, chained):
+    source = (
+        {"sample": None, "transition": lambda rng, theta, x: normal(rng, len(x))}
+        if chained
+        else {"sample": normal}
+    )
+    roots = [find_root(field, n_draws=n, method=method, seed=0, **source) for n in range(1, 20)]
+    assert not roots[0].converged
+    assert all(
+        root.n_draws <= n and np.isfinite(root.estimate).all() for n, root in enumerate(roots, 1)
+    )
+
+
 def test_a_geometric_median_far_from_the_start():
     root = find_root(
         fields.GeometricMedian(), lambda rng, n: 1e6 + rng.standard_cauchy((n, 3)), 50_000, seed=1

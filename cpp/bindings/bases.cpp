@@ -40,8 +40,8 @@ class PythonBasis final : public Basis {
 };
 
 template <class Kind, class... Arguments>
-Inputs single(Arguments... arguments) {
-  return Inputs({Kind(std::move(arguments)...)});
+Inputs single(const Arguments&... arguments) {
+  return Inputs({Kind(arguments...)});
 }
 
 RowMatrix values_of(const Inputs& inputs, const VectorView& w, Index n_terms) {
@@ -80,6 +80,7 @@ void bind_inputs(py::module_& module) {
           "product",
           [](const std::vector<Inputs>& parts) {
             std::vector<AnyBasis> bases;
+            bases.reserve(parts.size());
             for (const Inputs& part : parts) bases.push_back(part.bases().at(0));
             return Inputs(std::move(bases));
           },

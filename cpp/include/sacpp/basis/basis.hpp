@@ -4,6 +4,7 @@
 
 #include "sacpp/core/distributions.hpp"
 #include "sacpp/core/errors.hpp"
+#include "sacpp/core/kernel.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/core/types.hpp"
 

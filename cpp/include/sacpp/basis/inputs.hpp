@@ -83,7 +83,11 @@ class Inputs {
 
   /// Writes the independent coordinates, which the bases take, of each row of w.
   void to_coordinates(const RowView& w, Matrix& z) const {
-    z = w;
+    if (w.outerStride() == 1) {
+      z = Eigen::Map<const Vector>(w.data(), w.rows());
+    } else {
+      z = w;
+    }
     for (Index i = 0; correlated() && i < size(); ++i) {
       z.col(i).array() -= mean_[i];
       for (Index k = 0; k < i; ++k) z.col(i) -= factor_(i, k) * z.col(k);

@@ -42,7 +42,8 @@ class Recurrence {
   Index size() const { return a_.size(); }
 
   /// Writes p_k((w_i - shift) / scale) to values(i, k).
-  void evaluate(const VectorView& w, double shift, double scale, Eigen::Ref<Matrix> values) const {
+  SACPP_KERNEL void evaluate(const VectorView& w, double shift, double scale,
+                             Eigen::Ref<Matrix> values) const {
     const double factor = 1 / scale;
     Index i = 0;
     for (; i + 16 <= w.size(); i += 16)

@@ -120,7 +120,7 @@ class TermValues {
   Index rows() const { return z_.rows(); }
   const Matrix& table(Index input) const { return tables_[input]; }
 
-  void write(const Term& term, Eigen::Ref<Vector> values) const {
+  SACPP_KERNEL void write(const Term& term, Eigen::Ref<Vector> values) const {
     if (term.empty()) values.setOnes();
     for (std::size_t k = 0; k < term.size(); ++k) {
       const auto factor = tables_[term[k].input].col(term[k].degree);
@@ -149,8 +149,8 @@ class TermValues {
  private:
   /// A few rows at once, so that the sums stay in registers.
   template <int Rows>
-  void combine_rows(const Terms& terms, const VectorView& coefficients, Index first,
-                    double* sums) const {
+  SACPP_KERNEL void combine_rows(const Terms& terms, const VectorView& coefficients, Index first,
+                                 double* sums) const {
     using Lanes = Eigen::Array<double, Rows, 1>;
     const auto at = [&](Factor factor) {
       return Eigen::Map<const Lanes>(&tables_[factor.input](first, factor.degree));

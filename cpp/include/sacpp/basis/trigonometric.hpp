@@ -32,8 +32,8 @@ class Trigonometric final : public Basis {
  private:
   /// Each pair is the one before, turned by the angle.
   template <int Rows>
-  static void rows(const Eigen::Array<double, Rows, 1>& angle, Index first,
-                   Eigen::Ref<Matrix>& values) {
+  SACPP_KERNEL static void rows(const Eigen::Array<double, Rows, 1>& angle, Index first,
+                                Eigen::Ref<Matrix>& values) {
     using Lanes = Eigen::Array<double, Rows, 1>;
     const Lanes turn_cos = angle.cos();
     const Lanes turn_sin = angle.sin();

@@ -141,8 +141,8 @@ class ChaosLearner {
     const auto* staged = std::get_if<StagedLearner>(&method_);
     if (staged == nullptr || setup_.options.method == Method::newton || !staged->is_ready()) return;
     const StagedFit fit = staged->fit(setup_);
-    std::vector<ScaleModel> slopes;
-    for (Index j = 0; j < shape_.theta; ++j) slopes.push_back(fit.slope(j));
+    std::vector<ScaleModel> slopes(shape_.theta);
+    for (Index j = 0; j < shape_.theta; ++j) slopes[j] = fit.slope(j);
     TextbookLearner textbook;
     textbook.take_over(setup_, fit.expansion(), std::move(slopes),
                        std::max(static_cast<double>(staged->least_size()) / 8, 2.0));

@@ -77,13 +77,13 @@ inline ChaosExpansion nested_monte_carlo(const RootProblem& problem, const Learn
   values.move_to(w);
   const Array ones = Array::Ones(outer);
   std::deque<SparseFit> fits;
+  std::vector<const SparseFit*> entries(shape.theta);
   for (Index j = 0; j < shape.theta; ++j) {
-    fits.emplace_back(inputs, values, roots.col(j), ones, ones, fixed,
-                      fixed.empty() ? SparseFit::Settings()
-                                    : SparseFit::Settings{length(fixed), 0, infinity, true});
+    entries[j] =
+        &fits.emplace_back(inputs, values, roots.col(j), ones, ones, fixed,
+                           fixed.empty() ? SparseFit::Settings()
+                                         : SparseFit::Settings{length(fixed), 0, infinity, true});
   }
-  std::vector<const SparseFit*> entries;
-  for (const SparseFit& fit : fits) entries.push_back(&fit);
   ChaosExpansion expansion = assemble(setup, entries, fixed, ones, Vector::Zero(shape.theta));
   expansion.n_draws = outer * inner;
   return expansion;

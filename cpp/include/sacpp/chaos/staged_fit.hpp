@@ -35,6 +35,7 @@ class StagedFit {
 
   std::vector<FitMemory> memory() const {
     std::vector<FitMemory> all;
+    all.reserve(entries_.size());
     for (const EntryFit& entry : entries_) all.push_back(entry.memory);
     return all;
   }

@@ -35,13 +35,14 @@ class TextbookLearner {
     QuasiRandom(setup.options.noise)
         .fill(stream_seed(setup.options.seed, SeedFamily::noise, position), 0, request.uniforms);
     const std::uint64_t seed = stream_seed(setup.options.seed, SeedFamily::inputs, 0);
+    const bool tilted = is_tilted(setup);
     Array picks(rows);
     for (Index i = 0; i < rows; ++i) {
       Random random(seed, position + i);
       for (Index j = 0; j < inputs.size(); ++j) request.w(i, j) = random.uniform();
-      picks[i] = random.uniform();
+      if (tilted) picks[i] = random.uniform();
     }
-    if (!is_tilted(setup)) {
+    if (!tilted) {
       request.w = inputs.quantile(request.w);
       return request;
     }
@@ -74,7 +75,8 @@ class TextbookLearner {
                    Count position, Count budget) {
     const Index chains = std::max<Count>({setup.options.batch(1), setup.options.x0.rows(), 64});
     const Count steps =
-        std::min<Count>(12 + static_cast<Count>(std::sqrt(static_cast<double>(position / chains))),
+        std::min<Count>(12 + static_cast<Count>(std::sqrt(static_cast<double>(position) /
+                                                          static_cast<double>(chains))),
                         budget / chains);
     if (steps < 3) return 0;
     const PowerGrowth batch(static_cast<double>(chains), 0);
@@ -144,7 +146,7 @@ class TextbookLearner {
   }
 
   /// rows = columns, in tiles that are transposed in registers.
-  static void by_rows(const Matrix& columns, RowMatrix& rows) {
+  SACPP_KERNEL static void by_rows(const Matrix& columns, RowMatrix& rows) {
     rows.resize(columns.rows(), columns.cols());
     if (rows.rows() < 4 || rows.cols() < 4) {
       rows = columns;

@@ -177,7 +177,7 @@ class Bracket {
     if (std::exchange(side.try_neighbour, false)) return;
     const double change = std::abs(side.last.f.mean) - std::abs(point.f.mean);
     const double moved = point.x - side.last.x;
-    side.steepening = change > 0 && change > side.change / 2;
+    side.steepening = std::abs(change) > std::abs(side.change) / 2;
     side.better = change > 0;
     side.worse = change < 0;
     side.change = change;

@@ -51,13 +51,16 @@ class LocalSolver : public Prober {
     if (groups.empty()) return;
     const bool scalar = trial.shape().theta == 1;
     for (const Index group : groups) models[group].solved = true;
-    if (scalar || expect_atoms) sweep(trial, groups);
-    if (!scalar) iterate(trial, groups);
+    if (scalar) {
+      sweep(trial, groups);
+    } else {
+      solve_vectors(trial, groups);
+    }
     sound_slopes(trial, those(groups, [&](Index group) {
                    Linearization& model = models[group];
                    model.failed = !all_finite(model.mean) || (scalar && model.any(Bracket::none));
                    // With no noise, a bracket is exact already.
-                   model.sloped = scalar && trial.rows(group) == 1;
+                   model.sloped = scalar && trial.rows(group) == 1 && trial.shape().w > 0;
                    model.inverse.setZero(1, 1);
                    return !model.failed && !model.sloped;
                  }));
@@ -167,6 +170,25 @@ class LocalSolver : public Prober {
       }
     }
     centre(trial, groups);
+  }
+
+  /// Newton steps first, since they stay near the start. But they can run off to where the field
+  /// fades, as a score does at a large variance; the search then starts again with a sweep.
+  void solve_vectors(Trial& trial, const Indices& groups) {
+    std::vector<std::pair<Vector, Matrix>> starts(models.size());
+    for (const Index group : groups) starts[group] = {models[group].theta, models[group].probes};
+    if (expect_atoms) sweep(trial, groups);
+    iterate(trial, groups);
+    const Indices lost = those(groups, [&](Index group) {
+      return !expect_atoms && !models[group].is_near_root(plausible, 1);
+    });
+    for (const Index group : lost) {
+      models[group].restart(starts[group].first, starts[group].second);
+      models[group].solved = true;
+    }
+    centre(trial, lost);
+    sweep(trial, lost);
+    iterate(trial, lost);
   }
 
   /// Newton steps while they help, and a sweep when they do not.

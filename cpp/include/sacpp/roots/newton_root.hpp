@@ -184,7 +184,7 @@ class NewtonRoot {
       solver_->settings.width =
           2 * shrink * std::sqrt(static_cast<double>(rows) / static_cast<double>(pilot));
       solver_->settle(trial, {0});
-      if (with_slope) next_slope = 3 * spent();
+      if (with_slope) next_slope = (2 + shape_.theta) * spent();
       if (replicates && first && !model().failed) pool_->forget();
       take(static_cast<double>(rows), true);
     }

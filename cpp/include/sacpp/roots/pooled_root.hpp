@@ -33,7 +33,7 @@ class PooledRoot {
     const Matrix slope = model.slope();
     const double own_support = std::max(std::min(model.support.minCoeff(), 1e6), 1e-3);
     if (!has_slope() || pins != pins_) {
-      pins_ = pins;
+      pins_ = std::move(pins);
       slope_ = slope;
       slope_weight_ = 0;
       support_ = own_support;

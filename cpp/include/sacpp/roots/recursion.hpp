@@ -103,7 +103,7 @@ class Recursion {
 
   Recursion(const RootOptions& options, Vector start, Bounds bounds)
       : solver_(start, options.step.value_or(PowerStep()), options.method == Method::averaged,
-                bounds),
+                std::move(bounds)),
         batch_(options.batch),
         radius_(options.stabilize),
         start_(std::move(start)),
@@ -177,6 +177,14 @@ class Recursion {
   }
 
  private:
+  SACPP_KERNEL static double dot(const double* a, const double* b, Index n) {
+    return Eigen::Map<const Vector>(a, n).dot(Eigen::Map<const Vector>(b, n));
+  }
+
+  SACPP_KERNEL static void subtract(double factor, const double* direction, Vector& theta) {
+    theta -= factor * Eigen::Map<const Vector>(direction, theta.size());
+  }
+
   /// `take_lifted` for a scalar theta and one draw a step, where the overhead is all that counts.
   void step_by_step(const Field& field, const Shape& shape, const double* x, Index first,
                     const Lift& lift) {
@@ -186,13 +194,13 @@ class Recursion {
     runs_.resize(1);
     for (Index i = first; i < first + last_rows_; ++i) {
       const Eigen::Map<const Vector> features(lift.features + i * sum_.size(), sum_.size());
-      theta = solver_.theta().dot(features);
+      theta = dot(solver_.theta().data(), features.data(), features.size());
       if (lift.limits != nullptr)
         theta = std::clamp(theta, lift.limits->low[0], lift.limits->high[0]);
       runs_[0] = {&theta, lift.w + i * shape.w, x + i * shape.x, 1};
       field.evaluate(shape, runs_, h);
       if (!std::isfinite(h(0, 0))) blame(shape);
-      step(lift.weights != nullptr ? h(0, 0) * lift.weights[i] : h(0, 0), features);
+      step(lift.weights != nullptr ? h(0, 0) * lift.weights[i] : h(0, 0), features.data());
     }
   }
 
@@ -253,15 +261,15 @@ class Recursion {
     if ((filled_ += last_rows_) < size_) return;
     if (gain_.size() == 1) sum_ *= gain_(0, 0);
     if (gain_.size() > 1) sum_ = gain_ * sum_;
-    step(1 / static_cast<double>(size_), sum_);
+    step(1 / static_cast<double>(size_), sum_.data());
     sum_.setZero();
     filled_ = 0;
   }
 
-  template <class Direction>
-  void step(double factor, const Direction& direction) {
-    solver_.move(
-        [&](Vector& theta, double gain) { theta -= (std::min(gain, cap_) * factor) * direction; });
+  void step(double factor, const double* direction) {
+    solver_.move([&](Vector& theta, double gain) {
+      subtract(std::min(gain, cap_) * factor, direction, theta);
+    });
     if (radius_ == infinity || (solver_.theta() - start_).norm() <= radius_) return;
     solver_.restart(start_);
     radius_ *= 2;

@@ -17,7 +17,8 @@ class TextbookRoot {
       : problem_(problem),
         options_(options),
         budget_(budget),
-        pilot_(problem, options, problem.transition != nullptr ? budget / 4 : budget) {}
+        pilot_(problem, options,
+               problem.transition != nullptr ? std::max<Count>(budget / 4, 1) : budget) {}
 
   Root run() {
     if (problem_.transition != nullptr) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sacpp/core/interrupt.hpp"
+#include "sacpp/core/kernel.hpp"
 #include "sacpp/roots/problem.hpp"
 
 namespace sacpp {
@@ -24,7 +25,7 @@ struct Reading {
 
 /// One pass, for independent values. The order of the sums does not depend on the address.
 template <bool WithGrain>
-Reading read(const double* values, Index n) {
+SACPP_KERNEL Reading read(const double* values, Index n) {
   using Lanes = Eigen::Array<double, WithGrain ? 8 : 16, 1>;
   const double origin = values[0];
   Lanes sum = Lanes::Zero();
