@@ -101,7 +101,7 @@ def _atoms(law: Any, low: float, high: float) -> tuple[Floats, Floats]:
         return values[masses > 1e-100].astype(float), masses[masses > 1e-100]
     levels = (np.arange(2**16) + 0.5) / 2**16
     values, counts = np.unique(quantile_function(law)(levels), return_counts=True)
-    return values, counts.astype(float)
+    return values.astype(float), counts.astype(float)
 
 
 def _tail(inverse: Any, mass: Any, closed: bool, sign: int) -> Floats:

@@ -82,6 +82,7 @@ class QuantileSummary {
     if (weight == 0) return result;
     const Distributions recent = condense(pending, rows_ == 0 ? ranks(weight) : Ranks());
     std::vector<InverseCdf> quantiles;
+    quantiles.reserve(columns());
     for (Index j = 0; j < columns(); ++j) {
       quantiles.emplace_back(merged(seen_.columns[j], recent.columns[j]));
     }

@@ -39,6 +39,7 @@ class Reservoir {
 
   std::vector<Block> pages() const {
     std::vector<Block> blocks;
+    blocks.reserve(page_count());
     for (Index k = 0; k < page_count(); ++k) blocks.push_back(page(k));
     return blocks;
   }
