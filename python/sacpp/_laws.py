@@ -98,7 +98,7 @@ def _atoms(law: Any, low: float, high: float) -> tuple[Floats, Floats]:
             break
         reach *= 2
     if masses.sum() > 1 - 1e-4:
-        return values[masses > 1e-100].astype(float), masses[masses > 1e-100]
+        return values[masses > 1e-100].astype(np.float64), masses[masses > 1e-100]
     levels = (np.arange(2**16) + 0.5) / 2**16
     values, counts = np.unique(quantile_function(law)(levels), return_counts=True)
     return values.astype(float), counts.astype(float)
