@@ -1,4 +1,11 @@
+import signal
+
 from sacpp import _core
+
+
+def pytest_configure():
+    """A background job starts with SIGINT ignored, and the Ctrl-C tests would then never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():
