@@ -45,7 +45,8 @@ struct LearnerSetup {
 
   /// On the values of theta(w). A ball bounds the coefficients instead.
   Limits limits(Index size) const {
-    return {std::holds_alternative<Box>(options.bounds) ? options.bounds : Bounds(), size};
+    if (std::holds_alternative<Box>(options.bounds)) return {options.bounds, size};
+    return {Bounds(), size};
   }
 
   Series first_series(Index size) const {

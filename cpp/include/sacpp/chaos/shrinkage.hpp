@@ -24,9 +24,10 @@ struct Shrinkage {
     }
     likelihood = (likelihood.colwise() - likelihood.rowwise().maxCoeff().eval()).max(-200).exp();
     Vector prior = Vector::Ones(levels);
-    Vector inverse_evidence;
     for (int round = 0; round < 24; ++round) {
-      inverse_evidence = (likelihood.matrix() * prior).cwiseInverse();
+      Vector evidence = Vector::Zero(likelihood.rows());
+      evidence.noalias() += likelihood.matrix() * prior;
+      const Vector inverse_evidence = evidence.cwiseInverse();
       prior = prior.array() * (likelihood.matrix().transpose() * inverse_evidence).array() + 0.2;
     }
     likelihood.rowwise() *= prior.array().transpose();

@@ -78,7 +78,7 @@ BatchScores batch_scores(const Coreset<Field>& coreset, Index pending_rows, cons
                          bool whole, const fields::Point& point) {
   Tilts tilts = coreset.tilts();
   tilts.extend(pending_rows);
-  tilts.join_batches(long_batches(*tilts.batches()));
+  tilts.join_batches(long_batches(tilts.batches().value()));
   const std::vector<double> cuts = tilts.cuts();
   const auto count = static_cast<Index>(cuts.size() + 1);
   BatchScores scores{Matrix::Zero(rows.size(), count), Vector(count)};

@@ -27,8 +27,10 @@ class Drift {
 
   /// Where the minimum has moved to, relative to the anchor; 0 if that is too far to tell.
   Vector correction(Index size) const {
-    if (found_ || pull_.size() == 0) return Vector::Zero(size);
-    return -(inverse_ * pull_) * (anchor_weight_ / weight_);
+    Vector step = Vector::Zero(size);
+    if (found_ || pull_.size() == 0) return step;
+    step.noalias() -= inverse_ * pull_;
+    return step * (anchor_weight_ / weight_);
   }
 
   /// Takes a block's summed gradient. For a regression, `regressors` turn the step into changes of
