@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 for _library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "POLARS_MAX", "NUMBA_NUM"):
     os.environ[f"{_library}_THREADS"] = "1"
@@ -21,13 +22,35 @@ def seconds(run: Callable[[], object], budget: float = 0.6) -> float:
 
 @dataclass(frozen=True)
 class Job:
-    """`ours` and each of `peers` do the same work on `units` rows, draws or calls."""
+    """`ours` and each of `peers` do the same work on `units` rows, draws or calls.
+
+    A unit needs at least `doubles` read from memory, and `products` multiply-adds.
+    """
 
     name: str
     units: int
     ours: Callable[[], object]
     peers: Mapping[str, Callable[[], object]]
     target: float = 1.0
+    doubles: int = 0
+    products: int = 0
+
+
+@cache
+def machine_limits() -> tuple[float, float]:
+    """The seconds that this machine takes to read a double, and for a multiply-add in BLAS."""
+    import numpy as np
+
+    long, square = np.ones(50_000_000), np.ones((1500, 1500))
+    return seconds(lambda: long @ long) / long.size, seconds(lambda: square @ square) / 1500**3
+
+
+def from_limit(job: Job, ours: float) -> str:
+    if not job.doubles:
+        return ""
+    read, multiply = machine_limits()
+    least, name = max((job.doubles * read, "memory"), (job.products * multiply, "Gram"))
+    return f"{ours / job.units / least:.1f}× {name}"
 
 
 def print_header(*titles: str) -> None:
@@ -48,7 +71,9 @@ def print_row(*cells: object) -> None:
 
 def report(jobs: Iterable[Job], only: str = "") -> None:
     """Print a Markdown row for each job whose name has `only` in it, beside its fastest peer."""
-    print_header("Job", "sacpp, ns", "Fastest peer", "Peer, ns", "Ratio", "Target")
+    print_header(
+        "Job", "sacpp, ns", "Fastest peer", "Peer, ns", "Ratio", "Target", "From the limit"
+    )
     for job in jobs:
         if only not in job.name:
             continue
@@ -56,4 +81,7 @@ def report(jobs: Iterable[Job], only: str = "") -> None:
         theirs, peer = min((seconds(run), name) for name, run in job.peers.items())
         verdict = f"{job.target:g}×" + ("" if theirs / ours >= job.target else ", missed")
         scale = 1e9 / job.units
-        print_row(job.name, ours * scale, peer, theirs * scale, f"{theirs / ours:.1f}×", verdict)
+        ratio = f"{theirs / ours:.1f}×"
+        print_row(
+            job.name, ours * scale, peer, theirs * scale, ratio, verdict, from_limit(job, ours)
+        )

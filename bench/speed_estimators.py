@@ -34,6 +34,11 @@ def usual_rows(d: int) -> int:
     return 2_000_000 if d <= 25 else 40_000_000 // d
 
 
+def with_gram(columns: int) -> tuple[int, int]:
+    """The least work for a row: reading it, and one Gram update."""
+    return columns, columns * (columns + 1) // 2
+
+
 def one_pass(kind: Any, *data: Any, read: str = "std_error_", **options: Any) -> Callable[[], Any]:
     return lambda: getattr(kind(**options).partial_fit(*data), read)
 
@@ -78,15 +83,17 @@ def column_jobs(n: int, targets: tuple[float, float] = (1, 1)) -> Iterator[Job]:
         return sketch.get_quantile(0.9)
 
     peers = {"polars": lambda: (series.mean(), series.var()), "NumPy": lambda: (x.mean(), x.var())}
-    yield Job(f"mean and variance, n = {n:,}", n, one_pass(sacpp.Mean, x), peers, targets[0])
+    yield Job(f"mean and variance, n = {n:,}", n, one_pass(sacpp.Mean, x), peers, targets[0], 1)
     ours = one_pass(sacpp.Quantile, x, level=0.9)
-    yield Job(f"streaming quantile, n = {n:,}", n, ours, {"KLL": kll}, targets[1])
+    yield Job(f"streaming quantile, n = {n:,}", n, ours, {"KLL": kll}, targets[1], 1)
 
 
 def covariance_job(n: int, d: int, target: float = 1) -> Job:
     X = table(n, d)[0]
     ours = one_pass(sacpp.Covariance, X, read="covariance_")
-    return Job(f"covariance, d = {d}", n, ours, {"np.cov": lambda: np.cov(X.T)}, target)
+    return Job(
+        f"covariance, d = {d}", n, ours, {"np.cov": lambda: np.cov(X.T)}, target, *with_gram(d)
+    )
 
 
 def first_order_jobs(n: int, d: int, target: float = 1) -> Iterator[Job]:
@@ -95,7 +102,7 @@ def first_order_jobs(n: int, d: int, target: float = 1) -> Iterator[Job]:
             step = step and sacpp.PowerStep(min(step.scale, 0.5 / d), step.exponent)
             ours = one_pass(kind, X, y, read="coef_", method=method, step=step)
             title = f"{method if step else 'self-scaled'} {name}, d = {d}"
-            yield Job(title, n, ours, sgd_pass(kind, X, y, method == "averaged"), target)
+            yield Job(title, n, ours, sgd_pass(kind, X, y, method == "averaged"), target, d + 1)
 
 
 def exact_jobs(n: int, d: int) -> Iterator[Job]:
@@ -110,18 +117,30 @@ def exact_jobs(n: int, d: int) -> Iterator[Job]:
         "statsmodels": lambda: sm.OLS(y, design).fit(),
         "glum": partial(by_glum, "normal", y),
     }
-    yield Job(f"exact linear, d = {d}", n, lambda: sacpp.LinearRegression().fit(X, y), peers, 2)
+    yield Job(
+        f"exact linear, d = {d}",
+        n,
+        lambda: sacpp.LinearRegression().fit(X, y),
+        peers,
+        2,
+        *with_gram(d + 1),
+    )
     peers = lbfgs(X, label) | {
         "statsmodels": lambda: sm.Logit(label, design).fit(disp=0),
         "glum": partial(by_glum, "binomial", label),
     }
     yield Job(
-        f"exact logistic, d = {d}", n, lambda: sacpp.LogisticRegression().fit(X, label), peers, 2
+        f"exact logistic, d = {d}",
+        n,
+        lambda: sacpp.LogisticRegression().fit(X, label),
+        peers,
+        2,
+        *with_gram(d + 1),
     )
     X, y, design = X[:100_000], y[:100_000], design[:100_000]
     peers = {"statsmodels": lambda: sm.QuantReg(y, design).fit(0.5)}
     ours = partial(sacpp.QuantileRegression().fit, X, y)
-    yield Job(f"exact quantile regression, d = {d}", len(y), ours, peers, 2)
+    yield Job(f"exact quantile regression, d = {d}", len(y), ours, peers, 2, *with_gram(d + 1))
 
 
 def update_jobs(n: int = 100_000) -> Iterator[Job]:
@@ -163,14 +182,33 @@ def headline_jobs() -> Iterator[Job]:
         for name, kind, X, y in regressions(n, d):
             if d <= 25:
                 yield Job(
-                    f"default {name}, d = {d}", n, one_pass(kind, X, y), sgd_pass(kind, X, y), 2
+                    f"default {name}, d = {d}",
+                    n,
+                    one_pass(kind, X, y),
+                    sgd_pass(kind, X, y),
+                    2,
+                    *with_gram(d + 1),
                 )
         X, _, label = table(n, d)
         if against_lbfgs:
             ours = one_pass(sacpp.LogisticRegression, X, label)
-            yield Job(f"default logistic, d = {d}", n, ours, lbfgs(X, label), against_lbfgs)
+            yield Job(
+                f"default logistic, d = {d}",
+                n,
+                ours,
+                lbfgs(X, label),
+                against_lbfgs,
+                *with_gram(d + 1),
+            )
             yield from exact_jobs(n // 2, d)
     X = table(usual_rows(20), 20)[0]
     peer = {"NumPy Weiszfeld": lambda: numpy_weiszfeld(X)}
-    yield Job("geometric median, d = 20", len(X), one_pass(sacpp.GeometricMedian, X), peer, 10)
+    yield Job(
+        "geometric median, d = 20",
+        len(X),
+        one_pass(sacpp.GeometricMedian, X),
+        peer,
+        10,
+        *with_gram(20),
+    )
     yield from update_jobs()

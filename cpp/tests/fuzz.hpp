@@ -23,13 +23,12 @@ void fuzz(const T& object, int tries, const Use& use) {
   // Lengths, counts and flags are the small integers; most other words are data.
   std::vector<std::size_t> places;
   std::vector<std::size_t> structural;
-  std::uint64_t previous = 1;
+
   for (std::size_t at = start; at + 2 * word <= whole.size(); at += word) {
     std::uint64_t value = 0;
     std::memcpy(&value, &whole[at], word);
     places.push_back(at);
-    if (value < 1U << 24U && (value != 0 || previous != 0)) structural.push_back(at);
-    previous = value;
+    if (value > 0 && value < 1U << 24U) structural.push_back(at);
   }
 
   const char* factor = std::getenv("SACPP_FUZZ");

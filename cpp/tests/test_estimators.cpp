@@ -47,7 +47,7 @@ void check_estimator() {
     auto resumed = from_bytes<Estimator<Model>>(to_bytes(rows.feed(pieces, 0, 4321)));
     CHECK(rows.feed(resumed, 4321, 179).estimate() == whole.estimate());
     CHECK(resumed.merge(pieces).n_samples_seen() == 4500 + 4321);
-    check::fuzz(pieces, 6, [&](Estimator<Model>& opened) {
+    check::fuzz(pieces, 12, [&](Estimator<Model>& opened) {
       rows.feed(opened, 0, 1100).merge(whole).conf_int();
     });
   }
@@ -67,7 +67,7 @@ const check::Case condensed_quantiles("a quantile past its first block", [] {
   CHECK(median.fit(values).estimate()[0] == 300'000);
   median.update(Vector::Zero(1));
   CHECK(check::near(median.estimate()[0], 300'000, 400));
-  check::fuzz(median, 2, [](Quantile& opened) { opened.merge(opened).conf_int(); });
+  check::fuzz(median, 6, [](Quantile& opened) { opened.merge(opened).conf_int(); });
 });
 
 const check::Case any_eigen_type("any Eigen type is read in place", [] {
