@@ -9,11 +9,39 @@
 
 namespace sacpp::bindings {
 
-/// The value of a Python or NumPy float, an int or a bool.
+/// The value of a real number of Python's or NumPy's.
 inline std::optional<double> number_of(const py::handle& object) {
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
-  if (!PyLong_Check(object.ptr())) return std::nullopt;
-  return object.cast<double>();
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::tuple> others;
+  const auto list_types = []() -> py::tuple {
+    const py::module_ numpy = py::module_::import("numpy");
+    return py::make_tuple(py::type::of(py::int_()), numpy.attr("integer"), numpy.attr("floating"),
+                          numpy.attr("bool_"));
+  };
+  if (!py::isinstance(object, others.call_once_and_store_result(list_types).get_stored())) {
+    return std::nullopt;
+  }
+  return py::float_(py::reinterpret_borrow<py::object>(object));
+}
+
+/// Reads a flat array, a list of numbers or one number into `row`. False for anything else.
+inline bool read_row(const py::handle& x, Vector& row) {
+  if (const std::optional<Panel> panel = panel_of(x)) {
+    if (py::reinterpret_borrow<py::array>(x).ndim() != 1 || panel->rows() > max_columns)
+      return false;
+    row.resize(panel->rows());
+    panel->read(0, row);
+    return true;
+  }
+  const bool listed = PyList_Check(x.ptr());
+  row.resize(listed ? PyList_GET_SIZE(x.ptr()) : 1);
+  for (Index j = 0; j < row.size(); ++j) {
+    const std::optional<double> number =
+        number_of(listed ? py::handle(PyList_GetItem(x.ptr(), j)) : x);
+    if (!number) return false;
+    row[j] = *number;
+  }
+  return true;
 }
 
 /// Takes a chunk that is already plain arrays. False if it needs the Python layer's conversion.
@@ -38,22 +66,14 @@ bool take_chunk(Guarded<Estimator<Model>>& self, const py::handle& x, const py::
   return true;
 }
 
-/// The same for one row: a number, or a contiguous float64 vector.
+/// The same for one row.
 template <class Model>
 bool take_row(Guarded<Estimator<Model>>& self, const py::handle& x, const py::handle& y) {
   constexpr bool has_y = Model::response != Response::none;
   const std::optional<double> response = has_y ? number_of(y) : std::nullopt;
-  if (has_y && !response) return false;
-  const std::optional<double> number = number_of(x);
-  const double* values = number ? &*number : nullptr;
-  Index size = 1;
-  if (!number) {
-    const std::optional<Panel> panel = panel_of(x);
-    if (!panel || !panel->has_plain_columns() || panel->col_step() != 0) return false;
-    values = panel->row(0);
-    size = panel->rows();
-  }
-  self.peek([&](Estimator<Model>& model) { model.update(Vector::Map(values, size), response); });
+  Vector row;
+  if ((has_y && !response) || !read_row(x, row)) return false;
+  self.peek([&](Estimator<Model>& model) { model.update(row, response); });
   return true;
 }
 

@@ -215,7 +215,7 @@ class Estimator(Checkpointable, BaseEstimator):
         self._warned_at, self._options_changed = -1, False
 
     def _new_state(self, names: list[Any] | None) -> Any:
-        options = native_options(self.get_params(deep=False))
+        options = native_options(vars(self))
         return getattr(_core, self._kind)(options, [str(name) for name in names or ()])
 
     def _fitted_state(self) -> Any:
@@ -225,7 +225,7 @@ class Estimator(Checkpointable, BaseEstimator):
 
     def _current_state(self) -> Any:
         if self._options_changed:
-            self._state.set_options(native_options(self.get_params(deep=False)))
+            self._state.set_options(native_options(vars(self)))
             self._adopt(self._state, self._note())
         return self._state
 

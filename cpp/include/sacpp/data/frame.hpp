@@ -113,7 +113,8 @@ class Frame {
   template <class Archive>
   void serialize(Archive& archive) {
     archive(centre_, scale_);
-    archive.expect(centre_.size() == scale_.size());
+    archive.expect(centre_.size() == scale_.size() && all_finite(centre_) && all_finite(scale_) &&
+                   (scale_ > 0).all());
   }
 
  private:
