@@ -1,4 +1,4 @@
-"""How often 95% intervals hold the truth: python bench/coverage.py [runs] [rows] [case] [method]
+"""How often 95% intervals hold the truth: python bench/intervals.py [runs] [rows] [case] [method]
 
 The streams are longer than every reservoir. Noise is uneven, tails are as heavy as each estimator's
 theory allows, and the columns' scales run from 1e-4 to 1e5.
