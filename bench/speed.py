@@ -1,4 +1,7 @@
-"""Time each job beside its fastest peer: python bench/speed.py [headline|surface|chaos] [job]"""
+"""Time each job beside its fastest peer: python bench/speed.py [headline|surface] [job]
+
+Roots and expansions are in speed_chaos.py.
+"""
 
 import importlib
 import sys
@@ -9,7 +12,6 @@ from harness import report
 GROUPS = {
     "headline": ("speed_estimators", "headline_jobs"),
     "surface": ("speed_surface", "surface_jobs"),
-    "chaos": ("speed_chaos", "jobs"),
 }
 
 if __name__ == "__main__":

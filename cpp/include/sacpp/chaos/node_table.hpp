@@ -25,6 +25,7 @@ struct NodeTable {
   Matrix value, variance, contrast, slope, support;
   bool thin = true;
   bool atoms = false;   ///< Many of the latest roots are at atoms.
+  double depth = 0;     ///< Of the latest stage.
   double rootless = 0;  ///< The share of nodes at which no root was found.
 
   /// `precise`: the draws are quasi-random, so that the slight bias of early stages would show.
@@ -55,6 +56,7 @@ struct NodeTable {
       tried += static_cast<double>(stage->finished() * stage->size);
     }
     rootless = failed / tried;
+    depth = used.back()->depth();
     for (const Stage* stage : used)
       atoms = stage->finished() >= 8 ? stage->atom_share() > 0.2 : atoms;
   }

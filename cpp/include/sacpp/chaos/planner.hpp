@@ -105,7 +105,8 @@ class Planner {
 
   static Count power_of_two_near(double n) { return Count{1} << std::lround(std::log2(n)); }
 
-  /// An indicator's depth grows as the root of a visit's size, and should reach 3.
+  /// An indicator's depth grows as the root of a visit's size, and should reach 3, or 4 for plain
+  /// draws.
   void learn_size(const Brief& brief) {
     const auto seen = std::find_if(brief.stages.rbegin(), brief.stages.rend(),
                                    [](const Stage& s) { return s.finished() >= 8; });
@@ -114,7 +115,8 @@ class Planner {
     const Count ceiling =
         std::clamp<Count>((Count{1} << 23) / (brief.shape.stride() + 1), floor, largest);
     if (seen != brief.stages.rend() && seen->depth() >= 0) {
-      const double shortfall = 3 / std::max(seen->depth(), 1.5);
+      const bool plain = brief.source == DrawKind::draws && brief.setup.options.noise == 0;
+      const double shortfall = (plain ? 4 : 3) / std::max(seen->depth(), 1.5);
       const bool noiseless = (seen->variance.array() == 0).all() && seen->depth() > 1e3;
       const auto size = static_cast<Count>(static_cast<double>(seen->size) * shortfall *
                                            std::max(shortfall, 1.0));

@@ -18,7 +18,8 @@ class StagedFit {
       : setup_(setup),
         table_(stages, setup.options.noise > 0),
         values_(setup.inputs),
-        fixed_(std::move(fixed)) {
+        fixed_(std::move(fixed)),
+        dependent_(dependent) {
     if (empty()) return;
     table_.clip_where_bound(setup.limits(table_.value.cols()));
     values_.move_to(table_.w);
@@ -49,7 +50,7 @@ class StagedFit {
     values.move_to(w);
     Forecast found{setup_.first_series(size).at(values), Matrix::Zero(w.rows(), size),
                    Matrix::Zero(w.rows(), size), Vector::Constant(size, 1e3),
-                   !table_.thin && !table_.atoms};
+                   !table_.thin && !table_.atoms && !is_shallow()};
     for (Index j = 0; j < length(entries_); ++j) {
       found.anchor.col(j) = entries_[j].series().at(values);
       found.deviation.col(j) = entries_[j].variance.at(values).sqrt();
@@ -76,6 +77,10 @@ class StagedFit {
   }
 
  private:
+  /// With few events in a visit, a Newton step spans so much of a curved tail that it falls short,
+  /// and keeps part of the anchor's error. Each visit's own root is then the better value.
+  bool is_shallow() const { return !dependent_ && table_.depth >= 0 && table_.depth < 6; }
+
   std::string fatal_doubt() const {
     if (table_.rootless > 0.02) {
       return message("the field has no root at about ", std::round(100 * table_.rootless),
@@ -114,6 +119,7 @@ class StagedFit {
   NodeTable table_;
   TermValues values_;
   Terms fixed_;
+  bool dependent_;
   std::deque<EntryFit> entries_;
 };
 
