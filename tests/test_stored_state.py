@@ -34,4 +34,6 @@ def test_a_stored_state_opens(archive, name, tmp_path):
         for when, values in stored.readings(item).items():
             # Later draws depend on NumPy's generators, and on rounding that differs between builds.
             tolerance = 1e-7 if when == "now" else 0.03 if learner else 1e-5
-            assert_allclose(values, expected[when], rtol=tolerance, atol=tolerance * learner)
+            assert_allclose(
+                values, expected[when], rtol=tolerance, atol=tolerance if learner else 1e-12
+            )
