@@ -61,6 +61,27 @@ const check::Case linear_checks("LinearRegression", check_estimator<LinearModel>
 const check::Case logistic_checks("LogisticRegression", check_estimator<LogisticModel>);
 const check::Case pinball_checks("QuantileRegression", check_estimator<QuantileRegressionModel>);
 
+const check::Case interrupted_stages("an interruption at any point loses no row", [] {
+  const SimulatedRows rows(9000);
+  Options options;
+  options.reservoir_size = 1024;
+  LogisticRegression whole(options);
+  rows.feed(whole, 0, 9000);
+  static int polls_left = 0;
+  for (const int polls : {2, 4, 9, 14, 20}) {
+    LogisticRegression model(options);
+    {
+      polls_left = polls;
+      const InterruptScope scope([] { require<std::runtime_error>(--polls_left > 0, "stop"); });
+      CHECK(check::throws<std::runtime_error>([&] { rows.feed(model, 0, 9000); }));
+    }
+    model = from_bytes<LogisticRegression>(to_bytes(model));
+    rows.feed(model, model.n_samples_seen(), 9000 - model.n_samples_seen());
+    CHECK(((model.estimate() - whole.estimate()).array().abs() < 0.2 * whole.std_error().array())
+              .all());
+  }
+});
+
 const check::Case condensed_quantiles("a quantile past its first block", [] {
   const Vector values = Vector::LinSpaced(600'000, 1, 600'000);
   Quantile median;

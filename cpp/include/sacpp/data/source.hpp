@@ -67,8 +67,8 @@ class Source {
     BlockBuffer buffer(columns_);
     const Index step = block_rows(columns_);
     for (Index k = first; k < last; ++k) {
+      poll_interrupt();
       if (table_ != nullptr) {
-        poll_interrupt();
         buffer.clear();
         screen_->read(*table_, k * step, std::min(step, rows_ - k * step), buffer, step);
         kernels::Readahead::current() = table_->x.front().memory((k + 1) * step, step);

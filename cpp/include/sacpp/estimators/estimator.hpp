@@ -89,6 +89,7 @@ class Estimator {
     require(features_ == other.features_, "cannot merge an estimator of ", other.features_,
             " features into one of ", features_);
     if (names_.empty()) names_ = other.names_;
+    const InterruptScope whole_or_nothing(nullptr);
     std::visit(
         [&](auto& solver) {
           std::visit(

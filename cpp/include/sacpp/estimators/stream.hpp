@@ -11,6 +11,7 @@
 // A summary takes clean blocks of `block_rows()` rows in two steps:
 //   digest(block, ahead, digest) const   does the work, and may run on any thread;
 //   absorb(block, digest)                joins it in, and says if digests made earlier are stale.
+// `absorb` may be interrupted only once the block is wholly in.
 // It also has merge(other, options), result(pending, options, whole), is_for(columns, options),
 // footprint() in doubles, serialize, and max_features.
 
@@ -86,9 +87,10 @@ class Stream {
   void flush_if_full() {
     if (room() > 0) return;
     slots_.resize(std::max<std::size_t>(slots_.size(), 1));
-    summary_.digest(pending_.block(), 0, slots_[0].digest);
-    summary_.absorb(pending_.block(), slots_[0].digest);
+    const Block rows = pending_.block();
     pending_.clear();
+    summary_.digest(rows, 0, slots_[0].digest);
+    summary_.absorb(rows, slots_[0].digest);
   }
 
   void feed(const Table& table, const Screen& screen, int threads, Tally& tally) {
@@ -128,8 +130,8 @@ class Stream {
       Slot& slot = slots_[taken];
       dirty = !slot.block;
       if (dirty) break;
-      stale = summary_.absorb(*slot.block, slot.digest);
       tally.seen += size;
+      stale = summary_.absorb(*slot.block, slot.digest);
     }
     return taken * size;
   }

@@ -80,6 +80,7 @@ class InteriorPoint {
     Matrix gram = problem_.ridge.asDiagonal();
     const Index step = block_rows(z_.cols());
     for (Index first = 0; first < z_.rows(); first += step) {
+      poll_interrupt();
       kernels::add_gram(z_.middleRows(first, std::min(step, z_.rows() - first)), &work_[first],
                         gram);
     }

@@ -230,10 +230,11 @@ class Coreset {
     }
     problem.tilt = tilts.total();
     const Solution solution = solve_tilted(problem, Precision::anchor);
-    warm_ = solution.converged && solution.theta.lpNorm<Eigen::Infinity>() < 1e6;
 
     const Index keep = merged != nullptr ? capacity() * 3 / 4 : capacity() / 2;
     anchor_ = Anchor<Field>(field_, problem, solution.theta, std::min(keep, reservoir_.rows()));
+    // Nothing has changed up to here, and nothing below can be interrupted.
+    warm_ = solution.converged && solution.theta.lpNorm<Eigen::Infinity>() < 1e6;
     witnesses_ = std::move(witnesses);
     tilts_ = std::move(tilts);
     quick_stages_ = 0;
