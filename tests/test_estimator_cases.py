@@ -173,3 +173,7 @@ def test_a_column_that_is_constant_for_long(kind, level, scale, shift):
 def test_as_many_coefficients_as_rows_have_no_errors(kind):
     model = kind(penalty=1 if kind is sacpp.LogisticRegression else 0).fit([[0], [1]], [0, 1])
     assert np.isnan(model.std_error_).all()
+
+
+def test_a_summary_shows_the_digits_that_its_error_settles():
+    assert "1000000002" in str(sacpp.Mean().fit([1e9 + 1, 1e9 + 2, 1e9 + 3]).summary())

@@ -1,5 +1,6 @@
 """A table of results, as text and as HTML."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -8,6 +9,12 @@ from html import escape
 def _printable(text: str) -> str:
     """Control characters would move a terminal's cursor, so they are spelt out."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _number(value: float, error: float) -> str:
+    """Six digits, or enough more to show differences of a tenth of the error."""
+    ratio = abs(value) / error if error > 0 else 0
+    return f"{value:.{int(math.log10(min(ratio, 1e12))) + 3 if ratio >= 1e4 else 6}g}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,8 +27,10 @@ class Summary:
     notes: Sequence[str] = ()
 
     def _cells(self) -> list[list[str]]:
-        rows = zip(self.names, *self.columns.values(), strict=True)
-        body = [[str(name), *(f"{value:.6g}" for value in values)] for name, *values in rows]
+        body = []
+        for name, *values in zip(self.names, *self.columns.values(), strict=True):
+            error = dict(zip(self.columns, values, strict=True)).get("std error", 0)
+            body.append([str(name), *(_number(value, error) for value in values)])
         return [["", *self.columns], *body]
 
     def __repr__(self) -> str:
