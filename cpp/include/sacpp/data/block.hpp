@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sacpp/core/scratch.hpp"
 #include "sacpp/data/table.hpp"
 
 namespace sacpp {
@@ -132,15 +133,6 @@ class BlockBuffer {
   Vector weights_;
   Index rows_ = 0;
   bool weighted_ = false;
-};
-
-/// Working storage that is kept between calls, and is no part of its owner's value.
-template <class T>
-struct Scratch : T {
-  Scratch() = default;
-  Scratch(const Scratch& /*other*/) : T() {}
-  Scratch& operator=(const Scratch& /*other*/) { return *this; }  // NOLINT: it copies nothing.
-  ~Scratch() = default;
 };
 
 }  // namespace sacpp
