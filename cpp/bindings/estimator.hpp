@@ -24,15 +24,8 @@ inline std::optional<double> number_of(const py::handle& object) {
   return py::float_(py::reinterpret_borrow<py::object>(object));
 }
 
-/// Reads a flat array, a list of numbers or one number into `row`. False for anything else.
+/// Reads a list of numbers, or one number, into `row`. False for anything else.
 inline bool read_row(const py::handle& x, Vector& row) {
-  if (const std::optional<Panel> panel = panel_of(x)) {
-    if (py::reinterpret_borrow<py::array>(x).ndim() != 1 || panel->rows() > max_columns)
-      return false;
-    row.resize(panel->rows());
-    panel->read(0, row);
-    return true;
-  }
   const bool listed = PyList_Check(x.ptr());
   row.resize(listed ? PyList_GET_SIZE(x.ptr()) : 1);
   for (Index j = 0; j < row.size(); ++j) {
@@ -71,10 +64,37 @@ template <class Model>
 bool take_row(Guarded<Estimator<Model>>& self, const py::handle& x, const py::handle& y) {
   constexpr bool has_y = Model::response != Response::none;
   const std::optional<double> response = has_y ? number_of(y) : std::nullopt;
+  if (has_y && !response) return false;
+  const auto take = [&](const Panel& row) {
+    self.peek([&](Estimator<Model>& model) { model.update_from(row, response); });
+    return true;
+  };
+  if (PyFloat_CheckExact(x.ptr())) {
+    const double value = PyFloat_AS_DOUBLE(x.ptr());
+    return take(Panel(&value, 1, 1, sizeof value, sizeof value));
+  }
+  if (const std::optional<Panel> column = panel_of(x)) {
+    return py::reinterpret_borrow<py::array>(x).ndim() == 1 && take(column->transposed());
+  }
   Vector row;
-  if ((has_y && !response) || !read_row(x, row)) return false;
-  self.peek([&](Estimator<Model>& model) { model.update(row, response); });
-  return true;
+  return read_row(x, row) && take(row.transpose());
+}
+
+/// `take_row` as a plain CPython method, since pybind11's dispatch takes longer than a row does.
+template <class Model>
+PyObject* take_row_method(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  try {
+    using Self = Guarded<Estimator<Model>>;
+    auto* state =
+        reinterpret_cast<py::detail::instance*>(self)->get_value_and_holder().value_ptr<Self>();
+    if (state == nullptr || count != 2) throw py::type_error("take_row takes a state, x and y");
+    return py::bool_(take_row(*state, arguments[0], arguments[1])).release().ptr();
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+  }
+  return nullptr;
 }
 
 template <class Model>
@@ -86,7 +106,14 @@ py::class_<Guarded<Estimator<Model>>> bind_estimator(py::module_& module) {
   const auto getter = [](auto member) {
     return [member](Self& self) { return self.peek([&](Core& core) { return (core.*member)(); }); };
   };
-  return bind_state<Core>(module)
+  static PyMethodDef row_method{
+      "take_row",
+      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(take_row_method<Model>)),
+      METH_FASTCALL, "take_row(self, x: typing.Any, y: typing.Any) -> bool"};
+  auto bound = bind_state<Core>(module);
+  bound.attr("take_row") = py::reinterpret_steal<py::object>(
+      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(bound.ptr()), &row_method));
+  return bound
       .def(py::init([](const Options& options, std::vector<std::string> names) {
              Core core(options);
              core.set_names(std::move(names));
@@ -94,7 +121,7 @@ py::class_<Guarded<Estimator<Model>>> bind_estimator(py::module_& module) {
            }),
            "options"_a, "names"_a)
       .def("take_chunk", take_chunk<Model>)
-      .def("take_row", take_row<Model>)
+
       .def("absorb",
            [](Self& self, const Arrays& x, const Column& y, const Column& weights, bool exactly) {
              const Table table = table_of(x, y, weights);

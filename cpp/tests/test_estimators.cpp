@@ -105,7 +105,7 @@ const check::Case gram_kernel("the Gram kernel matches a plain product at every 
     const Matrix z = Matrix::Random(37, columns);
     const Vector weights = Vector::Random(37);
     Matrix gram = Matrix::Zero(columns, columns);
-    kernels::add_gram(z, weights.data(), gram);
+    kernels::add_gram(Design(z), weights.data(), gram);
     kernels::mirror(gram);
     CHECK(gram.isApprox(z.transpose() * weights.asDiagonal() * z));
   }

@@ -7,3 +7,10 @@
 #else
 #define SACPP_KERNEL
 #endif
+
+// Goes before each loop over an array of sums, which stays in registers only if all are unrolled.
+#if defined(__GNUC__)
+#define SACPP_UNROLL _Pragma("GCC unroll 16")
+#else
+#define SACPP_UNROLL
+#endif

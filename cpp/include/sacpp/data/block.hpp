@@ -30,6 +30,14 @@ struct Block {
     if (weights != nullptr) per_row *= Array::Map(weights, rows());
   }
 
+  /// Has this thread fetch these rows while it works on earlier ones.
+  void read_ahead() const {
+    kernels::Readahead::next_block();
+    for (Index j = 0; j < cols(); ++j) {
+      kernels::Readahead::expect(values.col(j).data(), rows() * Index{sizeof(double)});
+    }
+  }
+
   Block part(Index first, Index count) const {
     return {values.data() + first, count, cols(), values.outerStride(),
             weights != nullptr ? weights + first : nullptr};

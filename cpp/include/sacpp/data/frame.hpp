@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "sacpp/data/source.hpp"
+#include "sacpp/kernels/design.hpp"
 
 namespace sacpp {
 
@@ -92,16 +93,14 @@ class Frame {
     scale_[column] = 1;
   }
 
-  auto standardised(const Block& rows, Index j) const {
-    return rows.values.col(j).array() * scale_[j] - centre_[j] * scale_[j];
-  }
-
-  /// Writes the rows in working units, after a column of ones if `intercept`.
-  void apply(const Block& rows, bool intercept, Matrix& design) const {
+  /// Makes `design` a view of the rows in working units, after a column of ones if `intercept`.
+  void view(const Block& rows, bool intercept, Design& design) const {
     const Index lead = intercept ? 1 : 0;
-    design.resize(rows.rows(), lead + columns());
-    if (intercept) design.col(0).setOnes();
-    for (Index j = 0; j < columns(); ++j) design.col(lead + j) = standardised(rows, j);
+    design.reset(rows.rows(), lead + columns());
+    if (intercept) design[0] = {rows.values.data(), 0, 1};
+    for (Index j = 0; j < columns(); ++j) {
+      design[lead + j] = {rows.values.col(j).data(), scale_[j], -centre_[j] * scale_[j]};
+    }
   }
 
   Array to_raw(const Array& z) const { return (z + centre_ * scale_) / scale_; }

@@ -6,6 +6,7 @@
 
 #include "sacpp/data/block.hpp"
 #include "sacpp/data/table.hpp"
+#include "sacpp/kernels/finite.hpp"
 
 namespace sacpp {
 
@@ -37,26 +38,25 @@ class Screen {
   Screen(Response response, NanPolicy nan_policy, const std::vector<std::string>& names)
       : response_(response), nan_policy_(nan_policy), names_(names) {}
 
-  /// Whether the rows can be used just as they are.
-  bool passes(const Block& rows) const {
+  static bool are_finite(const Block& rows) {
     const Index count = rows.rows();
     if (count == rows.values.outerStride()) {
-      if (!are_finite(rows.values.data(), rows.values.size())) return false;
-    } else if (count < 16) {
-      if (!all_finite(rows.values)) return false;
-    } else {
-      for (Index j = 0; j < rows.cols(); ++j) {
-        if (!are_finite(rows.values.col(j).data(), count)) return false;
-      }
+      return kernels::are_finite(rows.values.data(), rows.values.size());
     }
-    if (response_ == Response::label && !are_labels(rows.values.col(rows.cols() - 1))) return false;
-    if (rows.weights == nullptr) return true;
-    const auto weights = Array::Map(rows.weights, count);
-    return all_finite(weights) && weights.minCoeff() > 0 && weights.maxCoeff() <= heaviest;
+    bool finite = true;
+    for (Index j = 0; j < rows.cols(); ++j) {
+      const double* column = rows.values.col(j).data();
+      finite &= count == 1 ? std::abs(*column) < infinity : kernels::are_finite(column, count);
+    }
+    return finite;
   }
 
-  static bool are_finite(const double* values, Index count) {
-    return kernels::sum_of(Array::Map(values, count) * 0.0) == 0;
+  /// Finite rows that pass can be used just as they are.
+  bool passes_labels_and_weights(const Block& rows) const {
+    if (response_ == Response::label && !are_labels(rows.values.col(rows.cols() - 1))) return false;
+    if (rows.weights == nullptr) return true;
+    const auto weights = Array::Map(rows.weights, rows.rows());
+    return all_finite(weights) && weights.minCoeff() > 0 && weights.maxCoeff() <= heaviest;
   }
 
   template <class Values>
@@ -67,7 +67,7 @@ class Screen {
   /// Appends what is usable of `count` rows from `first` on. `limit` caps the buffer's growth.
   Tally read(const Table& table, Index first, Index count, BlockBuffer& buffer, Index limit) const {
     const Block rows = buffer.draft(table, first, count, limit);
-    if (passes(rows)) {
+    if (are_finite(rows) && passes_labels_and_weights(rows)) {
       buffer.commit(count);
       return {count, 0};
     }
@@ -88,6 +88,7 @@ class Screen {
     const Index step = block_rows(table.columns());
     for (Index first = 0; first < table.rows(); first += step) {
       buffer.clear();
+      table.read_ahead(first + step, step);
       read(table, first, std::min(step, table.rows() - first), buffer, step);
     }
   }

@@ -49,6 +49,7 @@ class Source {
   Sum reduce(const Sum& zero, const Add& add) const {
     const Index blocks = block_count();
     const Index slices = std::clamp<Index>(blocks / 16, 1, 16);
+    const Crew crew;
     Sum total = zero;
     for (Index first = 0; first < slices; first += threads_) {
       std::vector<Sum> sums(std::min<Index>(threads_, slices - first), zero);
@@ -70,8 +71,10 @@ class Source {
       poll_interrupt();
       if (table_ != nullptr) {
         buffer.clear();
+        table_->read_ahead((k + 1) * step, step);
         screen_->read(*table_, k * step, std::min(step, rows_ - k * step), buffer, step);
-        kernels::Readahead::current() = table_->x.front().memory((k + 1) * step, step);
+      } else if (k + 1 < last) {
+        blocks_[k + 1].read_ahead();
       }
       const Block block = table_ != nullptr ? buffer.block() : blocks_[k];
       if (block.rows() > 0) visit(block, k);

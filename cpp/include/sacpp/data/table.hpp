@@ -24,6 +24,7 @@ class Panel {
         cols_(cols),
         row_stride_(row_stride),
         col_stride_(col_stride),
+        item_size_(sizeof(T)),
         convert_(&convert<T>),
         doubles_(std::is_same_v<T, double> &&
                  (reinterpret_cast<std::uintptr_t>(data) | row_stride | col_stride) % word == 0) {}
@@ -37,23 +38,53 @@ class Panel {
   Index rows() const { return rows_; }
   Index cols() const { return cols_; }
 
+  Panel transposed() const {
+    Panel turned = *this;
+    std::swap(turned.rows_, turned.cols_);
+    std::swap(turned.row_stride_, turned.col_stride_);
+    return turned;
+  }
+
   /// Whether these are doubles that can be read in place, a column or a row at a time.
   bool has_plain_columns() const { return doubles_ && row_stride_ == word; }
   bool has_plain_rows() const { return doubles_ && (col_stride_ == word || cols_ == 1); }
+
+  /// Whether each row, of any type, starts where the one before it ends.
+  bool has_packed_rows() const {
+    return (col_stride_ == item_size_ || cols_ == 1) &&
+           (row_stride_ == cols_ * item_size_ || rows_ == 1);
+  }
 
   const double* row(Index i) const { return reinterpret_cast<const double*>(at(i)); }
   Index row_step() const { return row_stride_ / word; }
   Index col_step() const { return col_stride_ / word; }
 
-  /// Where these rows lie, if they exist and are doubles in one stretch.
-  kernels::Readahead memory(Index first, Index count) const {
-    if (!has_plain_rows() || row_step() != cols_ || first + count > rows_) return {};
-    return {row(first), 0, count * cols_};
+  /// Tells this thread's `Readahead` of those of these rows that exist and lie densely.
+  void expect(Index first, Index count) const {
+    count = std::min(count, rows_ - first);
+    if (count <= 0) return;
+    if (row_stride_ == item_size_) {
+      for (Index j = 0; j < cols_; ++j) {
+        kernels::Readahead::expect(at(first) + j * col_stride_, count * item_size_);
+      }
+    } else if (row_stride_ > 0 && row_stride_ <= 2 * cols_ * item_size_ + 64) {
+      kernels::Readahead::expect(at(first), count * row_stride_);
+    }
+  }
+
+  /// Fills `out` with packed rows from `first` on, one after the other.
+  void read_packed(Index first, Index count, double* out) const {
+    convert_(at(first), item_size_, count * cols_, out);
   }
 
   /// Fills `out` with the rows from `first` on.
   void read(Index first, Eigen::Ref<Matrix> out) const {
     if (has_plain_rows() && cols_ > 1) return kernels::transpose(row(first), row_step(), out);
+    if (has_packed_rows() && cols_ > 1) {
+      Vector rows(out.size());
+      read_packed(first, out.rows(), rows.data());
+      return kernels::transpose(rows.data(), cols_, out);
+    }
     // A few rows at a time, so that rows which lie side by side are fetched once.
     const Index step = std::abs(row_stride_) <= word ? out.rows() : 64;
     for (Index i = 0; i < out.rows(); i += step) {
@@ -87,6 +118,7 @@ class Panel {
   Index cols_;
   Index row_stride_;
   Index col_stride_;
+  Index item_size_;
   void (*convert_)(const char*, Index, Index, double*);
   bool doubles_;
 };
@@ -117,6 +149,14 @@ struct Table {
     };
     check(y, "y");
     check(weights, "sample_weight");
+  }
+
+  /// Has this thread fetch these rows while it works on earlier ones.
+  void read_ahead(Index first, Index count) const {
+    kernels::Readahead::next_block();
+    for (const Panel& panel : x) panel.expect(first, count);
+    if (y) y->expect(first, count);
+    if (weights) weights->expect(first, count);
   }
 
   /// Fills `out` with X and y from row `first` on.

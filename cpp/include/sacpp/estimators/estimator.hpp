@@ -71,8 +71,12 @@ class Estimator {
 
   /// Takes one row.
   Estimator& update(const VectorView& x, std::optional<double> y = {}) {
-    row_.x.assign(1,
-                  Panel(x.data(), 1, x.size(), x.size() * Index{sizeof(double)}, sizeof(double)));
+    return update_from(Panel(x).transposed(), y);
+  }
+
+  /// The same for a panel of one row, of any type.
+  Estimator& update_from(const Panel& x, std::optional<double> y = {}) {
+    row_.x.assign(1, x);
     row_.y.reset();
     if (y) row_.y.emplace(&*y, 1, 1, sizeof(double), sizeof(double));
     return partial_fit(row_);

@@ -6,14 +6,70 @@
 #include "sacpp/fields/geometric_median.hpp"
 #include "sacpp/fields/mean.hpp"
 #include "sacpp/fields/quantile.hpp"
+#include "sacpp/solvers/iterate_average.hpp"
 #include "sacpp/solvers/options.hpp"
 
 namespace sacpp {
 
-/// A textbook step of a regression: its scalar field, lifted by the row's regressors.
+/// The row behind one step, and the share of a step that it takes. At least `kernels::lanes` finite
+/// values can be read at `x`.
+struct Visit {
+  const double* x;
+  double y;
+  double share;
+};
+
+/// Consecutive steps of a recursion. Each new iterate joins `batch`, unless that is null.
+struct Steps {
+  const Visit* visits;
+  const double* gains;
+  Index count;
+  Count before;  ///< The steps taken earlier.
+  WeightedSum* batch;
+};
+
+/// Lays the coefficients of a row out in whole vector registers. The last register ends with the
+/// row, and its lanes that repeat earlier values, or pass the row's end, count as 0.
+class RowLanes {
+ public:
+  explicit RowLanes(Index features)
+      : whole((features - 1) / kernels::lanes * kernels::lanes),
+        last_(std::max<Index>(features - kernels::lanes, 0)),
+        rest_(features - whole) {}
+
+  const Index whole;  ///< The values before those of the last register.
+
+  Index size() const { return whole + kernels::lanes; }
+
+  kernels::Lanes mask() const {
+    std::array<double, kernels::lanes> ones{};
+    for (Index k = 0; k < kernels::lanes; ++k)
+      ones[k] = last_ + k >= whole && last_ + k < whole + rest_ ? 1 : 0;
+    return kernels::load(ones.data());
+  }
+
+  kernels::Lanes unmasked_last(const double* row) const { return kernels::load(row + last_); }
+
+  void spread(const double* values, double* out) const {
+    std::copy_n(values, whole, out);
+    kernels::store(out + whole, kernels::splat(0));
+    std::copy_n(values + whole, rest_, out + 2 * whole - last_);
+  }
+
+  void collect(const double* spread, double* values) const {
+    std::copy_n(spread, whole, values);
+    std::copy_n(spread + 2 * whole - last_, rest_, values + whole);
+  }
+
+ private:
+  Index last_;
+  Index rest_;
+};
+
+/// Textbook steps of a regression: its scalar field, lifted by the row's regressors.
 ///
-/// The fitted value is taken as theta_{t-2}'x_t - s_{t-1} x_{t-1}'x_t, where s is the last step's
-/// length. That equals theta_{t-1}'x_t, but its dot products need not wait for the last step.
+/// The iterate is held as lagged - length * last_row, where length is that of the last step. So the
+/// dot products of the next row need not wait for that step, and one loop makes them and takes it.
 template <class Field>
 class RegressionStep {
  public:
@@ -31,49 +87,33 @@ class RegressionStep {
     return features + (options.fit_intercept ? 1 : 0);
   }
 
-  /// After t rows the penalty weighs 1 / t against the mean loss. It is applied implicitly, which
-  /// is stable at any step.
-  EIGEN_ALWAYS_INLINE void operator()(Vector& theta, double gain, const double* x, double y,
-                                      Count t) {
-    using namespace kernels;
+  SACPP_KERNEL void operator()(Vector& theta, const Steps& steps) {
     const Index features = last_row_.size();
-    const Index whole = features / lanes * lanes;
     const Index lead = theta.size() - features;
-    const double* const coef = theta.data() + lead;
-    double* const lagged = lagged_.data() + lead;
-    double* const last = last_row_.data();
+    const RowLanes layout(features);
+    work_.resize(layout.size(), 3);
+    Iterate iterate{&work_(0, 0), &work_(0, 1), steps.batch != nullptr ? &work_(0, 2) : nullptr};
+    layout.spread(lagged_.data() + lead, iterate.lagged);
+    layout.spread(last_row_.data(), iterate.row);
+    iterate.intercept = lead == 1 ? lagged_[0] : 0;
+    if (steps.batch != nullptr) {
+      layout.spread(steps.batch->sum.data() + lead, iterate.sum);
+      iterate.intercept_sum = steps.batch->sum[0];
+    }
 
-    Lanes fitted_parts = splat(0);
-    Lanes overlap_parts = splat(0);
-    for (Index j = 0; j < whole; j += lanes) {
-      fitted_parts = multiply_add(load(lagged + j), load(x + j), fitted_parts);
-      overlap_parts = multiply_add(load(last + j), load(x + j), overlap_parts);
-    }
-    double fitted = lead == 1 ? lagged_[0] : 0;
-    auto overlap = static_cast<double>(lead);
-    for (Index j = whole; j < features && j < whole + lanes; ++j) {
-      fitted += lagged[j] * x[j];
-      overlap += last[j] * x[j];
-    }
-    fitted += sum(fitted_parts);
-    overlap += sum(overlap_parts);
-    const double length = gain * field_.slope(fitted - last_length_ * overlap, y);
+    descend(layout, static_cast<double>(lead), steps, iterate);
 
-    last_length_ = length;
-    if (lead == 1) lagged_[0] = theta[0] - length;
-    for (Index j = 0; j < whole; j += lanes) {
-      const Lanes values = load(x + j);
-      store(lagged + j, multiply_add(splat(-length), values, load(coef + j)));
-      store(last + j, values);
+    if (lead == 1) {
+      lagged_[0] = iterate.intercept;
+      theta[0] = iterate.intercept - last_length_;
     }
-    for (Index j = whole; j < features && j < whole + lanes; ++j) {
-      lagged[j] = coef[j] - length * x[j];
-      last[j] = x[j];
-    }
-    theta.swap(lagged_);
-    if (penalty_ == 0) return;
-    theta.tail(features) /= 1 + gain * penalty_ / static_cast<double>(t);
-    restart_at(theta);
+    layout.collect(iterate.lagged, lagged_.data() + lead);
+    layout.collect(iterate.row, theta.data() + lead);
+    std::copy_n(steps.visits[steps.count - 1].x, features, last_row_.data());
+    if (steps.batch == nullptr) return;
+    if (lead == 1) steps.batch->sum[0] = iterate.intercept_sum;
+    layout.collect(iterate.sum, steps.batch->sum.data() + lead);
+    for (Index k = 0; k < steps.count; ++k) steps.batch->weight += steps.visits[k].share;
   }
 
   /// Call when theta changed by other means.
@@ -92,11 +132,93 @@ class RegressionStep {
   }
 
  private:
+  /// The recursion's state during a run of steps, laid out by `RowLanes`.
+  struct Iterate {
+    double* lagged;
+    double* row;  ///< The last row before the run, and the coefficients after it.
+    double* sum;  ///< Of the iterates; null unless they are averaged.
+    double intercept = 0;
+    double intercept_sum = 0;
+  };
+
+  /// After t rows the penalty weighs 1 / t against the mean loss. It is applied implicitly, which
+  /// is stable at any step: both parts of the iterate shrink, but not its intercept.
+  void descend(const RowLanes& layout, double lead, const Steps& steps, Iterate& state) {
+    using namespace kernels;
+    const Index whole = layout.whole;
+    const Lanes mask = layout.mask();
+    const double penalty = penalty_;
+    double* const lagged = state.lagged;
+    double* const sums = state.sum;
+    const double* last = state.row;
+    Lanes lagged_end = load(lagged + whole);
+    Lanes last_end = load(last + whole);
+    Lanes sums_end = sums != nullptr ? load(sums + whole) : splat(0);
+    double intercept = state.intercept;
+    double intercept_sum = state.intercept_sum;
+    double length = last_length_;
+    double owed = 0;  // The weight of the current iterate, if it is not yet in the sums.
+    Readahead ahead;
+
+    // Each returns a register of the current iterate, and adds it to the sums.
+    const auto settle = [&](Index j, const Lanes& coef, const Lanes& before) {
+      const Lanes now = multiply_add(splat(-length), before, coef);
+      if (sums != nullptr) store(sums + j, multiply_add(splat(owed), now, load(sums + j)));
+      return now;
+    };
+    const auto settle_end = [&] {
+      const Lanes now = multiply_add(splat(-length), last_end, lagged_end);
+      sums_end = multiply_add(splat(owed), now, sums_end);
+      intercept_sum = multiply_add(owed, intercept - length, intercept_sum);
+      return now;
+    };
+
+    for (Index k = 0, count = steps.count; k < count; ++k) {
+      const Visit visit = steps.visits[k];
+      const double gain = steps.gains[k] * visit.share;
+      const double shrink =
+          penalty > 0 ? 1 / (1 + gain * penalty / static_cast<double>(steps.before + k + 1)) : 1;
+      const Lanes x_end = multiply(layout.unmasked_last(visit.x), mask);
+      Lanes fitted = multiply(lagged_end, x_end);
+      Lanes overlap = multiply(last_end, x_end);
+      for (Index j = 0; j < whole; j += lanes) {
+        const Lanes x = load(visit.x + j);
+        const Lanes coef = load(lagged + j);
+        const Lanes before = load(last + j);
+        fitted = multiply_add(coef, x, fitted);
+        overlap = multiply_add(before, x, overlap);
+        store(lagged + j, multiply(settle(j, coef, before), splat(shrink)));
+        ahead.tick();
+      }
+      ahead.tick();
+      lagged_end = multiply(settle_end(), splat(shrink));
+      const double slope = field_.slope(
+          multiply_add(-length, sum(overlap) + lead, sum(fitted) + intercept), visit.y);
+      intercept = lead * (intercept - length);
+      if (penalty > 0) intercept += lead * gain * (shrink - 1) * slope;
+      length = gain * shrink * slope;
+      owed = visit.share;
+      last = visit.x;
+      last_end = x_end;
+    }
+
+    for (Index j = 0; j < whole; j += lanes) {
+      store(state.row + j, settle(j, load(lagged + j), load(last + j)));
+    }
+    store(state.row + whole, settle_end());
+    store(lagged + whole, lagged_end);
+    if (sums != nullptr) store(sums + whole, sums_end);
+    state.intercept = intercept;
+    state.intercept_sum = intercept_sum;
+    last_length_ = length;
+  }
+
   Field field_;
   double penalty_ = 0;
   Vector lagged_;
   Vector last_row_;
   double last_length_ = 0;
+  Scratch<Matrix> work_;
 };
 
 /// A textbook step of a location, or for quantiles, of one location a level.
@@ -115,16 +237,15 @@ class LocationStep {
     return features * (has_levels ? Index(options.levels.size()) : 1);
   }
 
-  void operator()(Vector& theta, double gain, const double* x, double /*y*/, Count /*t*/) {
-    if constexpr (has_levels) {
-      double* entry = theta.data();
-      for (const double level : levels_) {
-        const Field field(level);
-        for (Index j = 0; j < h_.size(); ++j, ++entry) *entry -= gain * field(*entry, x[j]);
-      }
-    } else {
-      Field()(theta, Vector::Map(x, h_.size()), h_);
-      theta -= gain * h_;
+  void operator()(Vector& theta, const Steps& steps) {
+    kernels::Readahead ahead;
+    for (Index k = 0; k < steps.count; ++k) {
+      const Visit& visit = steps.visits[k];
+      for (Index j = 0; j < h_.size(); j += 8) ahead.tick();
+      descend(theta, steps.gains[k] * visit.share, visit.x);
+      if (steps.batch == nullptr) continue;
+      steps.batch->weight += visit.share;
+      steps.batch->sum += visit.share * theta;
     }
   }
 
@@ -141,6 +262,19 @@ class LocationStep {
 
  private:
   static constexpr bool has_levels = std::is_same_v<Field, fields::Quantile>;
+
+  void descend(Vector& theta, double gain, const double* x) {
+    if constexpr (has_levels) {
+      double* entry = theta.data();
+      for (const double level : levels_) {
+        const Field field(level);
+        for (Index j = 0; j < h_.size(); ++j, ++entry) *entry -= gain * field(*entry, x[j]);
+      }
+    } else {
+      Field()(theta, Vector::Map(x, h_.size()), h_);
+      theta -= gain * h_;
+    }
+  }
 
   std::vector<double> levels_;
   Vector h_;

@@ -9,7 +9,8 @@
 #include "sacpp/solvers/result.hpp"
 
 // A summary takes clean blocks of `block_rows()` rows in two steps:
-//   digest(block, ahead, digest) const   does the work, and may run on any thread;
+//   digest(block, ahead, digest) const   does the work on any thread; X and a real y may not be
+//                                        finite yet, and it says if it has seen that they are;
 //   absorb(block, digest)                joins it in, and says if digests made earlier are stale.
 // `absorb` may be interrupted only once the block is wholly in.
 // It also has merge(other, options), result(pending, options, whole), is_for(columns, options),
@@ -32,6 +33,7 @@ class Stream {
     if (pending_.rows() + table.rows() <= summary_.block_rows()) {
       return feed(table, screen, 1, tally);
     }
+    const Crew crew;
     // Undoing costs a copy of the state, and checking first costs a pass over the table.
     const Index state =
         tally.seen == 0 ? 0 : summary_.footprint() + pending_.capacity() * pending_.cols();
@@ -63,6 +65,7 @@ class Stream {
   }
 
   Result result(const Options& options, const Source* whole) const {
+    const Crew crew;
     return summary_.result(pending_.block(), options, whole);
   }
 
@@ -114,16 +117,20 @@ class Stream {
   Index feed_whole_blocks(const Table& table, Index first, const Screen& screen, int threads,
                           Tally& tally, bool& dirty) {
     const Index size = summary_.block_rows();
-    const Index each = std::clamp<Index>((1 << 18) / (size * table.columns()), 1, 32);
+    constexpr Index cached = 1 << 18;  // A larger block would not stay in the cache if read ahead.
+    const Index each = std::clamp<Index>((1 << 15) / (size * table.columns()), 1, 32);
     const Index count = std::min(threads == 1 ? 1 : threads * each, (table.rows() - first) / size);
     slots_.resize(std::max<std::size_t>(slots_.size(), count));
     pending_.reserve(size, size);
     parallel_for(count, threads, [&](Index k) {
       Slot& slot = slots_[k];
-      slot.block.emplace(view(table, first + k * size, k == 0 ? pending_ : slot.buffer));
-      if (!screen.passes(*slot.block)) slot.block.reset();
-      kernels::Readahead::current() = table.x.front().memory(first + (k + threads) * size, size);
-      if (slot.block) summary_.digest(*slot.block, k * size, slot.digest);
+      table.read_ahead(first + (k + threads) * size, size * table.columns() <= cached ? size : 0);
+      const Block block = view(table, first + k * size, k == 0 ? pending_ : slot.buffer);
+      slot.block.reset();
+      if (screen.passes_labels_and_weights(block) &&
+          (summary_.digest(block, k * size, slot.digest) || Screen::are_finite(block))) {
+        slot.block.emplace(block);
+      }
     });
     Index taken = 0;
     for (bool stale = false; !stale && taken < count; ++taken) {

@@ -92,7 +92,8 @@ class Textbook {
     Vector theta;
     Vector y;
     BlockBuffer buffer;
-    Matrix rows;
+    Vector rows;
+    std::vector<Visit> visits;
   };
 
   static Index size(Index columns, const Options& options) {
@@ -102,26 +103,24 @@ class Textbook {
   }
 
   void feed(const Table& table, const Screen& screen, bool single, Tally& tally) {
-    const Panel& x = table.x.front();
     const Index features = table.features();
-    const Index size = std::clamp<Index>(2048 / features, 4, 256);
-    const bool plain = table.x.size() == 1 && !table.weights && !is_mean && x.has_plain_rows() &&
-                       (x.row_step() == features || table.rows() == 1);
+    const Index size = single ? 1 : std::clamp<Index>(16384 / features, 8, 248);
     for (Index first = 0; first < table.rows(); first += size) {
       const Index count = std::min(size, table.rows() - first);
-      backup_.y.resize(count);
-      if (table.y) table.y->read(first, backup_.y);
-      if (plain && Screen::are_finite(x.row(first), count * features) && is_clean(backup_.y)) {
-        run(x.row(first), features, count, nullptr, single);
+      if (!single) table.read_ahead(first + size, size);
+      if (const double* rows = clean_rows(table, first, count)) {
+        run(rows, features, count, nullptr, single);
         tally.seen += count;
       } else {
         if (backup_.buffer.cols() != table.columns()) backup_.buffer = BlockBuffer(table.columns());
         backup_.buffer.clear();
         const Tally read = screen.read(table, first, count, backup_.buffer, size);
         const Block block = backup_.buffer.block();
-        backup_.rows = block.values.leftCols(features).transpose();
+        double* transposed = room_for(block.rows() * features);
+        kernels::transpose(block.values.data(), block.values.outerStride(),
+                           Matrix::Map(transposed, features, block.rows()));
         backup_.y = block.values.rightCols<1>();
-        run(backup_.rows.data(), features, block.rows(), block.weights, single);
+        run(transposed, features, block.rows(), block.weights, single);
         if (moments_) moments_->add(block);
         tally.merge(read);
       }
@@ -131,6 +130,29 @@ class Textbook {
     }
   }
 
+  /// Storage for rows, followed by the zeros that a `Visit` may read.
+  double* room_for(Index values) {
+    if (backup_.rows.size() < values + kernels::lanes) backup_.rows.resize(values + kernels::lanes);
+    kernels::store(&backup_.rows[values], kernels::splat(0));
+    return backup_.rows.data();
+  }
+
+  /// The rows one after the other, with their y read, if they lie so and need no screening.
+  const double* clean_rows(const Table& table, Index first, Index count) {
+    const Panel& x = table.x.front();
+    if (is_mean || table.x.size() > 1 || table.weights || !x.has_packed_rows()) return nullptr;
+    const double* rows = nullptr;
+    if (x.has_plain_rows() && x.cols() >= kernels::lanes) {
+      rows = x.row(first);
+    } else {
+      x.read_packed(first, count, room_for(count * x.cols()));
+      rows = backup_.rows.data();
+    }
+    backup_.y.resize(count);
+    if (table.y) table.y->read(first, backup_.y);
+    return kernels::are_finite(rows, count * x.cols()) && is_clean(backup_.y) ? rows : nullptr;
+  }
+
   static bool is_clean(const Vector& y) {
     if (Step::response == Response::label) return Screen::are_labels(y);
     return Step::response == Response::none || all_finite(y);
@@ -138,23 +160,34 @@ class Textbook {
 
   /// A row of weight w takes ceil(w) steps, the last of them partial; at most 1,024, each longer.
   void run(const double* rows, Index features, Index count, const double* weights, bool single) {
-    if (single) backup_.theta = solver_.theta();
+    if (single && count == 1) return take_or_refuse({rows, responses == 1 ? backup_.y[0] : 0, 1});
+    std::vector<Visit>& visits = backup_.visits;
+    visits.resize(weights == nullptr ? count : 0);
     for (Index i = 0; i < count; ++i) {
-      const double* row = rows + i * features;
-      for (Index j = 0; j < features; j += 8) kernels::prefetch(row, count * features + j);
-      const double weight = weights != nullptr ? weights[i] : 1;
-      const double each = std::max(1.0, weight / 1024);
-      for (int k = 0; k * each < weight; ++k) {
-        const double share = std::min(each, weight - k * each);
-        const auto descend = [&](Vector& theta, double gain) {
-          step_(theta, gain * share, row, backup_.y[i], solver_.steps() + 1);
-          if (!single || all_finite(theta)) return;
-          theta = backup_.theta;
-          solver_.diverged();
-        };
-        solver_.move(descend, share);
+      const Visit whole{rows + i * features, responses == 1 ? backup_.y[i] : 0, 1};
+      if (weights == nullptr) {
+        visits[i] = whole;
+        continue;
+      }
+      const double each = std::max(1.0, weights[i] / 1024);
+      for (int k = 0; k * each < weights[i]; ++k) {
+        visits.push_back({whole.x, whole.y, std::min(each, weights[i] - k * each)});
       }
     }
+    solver_.move_many(Index(visits.size()), [&](Vector& theta, const double* gains, Index first,
+                                                Index size, WeightedSum* batch) {
+      step_(theta, {&visits[first], gains, size, solver_.steps(), batch});
+    });
+  }
+
+  void take_or_refuse(const Visit& visit) {
+    backup_.theta = solver_.theta();
+    solver_.move([&](Vector& theta, double gain) {
+      step_(theta, {&visit, &gain, 1, solver_.steps(), nullptr});
+      if (all_finite(theta)) return;
+      theta = backup_.theta;
+      solver_.diverged();
+    });
   }
 
   RobbinsMonro solver_;

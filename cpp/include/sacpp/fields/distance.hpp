@@ -12,19 +12,24 @@ struct Distance {
   static constexpr int degree = 1;
 
   /// Writes the offsets theta - x, and their lengths as the residuals.
-  static void locate(const MatrixView& design, const Vector& theta, Terms& out) {
-    out.offsets.resize(design.rows(), design.cols());
-    out.residual.setZero(design.rows());
+  static void locate(const Design& design, const Vector& theta, Terms& out) {
+    out.offsets.reset(design.rows(), design.cols());
     for (Index j = 0; j < design.cols(); ++j) {
-      out.offsets.col(j) = theta[j] - design.col(j).array();
-      out.residual += out.offsets.col(j).array().square();
+      out.offsets[j] = {design[j].raw, -design[j].scale, -design[j].shift, theta[j]};
     }
-    out.residual = out.residual.sqrt();
-    out.slope = (out.residual > 0).select(out.residual.inverse(), 0.0);
+    const auto take = [](Index /*j*/, auto offset, auto* sums) {
+      sums[0] = kernels::multiply_add(offset, offset, sums[0]);
+    };
+    out.offsets.fold_rows<1>(design.cols(), take, [](auto* sums) { return sums[0]; }, out.residual);
+    out.slope.resize(design.rows());
+    for (Index i = 0; i < design.rows(); ++i) {
+      const double length = out.residual[i] = std::sqrt(out.residual[i]);
+      out.slope[i] = length > 0 ? 1 / length : 0;
+    }
   }
 
   /// The Hessian is that of sqrt(distance^2 + bandwidth^2).
-  static MatrixView expand(const MatrixView& design, const Point& point, Terms& out) {
+  static const Design& expand(const Design& design, const Point& point, Terms& out) {
     locate(design, point.theta, out);
     if (point.bandwidth > 0) {
       out.isotropic = (out.residual.square() + point.bandwidth * point.bandwidth).sqrt().inverse();
@@ -37,7 +42,7 @@ struct Distance {
 
   /// The expansion is poorest for the rows nearest to theta.
   static auto concern(const Terms& terms, const Point& point) {
-    return (terms.residual / std::max(point.reach, 1e-100) + 0.05).inverse();
+    return (terms.residual * (1 / std::max(point.reach, 1e-100)) + 0.05).inverse();
   }
 
   static void measure(const ResidualLaw& distances, Point& point) {

@@ -11,11 +11,11 @@ struct LeastSquares {
 
   static double slope(double fitted, double y) { return fitted - y; }
 
-  static MatrixView expand(const MatrixView& design, const Point& point, Terms& out) {
-    const MatrixView regressors = fit_values(design, point.theta, out.slope);
-    out.slope -= design.rightCols<1>().array();
+  static const Design& expand(const Design& design, const Point& point, Terms& out) {
+    design.times(point.theta, out.slope);
+    out.slope -= design.last_col();
     out.curvature.setOnes(design.rows());
-    return regressors;
+    return design;
   }
 
   static auto concern(const Terms& terms, const Point& /*point*/) { return terms.slope.square(); }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "sacpp/fields/terms.hpp"
+#include "sacpp/kernels/expit.hpp"
 
 namespace sacpp::fields {
 
@@ -11,20 +12,19 @@ struct Logistic {
   static constexpr Response response = Response::label;
   static constexpr int degree = 2;
 
-  static double expit(double fitted) { return 1 / (1 + std::exp(-fitted)); }
-  static double slope(double fitted, double y) { return expit(fitted) - y; }
+  static double slope(double fitted, double y) { return kernels::expit(fitted) - y; }
 
   /// The residual is the fitted value signed against the label, so that the probability of the
   /// other class is expit(residual), which keeps its digits when it is tiny.
-  static MatrixView expand(const MatrixView& design, const Point& point, Terms& out) {
-    const MatrixView regressors = fit_values(design, point.theta, out.residual);
-    const auto sign = 1 - 2 * design.rightCols<1>().array();
+  static const Design& expand(const Design& design, const Point& point, Terms& out) {
+    design.times(point.theta, out.residual);
+    const auto sign = 1 - 2 * design.last_col();
     out.residual *= sign;
     out.curvature = (-out.residual).max(-300.0).min(300.0).exp();
     out.slope = (1 + out.curvature).inverse();
     out.curvature *= out.slope.square();
     out.slope *= sign;
-    return regressors;
+    return design;
   }
 
   /// log(1 + exp(residual)), from the probability of the likelier class.

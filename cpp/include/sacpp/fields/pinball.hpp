@@ -22,9 +22,9 @@ class Pinball {
 
   /// A row on the fitted plane counts as `level` below it, so its slope is 0. The curvature is a
   /// Gaussian kernel at the residual: Powell's estimate of the density.
-  MatrixView expand(const MatrixView& design, const Point& point, Terms& out) const {
-    const MatrixView regressors = fit_values(design, point.theta, out.residual);
-    out.residual = design.rightCols<1>().array() - out.residual;
+  const Design& expand(const Design& design, const Point& point, Terms& out) const {
+    design.times(point.theta, out.residual);
+    out.residual = design.last_col() - out.residual;
     const double tie = 1e-7 * point.bandwidth;
     out.slope.resize(design.rows());
     for (Index i = 0; i < design.rows(); ++i) {
@@ -36,7 +36,7 @@ class Pinball {
     } else {
       out.curvature.setZero(design.rows());
     }
-    return regressors;
+    return design;
   }
 
   /// Rows near the plane are those that may still change side.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sacpp/data/screen.hpp"
+#include "sacpp/kernels/design.hpp"
 
 // A field that is the gradient of a row's loss also serves the default one-pass solver. It adds:
 //   response, degree            what y is, and the power of y's unit that the loss has;
@@ -12,6 +13,7 @@
 //   concern(terms, point)       how much each row is worth keeping, up to a common factor;
 //   measure(residuals, point)   sets the point's reach and bandwidth.
 // The design holds rows in working units: a column of ones if there is an intercept, X, and y.
+// The directions are the first columns of the design that `expand` returns, as many as theta has.
 
 namespace sacpp::fields {
 
@@ -34,15 +36,8 @@ struct Terms {
   Array slope;
   Array curvature;
   Array isotropic;  ///< Empty for a regression.
-  Matrix offsets;   ///< Holds the directions, where they are not the regressors.
+  Design offsets;   ///< Holds the directions, where they are not the regressors.
 };
-
-/// Writes the fitted values of a regression's design, and returns its regressors.
-inline MatrixView fit_values(const MatrixView& design, const Vector& theta, Array& fitted) {
-  fitted.resize(design.rows());
-  fitted.matrix().noalias() = design.leftCols(theta.size()) * theta;
-  return design.leftCols(theta.size());
-}
 
 /// The weighted quantiles of a sample of residuals.
 class ResidualLaw {

@@ -4,12 +4,39 @@
 #include <cmath>
 #include <vector>
 
-#include "sacpp/core/types.hpp"
+#include "sacpp/kernels/gram.hpp"
 
 namespace sacpp {
 
 /// Marks some of a parameter's coordinates.
 using Mask = Eigen::Array<bool, Eigen::Dynamic, 1>;
+
+/// The inverse of the upper triangle of `upper`, a panel at a time to skip the zeros.
+inline Matrix upper_inverse(const Matrix& upper) {
+  constexpr Index panel = 128;
+  Matrix inverse = Matrix::Identity(upper.rows(), upper.rows());
+  for (Index first = 0; first < upper.rows(); first += panel) {
+    const Index end = std::min(first + panel, upper.rows());
+    upper.topLeftCorner(end, end).triangularView<Eigen::Upper>().solveInPlace(
+        inverse.block(0, first, end, end - first));
+  }
+  return inverse;
+}
+
+/// U U' for an upper-triangular U, likewise.
+inline Matrix times_own_transpose(const Matrix& upper) {
+  constexpr Index panel = 128;
+  const Index size = upper.rows();
+  Matrix product(size, size);
+  for (Index first = 0; first < size; first += panel) {
+    const Index width = std::min(panel, size - first);
+    product.block(first, 0, width, first + width).noalias() =
+        upper.block(first, first, width, size - first) *
+        upper.block(0, first, first + width, size - first).transpose();
+  }
+  kernels::mirror(product);
+  return product;
+}
 
 /// The Cholesky factor of a symmetric matrix, in the columns' own order. A column that earlier ones
 /// explain is dropped: solutions are 0 there. Nothing depends on the columns' units.
@@ -55,6 +82,13 @@ class Cholesky {
       solution[j] /= lower_(j, j);
       solution.tail(size - j - 1) -= solution[j] * lower_.col(j).tail(size - j - 1);
     }
+    return solve_transposed(solution);
+  }
+
+  /// Solves L' x = right.
+  Vector solve_transposed(const Vector& right) const {
+    Vector solution = dropped_.select(0, right);
+    const Index size = solution.size();
     for (Index j = size - 1; j >= 0; --j) {
       solution[j] -= lower_.col(j).tail(size - j - 1).dot(solution.tail(size - j - 1));
       solution[j] /= lower_(j, j);
@@ -62,16 +96,11 @@ class Cholesky {
     return solution;
   }
 
-  /// W with W W' the inverse, and zero rows for the dropped columns.
-  Matrix inverse_root() const {
-    Matrix root = (!dropped_).cast<double>().matrix().asDiagonal();
-    lower_.transpose().triangularView<Eigen::Upper>().solveInPlace(root);
-    return root;
-  }
-
+  /// It has zero rows and columns for the dropped ones.
   Matrix inverse() const {
-    const Matrix root = inverse_root();
-    return root * root.transpose();
+    Matrix root = upper_inverse(lower_.transpose());
+    root.diagonal() = dropped_.select(0, root.diagonal());
+    return times_own_transpose(root);
   }
 
  private:
@@ -95,6 +124,24 @@ class Cholesky {
   Mask dropped_;
   bool indefinite_ = false;
 };
+
+/// Whether a matrix (its lower triangle) is so well conditioned, apart from the `pinned` columns,
+/// that single precision would move its inverse by less than about a thousandth.
+///
+/// The test is LINPACK's: solve L y = +-sqrt(diagonal), choosing each sign to make y grow.
+inline bool bears_single(const Matrix& matrix, const Mask& pinned) {
+  const Cholesky factor(matrix, pinned);
+  const Array diagonal = pinned.select(0.0, matrix.diagonal().array());
+  const double floor = 1e-12 * diagonal.maxCoeff();
+  if ((factor.dropped() != pinned).any() || !(pinned || diagonal > floor).all()) return false;
+  const Index size = matrix.rows();
+  Vector y = Vector::Zero(size);
+  for (Index j = 0; j < size; ++j) {
+    y[j] = (y[j] + std::copysign(std::sqrt(diagonal[j]), y[j])) / factor.lower()(j, j);
+    y.tail(size - j - 1) -= y[j] * factor.lower().col(j).tail(size - j - 1);
+  }
+  return y.squaredNorm() < 1e4 * static_cast<double>(size);
+}
 
 /// The positions that are set.
 inline std::vector<Index> marked(const Mask& mask) {

@@ -1,15 +1,23 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-
 #include "sacpp/core/types.hpp"
+
+// Eigen's operations on one vector register. Each also takes a plain number, so that a kernel's
+// last few rows go through the same code as the others.
 
 namespace sacpp::kernels {
 
-/// The doubles in one vector register of the processor being compiled for.
-using Lanes = Eigen::internal::packet_traits<double>::type;
-inline constexpr Index lanes = Eigen::internal::packet_traits<double>::size;
+/// The numbers in one vector register of the processor being compiled for.
+template <class Scalar>
+using LanesOf = typename Eigen::internal::packet_traits<Scalar>::type;
+template <class Scalar>
+inline constexpr Index lanes_of = Eigen::internal::packet_traits<Scalar>::size;
+
+using Lanes = LanesOf<double>;
+inline constexpr Index lanes = lanes_of<double>;
+
+/// The shortest register, for work on single numbers that must not branch.
+using Narrow = Eigen::internal::find_best_packet<double, 2>::type;
 
 // Naming a vector type as a template argument drops its may_alias attribute, which is harmless.
 #ifdef __GNUC__
@@ -21,65 +29,52 @@ using Tile = Eigen::internal::PacketBlock<Lanes, lanes>;
 #pragma GCC diagnostic pop
 #endif
 
-inline Lanes splat(double value) { return Eigen::internal::pset1<Lanes>(value); }
-inline Lanes load(const double* from) { return Eigen::internal::ploadu<Lanes>(from); }
-inline void store(double* to, const Lanes& values) { Eigen::internal::pstoreu(to, values); }
-inline Lanes multiply(const Lanes& a, const Lanes& b) { return Eigen::internal::pmul(a, b); }
-inline Lanes add(const Lanes& a, const Lanes& b) { return Eigen::internal::padd(a, b); }
-inline double sum(const Lanes& values) { return Eigen::internal::predux(values); }
+template <class Value = Lanes>
+EIGEN_ALWAYS_INLINE Value splat(double value) {
+  return Eigen::internal::pset1<Value>(
+      static_cast<typename Eigen::internal::unpacket_traits<Value>::type>(value));
+}
 
-inline Lanes multiply_add(const Lanes& a, const Lanes& b, const Lanes& c) {
+template <class Value = Lanes, class Scalar>
+EIGEN_ALWAYS_INLINE Value load(const Scalar* from) {
+  return Eigen::internal::ploadu<Value>(from);
+}
+
+template <class Value, class Scalar>
+EIGEN_ALWAYS_INLINE void store(Scalar* to, const Value& values) {
+  Eigen::internal::pstoreu(to, values);
+}
+
+template <class Value>
+EIGEN_ALWAYS_INLINE Value multiply(const Value& a, const Value& b) {
+  return Eigen::internal::pmul(a, b);
+}
+
+template <class Value>
+EIGEN_ALWAYS_INLINE Value add(const Value& a, const Value& b) {
+  return Eigen::internal::padd(a, b);
+}
+
+template <class Value>
+EIGEN_ALWAYS_INLINE Value multiply_add(const Value& a, const Value& b, const Value& c) {
   return Eigen::internal::pmadd(a, b, c);
 }
 
-/// Asks for the cache line `ahead` doubles after `from`, which need not be readable.
-inline void prefetch(const double* from, Index ahead) {
-  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(from) + ahead * sizeof(double);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer past the array's end may not be formed.
-  Eigen::internal::prefetch(reinterpret_cast<const double*>(address));
+/// a <= b ? then : otherwise, lane by lane.
+template <class Value>
+EIGEN_ALWAYS_INLINE Value if_at_most(const Value& a, const Value& b, const Value& then,
+                                     const Value& otherwise) {
+  return Eigen::internal::pselect(Eigen::internal::pcmp_le(a, b), then, otherwise);
 }
 
-/// Memory that this thread will read next. Kernels fetch it a line at a time as they compute, so
-/// that the wait for the next block hides behind the work on this one.
-struct Readahead {
-  const double* start = nullptr;
-  Index done = 0;
-  Index size = 0;
+template <class Value>
+EIGEN_ALWAYS_INLINE double first_lane(const Value& values) {
+  return Eigen::internal::pfirst(values);
+}
 
-  static Readahead& current() {
-    thread_local Readahead upcoming;
-    return upcoming;
-  }
-
-  void tick() {
-    if (done >= size) return;
-    prefetch(start, done);
-    done += 8;
-  }
-};
-
-/// The sum of a vector expression, on more accumulators than Eigen's own, so that the additions
-/// never wait for each other.
-template <class Values>
-double sum_of(const Eigen::ArrayBase<Values>& values) {
-  constexpr Index group = 4 * lanes;
-  const Eigen::internal::evaluator<Values> source(values.derived());
-  Readahead upcoming = Readahead::current();
-  Lanes sums[4] = {splat(0), splat(0), splat(0), splat(0)};
-  Index i = 0;
-  for (; i + group <= values.size(); i += group) {
-    for (Index k = 0; k < 4; ++k) {
-      sums[k] = add(sums[k], source.template packet<Eigen::Unaligned, Lanes>(i + k * lanes));
-    }
-    for (Index k = 0; k < std::max<Index>(1, lanes / 4); ++k) upcoming.tick();
-  }
-  Readahead::current() = upcoming;
-  for (; i + lanes <= values.size(); i += lanes) {
-    sums[0] = add(sums[0], source.template packet<Eigen::Unaligned, Lanes>(i));
-  }
-  double total = sum(add(add(sums[0], sums[1]), add(sums[2], sums[3])));
-  for (; i < values.size(); ++i) total += source.coeff(i);
-  return total;
+template <class Value>
+EIGEN_ALWAYS_INLINE double sum(const Value& values) {
+  return Eigen::internal::predux(values);
 }
 
 }  // namespace sacpp::kernels

@@ -2,7 +2,7 @@
 
 #include "sacpp/core/random.hpp"
 #include "sacpp/kernels/cholesky.hpp"
-#include "sacpp/kernels/lanes.hpp"
+#include "sacpp/kernels/design.hpp"
 
 namespace sacpp {
 
@@ -18,23 +18,34 @@ class Leverage {
     const Index size = moments.rows();
     const Array squares = (moments.diagonal().array() > 0).select(moments.diagonal(), 1.0);
     moments.diagonal().array() += 1e-9 * squares;
-    const Matrix root = Cholesky(moments).inverse_root();
+
     Random random(0);
     Matrix directions(size, 2);
     for (double& entry : directions.reshaped()) entry = 2 * random.uniform() - 1;
     directions.colwise().normalize();
     probes_.col(0) = squares.inverse() / (3 * static_cast<double>(size));
-    probes_.rightCols(2) = root * directions / std::sqrt(6.0);
+    const Cholesky factor(moments);
+    for (Index k = 0; k < 2; ++k) {
+      probes_.col(1 + k) = factor.solve_transposed(directions.col(k)) / std::sqrt(6.0);
+    }
   }
 
   Index size() const { return probes_.rows(); }
 
-  /// Multiplies each of `scores` by the leverage of that row of `z`.
-  void apply(const MatrixView& z, Array& scores) const {
-    constexpr Index group = 4 * kernels::lanes;
-    Index i = 0;
-    for (; i + group <= z.rows(); i += group) apply_to<group>(z, i, scores);
-    for (; i < z.rows(); ++i) apply_to<1>(z, i, scores);
+  /// Writes the leverage of each row of `z`.
+  void score(const Design& z, Array& scores) const {
+    using namespace kernels;
+    const auto take = [probes = probes_.data(), size = size()](Index j, auto value, auto* sums) {
+      using Value = decltype(value);
+      sums[0] = multiply_add(multiply(value, value), splat<Value>(probes[j]), sums[0]);
+      sums[1] = multiply_add(value, splat<Value>(probes[size + j]), sums[1]);
+      sums[2] = multiply_add(value, splat<Value>(probes[2 * size + j]), sums[2]);
+    };
+    const auto finish = [](auto* sums) {
+      const auto squares = add(sums[0], splat<std::remove_pointer_t<decltype(sums)>>(1.0 / 3));
+      return multiply_add(sums[1], sums[1], multiply_add(sums[2], sums[2], squares));
+    };
+    z.fold_rows<3>(size(), take, finish, scores);
   }
 
   template <class Archive>
@@ -44,21 +55,6 @@ class Leverage {
   }
 
  private:
-  template <int Rows>
-  void apply_to(const MatrixView& z, Index first, Array& scores) const {
-    using Group = Eigen::Array<double, Rows, 1>;
-    Group squares = Group::Constant(1.0 / 3);
-    Group one = Group::Zero();
-    Group two = Group::Zero();
-    for (Index j = 0; j < size(); ++j) {
-      const auto values = z.col(j).segment<Rows>(first).array();
-      squares += values.square() * probes_(j, 0);
-      one += values * probes_(j, 1);
-      two += values * probes_(j, 2);
-    }
-    scores.segment<Rows>(first) *= squares + one.square() + two.square();
-  }
-
   Matrix probes_;
 };
 

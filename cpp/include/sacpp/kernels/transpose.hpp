@@ -1,27 +1,25 @@
 #pragma once
 
+#include "sacpp/core/kernel.hpp"
 #include "sacpp/kernels/lanes.hpp"
+#include "sacpp/kernels/readahead.hpp"
 
 namespace sacpp::kernels {
 
-/// Copies rows that lie `stride` doubles apart into the columns of `out`. It asks for the memory
-/// ahead as it goes, since a strided read defeats the processor's own guess.
-inline void transpose(const double* rows, Index stride, Eigen::Ref<Matrix> out) {
+/// Copies rows that lie `stride` doubles apart into the columns of `out`.
+SACPP_KERNEL inline void transpose(const double* rows, Index stride, Eigen::Ref<Matrix> out) {
   const Index count = out.rows();
   const Index width = out.cols();
-  const Index ahead = stride * std::max<Index>(2 * lanes, 512 / width);
+  Readahead ahead;
   Index i = 0;
-  // The last tile of a row reads on into the next, so the final rows are left to the plain loop.
-  const Index tiled = stride == width || width >= lanes ? count - 2 * lanes : 0;
+  // A tile of narrow rows reads on into later ones, so the final rows are left to the plain loop.
+  const Index tiled = width >= lanes ? count - lanes + 1 : stride == width ? count - 2 * lanes : 0;
   for (; i < tiled; i += lanes) {
     for (Index next = 0; next < width; next += lanes) {
       const Index j = width >= lanes ? std::min(next, width - lanes) : 0;
       Tile tile;
-      for (Index k = 0; k < lanes; ++k) {
-        const double* from = rows + (i + k) * stride + j;
-        if (next % 8 == 0) prefetch(from, ahead);
-        tile.packet[k] = load(from);
-      }
+      for (Index k = 0; k < lanes; ++k) tile.packet[k] = load(rows + (i + k) * stride + j);
+      for (Index k = 0; k < (lanes + 3) / 4; ++k) ahead.tick();
       Eigen::internal::ptranspose(tile);
       for (Index k = 0; k < lanes; ++k) {
         if (k < width) store(&out(i, j + k), tile.packet[k]);

@@ -12,7 +12,7 @@ namespace sacpp {
 struct Quadratic {
   Vector at;
   Vector slope;
-  Matrix curvature;
+  Matrix curvature;  ///< Its lower triangle.
 
   Quadratic() = default;
 
@@ -21,25 +21,33 @@ struct Quadratic {
         slope(Vector::Zero(point.size())),
         curvature(Matrix::Zero(point.size(), point.size())) {}
 
-  Vector gradient(const Vector& theta) const { return slope + curvature * (theta - at); }
+  Vector gradient(const Vector& theta) const {
+    return slope + curvature.selfadjointView<Eigen::Lower>() * (theta - at);
+  }
   double value(const Vector& theta) const { return (theta - at).dot(slope + gradient(theta)) / 2; }
 
-  /// Adds the rows' expansions at `at`, with these weights of any sign. Call `finish` afterwards.
-  void add(const MatrixView& directions, const fields::Terms& terms, const Array& weights) {
+  /// Becomes 0, known at `point`.
+  void reset(const Vector& point) {
+    at = point;
+    slope.setZero(at.size());
+    kernels::clear_lower(curvature, at.size());
+  }
+
+  /// Adds the rows' expansions at `at`, with these weights of any sign.
+  void add(const Design& directions, const fields::Terms& terms, const Array& weights,
+           kernels::Digits digits) {
     Array factors = weights * terms.slope;
-    slope.noalias() += directions.transpose() * factors.matrix();
+    directions.add_transposed_times(factors.data(), slope);
     factors = weights * terms.curvature;
-    kernels::add_gram(directions, factors.data(), curvature);
+    kernels::add_gram(directions, factors.data(), curvature, digits);
     if (terms.isotropic.size() > 0) {
       curvature.diagonal().array() += (weights * terms.isotropic).sum();
     }
   }
 
-  void finish() { kernels::mirror(curvature); }
-
   void merge(const Quadratic& other) {
     slope += other.at == at ? other.slope : other.gradient(at);
-    curvature += other.curvature;
+    kernels::add_lower(other.curvature, curvature);
   }
 
   bool has_size(Index size) const {
@@ -81,7 +89,7 @@ class Coordinates {
     return frame_.columns() == columns && response_ == response && intercept_ == intercept;
   }
 
-  void design(const Block& rows, Matrix& out) const { frame_.apply(rows, intercept_, out); }
+  void design(const Block& rows, Design& out) const { frame_.view(rows, intercept_, out); }
 
   Vector to_raw(const Vector& theta) const {
     if (is_location()) return frame_.to_raw(theta);
@@ -110,10 +118,11 @@ class Coordinates {
     return (values.array() == 0).select(0, values.array() * units());
   }
 
-  /// The raw standard errors of a covariance in these coordinates.
-  Vector std_errors(const Matrix& covariance) const {
-    const Matrix uncentred = uncentre(uncentre(covariance).transpose());
-    return to_raw_units(uncentred.diagonal().cwiseMax(0.0).cwiseSqrt());
+  /// The raw standard errors of the covariance influence * meat * influence'.
+  Vector std_errors(const Matrix& influence, const Matrix& meat) const {
+    const Matrix raw = uncentre(influence);
+    const Matrix product = raw * meat;
+    return to_raw_units(product.cwiseProduct(raw).rowwise().sum().cwiseMax(0.0).cwiseSqrt());
   }
 
   /// The diagonal Hessian of penalty * |raw coef|^2 / 2, beside a loss of this degree.
@@ -142,6 +151,7 @@ class Coordinates {
     sum.at = carry(sum.at, change);
     if (!is_location()) {
       sum.slope = carry_regressors(sum.slope, change);
+      kernels::mirror(sum.curvature);
       sum.curvature = carry_regressors(carry_regressors(sum.curvature, change).transpose(), change);
     }
     if (degree == 1) sum.curvature /= unit;

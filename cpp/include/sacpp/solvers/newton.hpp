@@ -26,19 +26,29 @@ struct LocalModel {
 template <class Field, class Loss>
 LocalModel local_model(const Field& field, const Problem& problem, const fields::Point& point,
                        const Loss& loss) {
-  const auto add = [&](LocalModel& sum, const Block& block, const Matrix& design,
+  const auto add = [&](LocalModel& sum, const Block& block, const Design& design,
                        fields::Terms& terms) {
     const Array weights = row_weights(block);
-    sum.expansion.add(field.expand(design, point, terms), terms, weights);
+    sum.expansion.add(field.expand(design, point, terms), terms, weights, problem.digits);
     sum.loss += (weights * loss(terms)).sum();
   };
-  LocalModel model = problem.reduce(LocalModel{Quadratic(point.theta)}, add);
-  model.expansion.finish();
+  LocalModel model = problem.with_enough_digits(
+      [&] { return problem.reduce(LocalModel{Quadratic(point.theta)}, add); },
+      [&](const LocalModel& sum) {
+        return bears_single(problem.penalised(sum.expansion.curvature), problem.collinear);
+      });
   model.expansion.curvature.diagonal() += problem.ridge;
   model.expansion.slope += problem.tilt.gradient(point.theta);
   model.expansion.slope += problem.ridge.cwiseProduct(point.theta);
   model.loss += problem.tilt.value(point.theta) + problem.ridge.dot(point.theta.cwiseAbs2()) / 2;
   return model;
+}
+
+/// The same where the loss is not wanted. The curvature has the penalty's, and not the tilt's.
+template <class Field>
+Quadratic expansion_at(const Field& field, const Problem& problem, const fields::Point& point) {
+  return local_model(field, problem, point, [](const fields::Terms& /*terms*/) { return 0.0; })
+      .expansion;
 }
 
 /// The tilt's curvature is noise of either sign, so it is left out where it spoils convexity.
@@ -48,7 +58,8 @@ inline Vector newton_step(const Problem& problem, const Quadratic& model) {
   return -Cholesky(model.curvature, problem.collinear).solve(model.slope);
 }
 
-inline Solution damped_newton(const Problem& problem, Vector theta, Precision precision) {
+inline Solution damped_newton(Problem problem, Vector theta, Precision precision) {
+  problem.allow_single();  // The Hessian only steers: the gradient decides where the steps end.
   const fields::Logistic field;
   const auto model_at = [&](const Vector& at) {
     return local_model(field, problem, {at}, fields::Logistic::loss);
@@ -96,11 +107,11 @@ inline Solution minimise(const fields::Logistic& /*field*/, const Problem& probl
 /// Least squares by the normal equations: good enough for an anchor, which is all it is used for.
 inline Solution minimise(const fields::LeastSquares& /*field*/, const Problem& problem,
                          const std::optional<Vector>& /*start*/, Precision /*precision*/) {
-  const auto add = [&](WeightedSum& sum, const Block& block, const Matrix& design,
+  const auto add = [&](WeightedSum& sum, const Block& block, const Design& design,
                        fields::Terms& terms) {
-    terms.slope = design.rightCols<1>();
+    terms.slope = design.last_col();
     block.weigh(terms.slope);
-    sum.sum.noalias() += design.leftCols(problem.size()).transpose() * terms.slope.matrix();
+    design.add_transposed_times(terms.slope.data(), sum.sum);
   };
   const Vector right = problem.reduce(WeightedSum{0, Vector::Zero(problem.size())}, add).sum;
   return {Cholesky(problem.penalised(problem.moments), problem.collinear).solve(right), true};

@@ -43,7 +43,9 @@ class PinballFit {
   /// Draws the pilot sample, and fits it unless there is a start already.
   Vector fit_pilot(Index rows, const std::optional<Vector>& start) {
     const BlockBuffer pilot = subsample(problem_.rows, start ? std::min<Index>(rows, 4096) : rows);
-    problem_.coordinates.design(pilot.block(), pilot_);
+    Design design;
+    problem_.coordinates.design(pilot.block(), design);
+    design.write(pilot_);
     if (start) return *start;
     const Vector zero = Vector::Zero(problem_.size());
     return InteriorPoint(pilot_, row_weights(pilot.block()), field_.level(), problem_, zero)
@@ -52,16 +54,15 @@ class PinballFit {
   }
 
   /// The residuals, and their sizes relative to how far each row's fitted value may move.
-  void locate(const Matrix& design, const Vector& theta) {
-    const MatrixView regressors = fields::fit_values(design, theta, residuals_);
-    residuals_ = design.rightCols<1>().array() - residuals_;
-    margins_.setOnes(design.rows());
-    leverage_.apply(regressors, margins_);
+  void locate(const Design& design, const Vector& theta) {
+    design.times(theta, residuals_);
+    residuals_ = design.last_col() - residuals_;
+    leverage_.score(design, margins_);
     margins_ = residuals_.abs() / margins_.sqrt();
   }
 
   double band_holding(double share, const Vector& theta) {
-    locate(pilot_, theta);
+    locate(Design(pilot_), theta);
     if (!all_finite(margins_)) return infinity;
     const auto edge =
         margins_.begin() + static_cast<Index>(share * static_cast<double>(margins_.size()));
@@ -100,7 +101,7 @@ class PinballFit {
     pools_.setZero(problem_.size() + 1, 2);
     pool_weights_.setZero();
     Index moved = 0;
-    Matrix design;
+    Design design;
     Matrix members;
     problem_.rows.for_each([&](const Block& block, Index index) {
       problem_.coordinates.design(block, design);
@@ -116,14 +117,14 @@ class PinballFit {
         const double weight = block.weight(i);
         if (fresh ? !(margins_[i] > band) : sides[i] != side && ++moved <= most) {
           sides[i] = near;
-          near_.append({&design(i, 0), 1, design.cols(), design.rows(), &weight},
-                       near_.rows() * 9 / 8);
+          const Vector row = design.row(i);
+          near_.append({row.data(), 1, row.size(), 1, &weight}, near_.rows() * 9 / 8);
         } else {
           members(i, sides[i]) = weight;
         }
       }
       for (const Side side : {below, above}) {
-        pools_.col(side).noalias() += design.transpose() * members.col(side);
+        design.add_transposed_times(members.col(side).data(), pools_.col(side));
         pool_weights_[side] += members.col(side).sum();
       }
     });

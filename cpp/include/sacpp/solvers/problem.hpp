@@ -23,7 +23,7 @@ inline Array row_weights(const Block& rows) {
 template <class Sum>
 struct Accumulator {
   Sum sum;
-  Scratch<Matrix> design;
+  Scratch<Design> design;
   Scratch<fields::Terms> terms;
 
   void merge(const Accumulator& other) { sum.merge(other.sum); }
@@ -41,7 +41,24 @@ struct FramedRows {
   const Source& rows;
   Coordinates coordinates;
 
+  /// The least that matrices of these rows may have. It rises once one proves ill-conditioned.
+  mutable kernels::Digits digits = kernels::Digits::full;
+
   Index size() const { return coordinates.size(); }
+
+  /// Allows single precision, if the matrices are large enough for it to pay.
+  void allow_single() {
+    if (size() > kernels::narrow) digits = kernels::Digits::single;
+  }
+
+  /// Returns `make()`, which sums at `digits`; again in full, unless the first result is `sound`.
+  template <class Make, class Sound>
+  auto with_enough_digits(const Make& make, const Sound& sound) const {
+    for (;; digits = kernels::Digits::full) {
+      auto sums = make();
+      if (digits == kernels::Digits::full || sound(sums)) return sums;
+    }
+  }
 
   /// Calls `add(sum, block, design, terms)` for each block; `terms` is storage to expand into.
   template <class Sum, class Add>
@@ -56,12 +73,13 @@ struct FramedRows {
   /// The regressors' Gram matrix under the weights `weigh(block, design, terms)`.
   template <class Weigh>
   Matrix gram(const Weigh& weigh) const {
-    const auto add = [&](GramSum& sum, const Block& block, const Matrix& design,
+    const auto add = [&](GramSum& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
       const Array weights = weigh(block, design, terms);
-      kernels::add_gram(design.leftCols(size()), weights.data(), sum.gram);
+      kernels::add_gram(design, weights.data(), sum.gram, digits);
     };
-    Matrix total = reduce(GramSum(size()), add).gram;
+    const auto sound = [&](const Matrix& sum) { return bears_single(sum, Mask::Zero(size())); };
+    Matrix total = with_enough_digits([&] { return reduce(GramSum(size()), add).gram; }, sound);
     kernels::mirror(total);
     return total;
   }
@@ -75,9 +93,10 @@ struct Problem : FramedRows {
   Matrix moments;  ///< The regressors' weighted Gram matrix; empty for a location.
   Mask collinear;  ///< Coordinates held at 0, since earlier ones explain them.
 
-  /// Surveys the rows, of which there must be some, and chooses coordinates for them.
+  /// Surveys the rows, of which there must be some, and chooses coordinates for them. If they
+  /// are a `sample` of a stream, their matrices may be in single precision.
   template <class Field>
-  Problem(const Source& source, const Field& /*field*/, const Options& options)
+  Problem(const Source& source, const Field& /*field*/, const Options& options, bool sample = false)
       : FramedRows{source, {}} {
     const bool intercept = Field::response != Response::none && options.fit_intercept;
     const Extent extent =
@@ -87,15 +106,16 @@ struct Problem : FramedRows {
     const Frame frame(extent, subsample(rows, 63).block(),
                       Coordinates::centred(Field::response, intercept));
     coordinates = Coordinates(frame, Field::response, intercept);
+    if (sample) allow_single();
     weight = extent.weight;
     tilt = Quadratic(Vector::Zero(size()));
     ridge = coordinates.ridge(options.penalty, Field::degree);
     collinear = Mask::Constant(size(), false);
     if constexpr (Field::response != Response::none) {
-      moments = gram([](const Block& block, const Matrix& /*design*/, fields::Terms& /*terms*/) {
+      moments = gram([](const Block& block, const Design& /*design*/, fields::Terms& /*terms*/) {
         return row_weights(block);
       });
-      collinear = Cholesky(penalised(moments)).dropped();
+      if (digits == kernels::Digits::full) collinear = Cholesky(penalised(moments)).dropped();
     }
   }
 
@@ -119,7 +139,7 @@ struct Problem : FramedRows {
     fields::Point result{std::move(theta)};
     if constexpr (is_kinked<Field>) {
       const BlockBuffer sample = subsample(rows, Field::response == Response::none ? 512 : 8192);
-      Matrix design;
+      Design design;
       fields::Terms terms;
       coordinates.design(sample.block(), design);
       field.expand(design, result, terms);

@@ -54,6 +54,23 @@ class RobbinsMonro {
     if (averaged_) average_.add(theta_, weight);
   }
 
+  /// `count` steps, without bounds. `descend(theta, gains, first, size, batch)` takes a run of
+  /// them, and adds each new iterate to `batch` unless that is null.
+  template <class Descend>
+  void move_many(Index count, const Descend& descend) {
+    const auto run = [&](WeightedSum* batch, Index first, Index size) {
+      for (const Index end = first + size; first < end; first += size, steps_ += size) {
+        gain();
+        const auto used = static_cast<Index>(steps_ - gains_first_);
+        size = std::min(end - first, gains_.size() - used);
+        descend(theta_, &gains_[used], first, size, batch);
+      }
+    };
+    if (!averaged_) return run(nullptr, 0, count);
+    average_.extend(count, theta_.size(),
+                    [&](WeightedSum& batch, Index first, Index size) { run(&batch, first, size); });
+  }
+
   /// Adds coordinates, which start at 0.
   void grow(Index size) {
     theta_.conservativeResizeLike(Vector::Zero(size));

@@ -22,23 +22,27 @@ struct Sandwich {
   explicit Sandwich(Index size) : hessian(Matrix::Zero(size, size)), meat(hessian) {}
 
   template <class Field>
-  static Sandwich at(const Field& field, const FramedRows& rows, const fields::Point& point) {
-    const auto add = [&](Sandwich& sum, const Block& block, const Matrix& design,
+  static Sandwich at(const Field& field, const Problem& rows, const fields::Point& point) {
+    const auto add = [&](Sandwich& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
-      const MatrixView directions = field.expand(design, point, terms);
+      const Design& directions = field.expand(design, point, terms);
       const Array weights = row_weights(block);
       sum.flattest = std::min(sum.flattest, terms.slope.abs().minCoeff());
       sum.slope += (weights * terms.slope.abs()).sum();
       terms.slope *= weights * terms.slope;
       terms.curvature *= weights;
       sum.curvature += terms.curvature.sum();
-      kernels::add_gram(directions, terms.slope.data(), sum.meat);
-      kernels::add_gram(directions, terms.curvature.data(), sum.hessian);
+      kernels::add_gram(directions, terms.slope.data(), sum.meat, rows.digits);
+      kernels::add_gram(directions, terms.curvature.data(), sum.hessian, rows.digits);
       if (terms.isotropic.size() > 0) {
         sum.hessian.diagonal().array() += (weights * terms.isotropic).sum();
       }
     };
-    Sandwich sums = rows.reduce(Sandwich(rows.size()), add);
+    const auto sound = [&](const Sandwich& sums) {
+      return bears_single(sums.hessian, rows.collinear) && bears_single(sums.meat, rows.collinear);
+    };
+    Sandwich sums =
+        rows.with_enough_digits([&] { return rows.reduce(Sandwich(rows.size()), add); }, sound);
     kernels::mirror(sums.hessian);
     kernels::mirror(sums.meat);
     return sums;
@@ -91,7 +95,7 @@ inline Bread bread_of(const fields::Logistic& field, const Problem& problem,
     return {Cholesky(hessian, problem.collinear).inverse(), sums.hessian, {}};
   }
   const Matrix informative = problem.penalised(
-      problem.gram([&](const Block& block, const Matrix& design, fields::Terms& terms) -> Array {
+      problem.gram([&](const Block& block, const Design& design, fields::Terms& terms) -> Array {
         field.expand(design, point, terms);
         return (terms.slope.abs() > certain).select(row_weights(block), 0.0);
       }));

@@ -17,12 +17,12 @@ struct Pull {
   Vector nearest;
 
   static Pull at(const Problem& problem, const Vector& theta) {
-    const auto add = [&](Pull& sum, const Block& block, const Matrix& design,
+    const auto add = [&](Pull& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
       fields::Distance::locate(design, theta, terms);
       const Array weights = row_weights(block);
       terms.slope *= weights;
-      sum.gradient.noalias() += terms.offsets.transpose() * terms.slope.matrix();
+      terms.offsets.add_transposed_times(terms.slope.data(), sum.gradient);
       sum.stiffness += terms.slope.sum();
       sum.loss += (weights * terms.residual).sum();
       const double gap = terms.residual.minCoeff();
@@ -77,8 +77,7 @@ inline WeiszfeldRun weiszfeld(const Problem& problem, Vector theta, double toler
   };
   const auto accelerate = [&] {
     if (pull.gap > 0 && move_if_better(Vector(pull.nearest))) return;
-    const auto no_loss = [](const fields::Terms& /*terms*/) { return 0.0; };
-    Quadratic model = detail::local_model(fields::Distance(), problem, {theta}, no_loss).expansion;
+    Quadratic model = detail::expansion_at(fields::Distance(), problem, {theta});
     model.curvature.diagonal().array() += 1e-6 * pull.stiffness;
     Vector step = detail::newton_step(problem, model);
     const double plain = pull.step().norm();

@@ -11,7 +11,7 @@ namespace sacpp {
 
 /// The fate of one block's rows: which are kept, and what the others leave behind.
 struct Sifting {
-  Matrix design;
+  Design design;
   fields::Terms terms;
   Array priorities;
   Array removed;           ///< Each row's weight before, less its weight after.
@@ -49,25 +49,26 @@ class Anchor {
  public:
   Anchor() = default;
 
-  /// Sets the odds so that about `keep` of the problem's rows are kept.
+  /// Sets the odds so that about `keep` of the problem's rows, a reservoir's pages, are kept.
   Anchor(const Field& field, const Problem& problem, const Vector& theta, Index keep)
       : coordinates_(problem.coordinates), point_(problem.point(field, theta)) {
     if constexpr (is_regression) leverage_ = Leverage(problem.moments / problem.weight);
     Array bases(problem.rows.rows());
     Array concerns(problem.rows.rows());
-    Sifting work;
-    Index done = 0;
-    double total = 0;
-    problem.rows.for_each([&](const Block& block, Index /*index*/) {
-      coordinates_.design(block, work.design);
-      const MatrixView directions = field.expand(work.design, point_, work.terms);
-      work.priorities = row_weights(block);
-      concerns.segment(done, block.rows()) = field.concern(work.terms, point_);
-      total += (work.priorities * concerns.segment(done, block.rows())).sum();
-      if constexpr (is_regression) leverage_.apply(directions, work.priorities);
-      bases.segment(done, block.rows()) = work.priorities;
-      done += block.rows();
-    });
+    const auto add = [&](Accumulator<WeightedSum>& into, const Block& block, Index index) {
+      const Index first = index * block_rows(block.cols());
+      coordinates_.design(block, into.design);
+      const Design& directions = field.expand(into.design, point_, into.terms);
+      Array base = row_weights(block);
+      concerns.segment(first, block.rows()) = field.concern(into.terms, point_);
+      into.sum.weight += (base * concerns.segment(first, block.rows())).sum();
+      if constexpr (is_regression) {
+        leverage_.score(directions, base);
+        block.weigh(base);
+      }
+      bases.segment(first, block.rows()) = base;
+    };
+    const double total = problem.rows.reduce(Accumulator<WeightedSum>(), add).sum.weight;
     concern_unit_ = 1 / std::max(total / problem.weight, 1e-30);
     odds_ = odds_keeping(bases * (least_concern + concern_unit_ * concerns), keep);
   }
@@ -82,12 +83,18 @@ class Anchor {
   }
 
   /// Expands the block's rows and gives each its chance of being kept, which may be above 1. False
-  /// if some lie so far outside the rows seen that the coordinates cannot hold them.
+  /// if some are not finite, or lie so far outside the rows seen that the coordinates cannot hold
+  /// them.
   bool assess(const Field& field, const Block& block, Sifting& out) const {
     coordinates_.design(block, out.design);
-    const MatrixView directions = field.expand(out.design, point_, out.terms);
-    out.priorities = odds_ * (least_concern + concern_unit_ * field.concern(out.terms, point_));
-    if constexpr (is_regression) leverage_.apply(directions, out.priorities);
+    const Design& directions = field.expand(out.design, point_, out.terms);
+    const auto chances = odds_ * (least_concern + concern_unit_ * field.concern(out.terms, point_));
+    if constexpr (is_regression) {
+      leverage_.score(directions, out.priorities);
+      out.priorities *= chances;
+    } else {
+      out.priorities = chances;
+    }
     const double response = Field::degree == 1 ? out.terms.residual.abs().sum() : 0;
     const bool held = out.priorities.sum() / odds_ + response < 1e60;
     block.weigh(out.priorities);
@@ -118,14 +125,15 @@ class Anchor {
     }
     if constexpr (Field::response == Response::label) {
       // Rows fitted with certainty leave nothing, or their noise would steer a separated fit.
-      out.removed = (out.terms.slope.abs() > 1e-9).select(out.removed, 0.0);
+      for (Index i = 0; i < block.rows(); ++i) {
+        out.removed[i] = std::abs(out.terms.slope[i]) > 1e-9 ? out.removed[i] : 0;
+      }
     }
   }
 
   /// The directions of the assessed rows, as `Field::expand` returned them.
-  MatrixView directions(const Sifting& sifting) const {
-    if constexpr (is_regression) return sifting.design.leftCols(point_.theta.size());
-    return sifting.terms.offsets;
+  static const Design& directions(const Sifting& sifting) {
+    return is_regression ? sifting.design : sifting.terms.offsets;
   }
 
   bool is_for(Index columns, bool intercept) const {

@@ -14,7 +14,8 @@ inline double total_weight(const Atoms& atoms) {
   return total;
 }
 
-/// The atoms of both, in order. Which list is next is unpredictable, so there is no branch on it.
+/// The atoms of both, in order, with equal values joined. Which list is next is unpredictable, so
+/// there is no branch on it.
 inline Atoms merged(const Atoms& one, const Atoms& two) {
   Atoms both(one.size() + two.size());
   const Atom* a = one.data();
@@ -24,11 +25,13 @@ inline Atoms merged(const Atoms& one, const Atoms& two) {
   Atom* out = both.data();
   while (a != a_end && b != b_end) {
     const bool second = *b < *a;
-    *out++ = *(second ? b : a);
+    *out = *(second ? b : a);
+    if (a->value == b->value) out->weight += (b++)->weight;
+    ++out;
     a += static_cast<int>(!second);
     b += static_cast<int>(second);
   }
-  std::copy(b, b_end, std::copy(a, a_end, out));
+  both.resize(std::copy(b, b_end, std::copy(a, a_end, out)) - both.data());
   return both;
 }
 
@@ -91,30 +94,32 @@ class Resolution {
   void compress(Atoms& atoms, double rows, Random random) const {
     if (atoms.empty()) return;
     const double total = total_weight(atoms);
-    double below = 0;
+    using namespace kernels;
+    Atom* out = atoms.data();
+    auto value = splat<Narrow>(out->value);
+    auto weight = splat<Narrow>(out->weight);
+    double passed = out->weight;
     double limit = 0;
     double renew_at = 0;
-    std::size_t last = 0;
-    Atom open = atoms[0];
     for (std::size_t i = 1; i < atoms.size(); ++i) {
-      if (below >= renew_at) {
+      if (passed >= renew_at) {
+        const double below = passed - first_lane(weight);
         limit = total * allowed(below / total, rows);
-        renew_at = below + 16 * limit;
+        renew_at = passed + 16 * limit;
       }
-      // Whether two join is unpredictable, so it is arithmetic and not a branch.
       const Atom next = atoms[i];
-      const double joined = open.weight + next.weight;
-      const int joins =
-          static_cast<int>(joined <= limit) | static_cast<int>(open.value == next.value);
-      const int stays = joins & static_cast<int>(random.uniform() * joined >= next.weight);
-      const std::array<double, 2> values = {next.value, open.value};
-      atoms[last] = open;
-      last += 1 - joins;
-      below += (1 - joins) * open.weight;
-      open = {values[stays], next.weight + joins * open.weight};
+      passed += next.weight;
+      *out = {first_lane(value), first_lane(weight)};
+      // Whether two join is unpredictable, so it is a mask and not a branch.
+      const auto more = splat<Narrow>(next.weight);
+      const Narrow joined = add(weight, more);
+      out += static_cast<int>(first_lane(joined) > limit);
+      weight = if_at_most(joined, splat<Narrow>(limit), joined, more);
+      value = if_at_most(multiply(splat<Narrow>(random.uniform()), weight), more,
+                         splat<Narrow>(next.value), value);
     }
-    atoms[last] = open;
-    atoms.resize(last + 1);
+    *out = {first_lane(value), first_lane(weight)};
+    atoms.resize(out + 1 - atoms.data());
   }
 
  private:

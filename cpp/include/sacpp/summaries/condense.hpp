@@ -8,8 +8,8 @@
 #include <functional>
 #include <vector>
 
-#include "sacpp/core/random.hpp"
 #include "sacpp/data/block.hpp"
+#include "sacpp/summaries/binning.hpp"
 
 namespace sacpp {
 
@@ -44,53 +44,13 @@ class Condenser {
  public:
   using Test = std::function<bool(double, double)>;
 
-  /// Appends the atoms of a block of one column.
+  /// Appends the atoms of a block of one column. If it has over 96 rows they need not be finite,
+  /// and any that is not leaves `out` as it was.
   static void run(const Block& column, const Test& too_coarse, Atoms& out) {
     Condenser(too_coarse, out).split(column.values.data(), column.weights, column.rows(), 0, 0);
   }
 
  private:
-  /// Bins are even near the centre and widen with the octave beyond, for heavy tails.
-  class Binning {
-   public:
-    Binning(const double* values, Index count) {
-      std::array<double, 63> sample{};
-      Random random(count);
-      for (double& value : sample) value = values[random() % count];
-      std::sort(sample.begin(), sample.end());
-      centre_ = sample[31] / 2;
-      double spread = sample[47] / 2 - sample[15] / 2;
-      if (spread == 0) spread = sample[62] / 2 - sample[0] / 2;
-      if (spread == 0) spread = (Array::Map(values, count) / 2 - centre_).abs().maxCoeff() / 11;
-      scale_ = 1.25 / std::max(spread, 1e-300);
-      bits_ = std::clamp(std::ilogb(static_cast<double>(count)) / 2 + 1, 3, 10);
-      if (count < 1 << 14) bits_ -= 2;
-    }
-
-    int size() const { return (2 * octaves) << bits_; }
-
-    /// The bits of the float 1 + |t| are its octave, and then its place within the octave.
-    void assign(const double* values, Index count, std::int32_t* __restrict bins) const {
-      const int half = size() / 2;
-      for (Index i = 0; i < count; ++i) {
-        const double t = (values[i] / 2 - centre_) * scale_;
-        const auto size = static_cast<float>(std::min(1 + std::abs(t), 15.999));
-        std::int32_t bits = 0;
-        std::memcpy(&bits, &size, sizeof bits);
-        const std::int32_t step = (bits - 0x3f800000) >> (23 - bits_);
-        bins[i] = half + (t < 0 ? ~step : step);
-      }
-    }
-
-   private:
-    static constexpr int octaves = 4;
-    double centre_;
-    double scale_;
-    int bits_;
-  };
-
-  static constexpr Index run_length = 64;
-
   Condenser(const Test& too_coarse, Atoms& out) : too_coarse_(too_coarse), out_(out) {}
 
   void sort(const double* values, const double* weights, Index count) {
@@ -100,55 +60,50 @@ class Condenser {
     for (const Atom& atom : sorted_) append_atom(out_, atom.value, atom.weight);
   }
 
-  /// Calls `visit(i, bin)` for each value.
-  template <class Visit>
-  static void for_each_bin(const Binning& binning, const double* values, Index count, Visit visit) {
-    std::array<std::int32_t, run_length> bins{};
-    kernels::Readahead upcoming = std::exchange(kernels::Readahead::current(), {});
-    for (Index first = 0; first < count; first += run_length) {
-      const Index size = std::min(run_length, count - first);
-      for (Index line = 0; line < run_length; line += 8) upcoming.tick();
-      binning.assign(values + first, size, bins.data());
-      for (Index i = 0; i < size; ++i) visit(first + i, bins[i]);
-    }
-  }
-
   /// What fell in each bin, in separate arrays so that more of it fits the first-level cache.
   struct Tallies {
     Eigen::Array2Xd extremes;  ///< The greatest value, and minus the least.
     std::vector<std::uint32_t> counts;
     std::vector<double> weights;
+    bool finite;
 
     Tallies(const Binning& binning, const double* values, const double* row_weights, Index count)
         : extremes(Eigen::Array2Xd::Constant(2, binning.size(), -infinity)),
           counts(binning.size()) {
-      for_each_bin(binning, values, count,
-                   [values, pairs = extremes.data(), tally = counts.data()](Index i, Index k) {
-                     auto pair = Eigen::Array2d::MapAligned(pairs + 2 * k);
-                     pair = pair.max(Eigen::Array2d(1, -1) * values[i]);
-                     ++tally[k];
-                   });
+      finite = binning.for_each(
+          values, count,
+          [values, pairs = extremes.data(), tally = counts.data()](Index i, Index k) {
+            auto pair = Eigen::Array2d::MapAligned(pairs + 2 * k);
+            pair = pair.max(Eigen::Array2d(1, -1) * values[i]);
+            ++tally[k];
+          });
       if (row_weights == nullptr) return;
       weights.resize(counts.size());
-      for_each_bin(binning, values, count, [&](Index i, Index k) { weights[k] += row_weights[i]; });
+      binning.for_each(values, count, [&](Index i, Index k) { weights[k] += row_weights[i]; });
     }
 
-    double low(int k) const { return -extremes(1, k); }
-    double high(int k) const { return extremes(0, k); }
-    double weight(int k) const { return weights.empty() ? counts[k] : weights[k]; }
+    double low(Index k) const { return -extremes(1, k); }
+    double high(Index k) const { return extremes(0, k); }
+    double weight(Index k) const { return weights.empty() ? counts[k] : weights[k]; }
   };
 
   // NOLINTNEXTLINE(misc-no-recursion): at most eight deep.
   void split(const double* values, const double* weights, Index count, double below, int depth) {
     if (count <= 96 || depth == 8) return sort(values, weights, count);
-    const Binning binning(values, count);
+    const double total =
+        weights != nullptr ? Array::Map(weights, count).sum() : static_cast<double>(count);
+    const Binning binning(values, count, [&](double share_below, double share) {
+      return too_coarse_(below + share_below * total, share * total);
+    });
     const Tallies bins(binning, values, weights, count);
+    if (!bins.finite) return;
+    if (depth == 0) out_.reserve(out_.size() + 2 * binning.size());
 
     // Where the next value of each rejected bin goes; -1 for the other bins.
     std::vector<Index> cursors(binning.size(), -1);
     Index rejected = 0;
     double rank = below;
-    for (int k = 0; k < binning.size(); ++k) {
+    for (Index k = 0; k < binning.size(); ++k) {
       if (bins.high(k) > bins.low(k) && too_coarse_(rank, bins.weight(k))) {
         cursors[k] = std::exchange(rejected, rejected + bins.counts[k]);
       }
@@ -156,13 +111,13 @@ class Condenser {
     }
     Matrix again(rejected, weights != nullptr ? 2 : 1);
     if (rejected > 0) {
-      for_each_bin(binning, values, count, [&, cursor = cursors.data()](Index i, int k) {
+      binning.for_each(values, count, [&, cursor = cursors.data()](Index i, Index k) {
         if (cursor[k] < 0) return;
         if (weights != nullptr) again(cursor[k], 1) = weights[i];
         again(cursor[k]++, 0) = values[i];
       });
     }
-    for (int k = 0; k < binning.size(); ++k) {
+    for (Index k = 0; k < binning.size(); ++k) {
       if (cursors[k] >= 0) {
         const Index first = cursors[k] - bins.counts[k];
         split(&again(first, 0), weights != nullptr ? &again(first, 1) : nullptr, bins.counts[k],

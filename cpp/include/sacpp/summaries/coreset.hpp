@@ -46,23 +46,24 @@ class Coreset {
   Index footprint() const { return reservoir_.footprint() + tilts_.footprint(); }
 
   /// `ahead` rows are to be absorbed before this block.
-  void digest(const Block& block, Count ahead, Digest& out) const {
+  bool digest(const Block& block, Count ahead, Digest& out) const {
     out.sifted = anchor_ && !drift_.found() && anchor_->assess(field_, block, out);
-    if (!out.sifted) return;
+    if (!out.sifted) return false;
     const Count first = position_ + ahead;
     const auto note = [&](Index i, Reservoir::Note which) {
       return which == Reservoir::position ? static_cast<double>(first + i) : 0.0;
     };
     Anchor<Field>::draw(block, note, latest(), Random(salt_, 2 * first), out);
     if constexpr (is_tilted) {
-      const MatrixView directions = anchor_->directions(out);
-      out.tilt = Quadratic(anchor_->point().theta);
-      out.tilt.add(directions, out.terms, out.removed);
-      out.tilt.finish();
+      const Design& directions = anchor_->directions(out);
+      out.tilt.reset(anchor_->point().theta);
+      out.tilt.add(directions, out.terms, out.removed, drift_.digits());
       out.priorities = out.terms.slope;
       block.weigh(out.priorities);
-      out.gradient.noalias() = directions.transpose() * out.priorities.matrix();
+      out.gradient.setZero(out.tilt.at.size());
+      directions.add_transposed_times(out.priorities.data(), out.gradient);
     }
+    return true;
   }
 
   /// Returns whether digests made before this call are now stale.
@@ -198,7 +199,7 @@ class Coreset {
       ++quick_stages_;
       anchor_->advance(drift_.correction(anchor_->point().theta.size()));
       drift_.restart();
-      thin(nullptr);
+      thin();
       if (3 * reservoir_.rows() <= 2 * capacity()) return true;
     }
     end_stage(nullptr);
@@ -220,8 +221,8 @@ class Coreset {
 
   /// `merged` is a coreset whose rows have just been appended.
   void end_stage(const Coreset* merged) {
-    const Source rows(reservoir_.pages(), reservoir_.columns(), thread_count(options_.n_jobs));
-    Problem problem(rows, field_, options_);
+    const Source rows = pages(options_.n_jobs);
+    Problem problem(rows, field_, options_, true);
     Tilts tilts = carried_tilts(problem.coordinates);
     std::vector<fields::Point> witnesses = carried_witnesses(problem.coordinates);
     if (merged != nullptr) {
@@ -232,41 +233,56 @@ class Coreset {
     const Solution solution = solve_tilted(problem, Precision::anchor);
 
     const Index keep = merged != nullptr ? capacity() * 3 / 4 : capacity() / 2;
-    anchor_ = Anchor<Field>(field_, problem, solution.theta, std::min(keep, reservoir_.rows()));
-    // Nothing has changed up to here, and nothing below can be interrupted.
+    Anchor<Field> anchor(field_, problem, solution.theta, std::min(keep, reservoir_.rows()));
+    if constexpr (is_tilted) {
+      drift_ = Drift(problem, detail::expansion_at(field_, problem, anchor.point()).curvature);
+    } else {
+      drift_ = Drift();
+    }
+    // An interruption up to here has changed nothing, and there is none below.
+    anchor_ = std::move(anchor);
     warm_ = solution.converged && solution.theta.lpNorm<Eigen::Infinity>() < 1e6;
     witnesses_ = std::move(witnesses);
     tilts_ = std::move(tilts);
     quick_stages_ = 0;
-    Quadratic before(solution.theta);
-    thin(&before);
-    drift_ = is_tilted ? Drift(problem, before.curvature) : Drift();
+    thin();
     drop_unused_witnesses();
   }
 
-  /// Drops rows at the current anchor. `before`, if given, gets the expansion of them all.
-  void thin(Quadratic* before) {
+  /// Drops rows at the current anchor.
+  void thin() {
+    const InterruptScope whole_or_nothing(nullptr);
     witnesses_.push_back(anchor_->point());
     tilts_.move_to(anchor_->point().theta);
-    Quadratic removed(anchor_->point().theta);
-    Sifting work;
-    Random seeds(salt_ + witnesses_.size(), 2 * position_ + 1);
-    reservoir_.filter([&](Index k, const Block& page, Matrix& notes, std::vector<int>& picks) {
+    std::vector<std::uint64_t> seeds(reservoir_.page_count());
+    std::generate(seeds.begin(), seeds.end(), Random(salt_ + witnesses_.size(), 2 * position_ + 1));
+    std::vector<Reservoir::Choice> choices(seeds.size());
+    struct Removal {
+      Quadratic sum;
+      Scratch<Sifting> work;
+      void merge(const Removal& other) { sum.merge(other.sum); }
+    };
+    const auto sift = [&](Removal& removed, const Block& page, Index k) {
+      Sifting& work = removed.work;
+      const auto notes = reservoir_.notes_of(k);
       anchor_->assess(field_, page, work);
       if (k == 0) work.priorities[0] = 1;  // The sample is never empty.
-      Anchor<Field>::draw(page, notes, latest(), Random(seeds()), work);
+      Anchor<Field>::draw(page, notes, latest(), Random(seeds[k]), work);
       if constexpr (is_tilted) {
-        removed.add(anchor_->directions(work), work.terms, work.removed);
-        if (before != nullptr)
-          before->add(anchor_->directions(work), work.terms, row_weights(page));
+        removed.sum.add(anchor_->directions(work), work.terms, work.removed, drift_.digits());
       }
       tilts_.add_by_batch(anchor_->directions(work), work,
                           [&](Index i) { return notes(i, Reservoir::position); });
-      notes.swap(work.notes);
-      picks.swap(work.picks);
-    });
-    removed.finish();
-    tilts_.add(removed);
+      choices[k] = {work.picks, work.notes.topRows(Index(work.picks.size()))};
+    };
+    // The batches of serial errors are added to in order.
+    const Source rows = pages(tilts_.batches() ? 1 : options_.n_jobs);
+    tilts_.add(rows.reduce(Removal{Quadratic(anchor_->point().theta), {}}, sift).sum);
+    reservoir_.keep(choices, thread_count(options_.n_jobs));
+  }
+
+  Source pages(int n_jobs) const {
+    return {reservoir_.pages(), reservoir_.columns(), thread_count(n_jobs)};
   }
 
   Tilts carried_tilts(const Coordinates& to) const {

@@ -23,31 +23,36 @@ Matrix streaming_meat(const Coreset<Field>& coreset, const Problem& problem,
                       const fields::Point& point) {
   const Reservoir& reservoir = coreset.reservoir();
   const bool tilted = !problem.tilt.curvature.isZero(0) || !problem.tilt.slope.isZero(0);
-  Matrix meat = Matrix::Zero(problem.size(), problem.size());
-  Matrix design;
-  Matrix remainders;
-  fields::Terms now;
-  fields::Terms then;
-  const auto add = [&](const Block& rows, const fields::Point& witness) {
+  std::vector<fields::Point> witnesses = coreset.witnesses();
+  for (fields::Point& witness : witnesses) {
+    witness = problem.coordinates.carry(witness, coreset.anchor()->coordinates());
+  }
+
+  const auto add = [&](const Block& rows, const fields::Point& anchor, Matrix& meat) {
+    Design design;
+    fields::Terms now;
+    fields::Terms then;
     problem.coordinates.design(rows, design);
-    const MatrixView directions = coreset.field().expand(design, point, now);
-    remainders = directions.array().colwise() * now.slope;
-    if (tilted) {
-      const fields::Point anchor =
-          problem.coordinates.carry(witness, coreset.anchor()->coordinates());
-      const Vector move = point.theta - anchor.theta;
-      const MatrixView earlier = coreset.field().expand(design, anchor, then);
-      then.slope += then.curvature * (earlier * move).array();
-      remainders.array() -= earlier.array().colwise() * then.slope;
-      if (then.isotropic.size() > 0) remainders -= then.isotropic.matrix() * move.transpose();
+    const Design& directions = coreset.field().expand(design, point, now);
+    const Design& earlier = coreset.field().expand(design, anchor, then);
+    const Vector move = point.theta - anchor.theta;
+    Array moves;
+    earlier.times(move, moves);
+    then.slope += then.curvature * moves;
+    Matrix remainders(rows.rows(), problem.size());
+    for (Index j = 0; j < problem.size(); ++j) {
+      auto remainder = remainders.col(j).array();
+      remainder = directions.col(j) * now.slope;
+      if (tilted) remainder -= earlier.col(j) * then.slope;
+      if (tilted && then.isotropic.size() > 0) remainder -= then.isotropic * move[j];
     }
-    kernels::add_gram(remainders, rows.weights, meat);
+    kernels::add_gram(Design(remainders), rows.weights, meat, problem.digits);
   };
 
-  std::vector<std::vector<int>> picks(coreset.witnesses().size());
-  Matrix gathered;
-  for (Index k = 0; k < reservoir.page_count(); ++k) {
+  const auto add_page = [&](GramSum& sum, const Block& page, Index k) {
+    if (k == reservoir.page_count()) return;  // These rows are still pending.
     const auto notes = reservoir.notes_of(k);
+    std::vector<std::vector<int>> picks(witnesses.size());
     for (int i = 0; i < notes.rows(); ++i) {
       if (notes(i, Reservoir::exposure) == 0) continue;
       picks[static_cast<std::size_t>(notes(i, Reservoir::witness))].push_back(i);
@@ -55,18 +60,17 @@ Matrix streaming_meat(const Coreset<Field>& coreset, const Problem& problem,
     for (std::size_t w = 0; w < picks.size(); ++w) {
       const auto count = static_cast<Index>(picks[w].size());
       if (count == 0) continue;
-      const Block page = reservoir.page(k);
-      gathered.resize(count, page.cols() + 1);
+      Matrix gathered(count, page.cols() + 1);
       for (Index j = 0; j <= page.cols(); ++j) {
         const double* from =
             j < page.cols() ? page.values.col(j).data() : notes.col(Reservoir::exposure).data();
         for (Index i = 0; i < count; ++i) gathered(i, j) = from[picks[w][i]];
       }
-      add({gathered.data(), count, page.cols(), count, &gathered(0, page.cols())},
-          coreset.witnesses()[w]);
-      picks[w].clear();
+      add({gathered.data(), count, page.cols(), count, &gathered(0, page.cols())}, witnesses[w],
+          sum.gram);
     }
-  }
+  };
+  Matrix meat = problem.rows.reduce(GramSum(problem.size()), add_page).gram;
   kernels::mirror(meat);
   return meat;
 }
@@ -90,21 +94,26 @@ BatchScores batch_scores(const Coreset<Field>& coreset, Index pending_rows, cons
         rows.coordinates.carry(batch.summary, coreset.anchor()->coordinates(), Field::degree)
             .gradient(point.theta);
   }
-  Matrix design;
+  Design design;
   fields::Terms terms;
   std::size_t batch = 0;
   auto next = static_cast<double>(whole ? 0 : coreset.position());
   rows.rows.for_each([&](const Block& block, Index index) {
     const bool sampled = !whole && index < coreset.reservoir().page_count();
     rows.coordinates.design(block, design);
-    const MatrixView directions = coreset.field().expand(design, point, terms);
+    const Design& directions = coreset.field().expand(design, point, terms);
     block.weigh(terms.slope);
-    for (Index i = 0; i < block.rows(); ++i) {
-      const double position =
-          sampled ? coreset.reservoir().notes_of(index)(i, Reservoir::position) : next++;
-      while (batch < cuts.size() && position >= cuts[batch]) ++batch;
-      scores.sums.col(Index(batch)) += terms.slope[i] * directions.row(i).transpose();
+    const auto position = [&](Index i) {
+      return sampled ? coreset.reservoir().notes_of(index)(i, Reservoir::position) : next + i;
+    };
+    for (Index first = 0, end = 0; first < block.rows(); first = end) {
+      while (batch < cuts.size() && position(first) >= cuts[batch]) ++batch;
+      const double cut = batch < cuts.size() ? cuts[batch] : infinity;
+      while (end < block.rows() && position(end) < cut) ++end;
+      directions.part(first, end - first)
+          .add_transposed_times(&terms.slope[first], scores.sums.col(Index(batch)));
     }
+    if (!sampled) next += static_cast<double>(block.rows());
   });
   return scores;
 }

@@ -10,14 +10,18 @@ class Drift {
  public:
   Drift() = default;
 
-  /// `hessian` is the lower triangle of the problem's at the anchor.
+  /// `hessian` is the lower triangle of the problem's at the anchor, with the penalty's.
   Drift(const Problem& problem, Matrix hessian)
       : pull_(Vector::Zero(problem.size())),
         anchor_weight_(problem.weight),
         weight_(problem.weight) {
     if (problem.moments.size() > 0) hessian += 1e-9 * problem.moments;
-    inverse_ = Cholesky(problem.penalised(hessian), problem.collinear).inverse();
+    inverse_ = Cholesky(hessian, problem.collinear).inverse();
+    choose_digits();
   }
+
+  /// What a correction to this Hessian needs.
+  kernels::Digits digits() const { return digits_; }
 
   bool found() const { return found_; }
   void declare() { found_ = true; }
@@ -35,15 +39,18 @@ class Drift {
 
   /// Takes a block's summed gradient. For a regression, `regressors` turn the step into changes of
   /// fitted value.
-  void watch(const Vector& gradient, double weight, const MatrixView& regressors, double reach,
+  void watch(const Vector& gradient, double weight, const Design& regressors, double reach,
              bool is_regression) {
     pull_ += gradient;
     weight_ += weight;
     const Vector step = correction(pull_.size());
-    const Index probes = std::min<Index>(regressors.rows(), 32);
-    const double movement =
-        is_regression ? (regressors.bottomRows(probes) * step).squaredNorm() / double(probes)
-                      : step.squaredNorm();
+    double movement = step.squaredNorm();
+    if (is_regression) {
+      const Index probes = std::min<Index>(regressors.rows(), 32);
+      Array moves;
+      regressors.part(regressors.rows() - probes, probes).times(step, moves);
+      movement = moves.square().mean();
+    }
     found_ = found_ || !(movement <= tolerance * tolerance * reach * reach);
   }
 
@@ -53,11 +60,19 @@ class Drift {
   void serialize(Archive& archive) {
     archive(inverse_, pull_, anchor_weight_, weight_, found_);
     archive.expect(inverse_.rows() == pull_.size() && inverse_.cols() == pull_.size());
+    if constexpr (Archive::loading) choose_digits();
   }
 
  private:
   static constexpr double tolerance = 0.1;
 
+  void choose_digits() {
+    const bool single =
+        pull_.size() > kernels::narrow && bears_single(inverse_, Mask::Zero(pull_.size()));
+    digits_ = single ? kernels::Digits::single : kernels::Digits::full;
+  }
+
+  kernels::Digits digits_ = kernels::Digits::full;
   Matrix inverse_;
   Vector pull_;
   double anchor_weight_ = 0;

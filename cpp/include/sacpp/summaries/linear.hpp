@@ -24,9 +24,9 @@ class Linear {
   Index block_rows() const { return sampled_.block_rows(); }
   Index footprint() const { return exact_.footprint() + sampled_.footprint(); }
 
-  void digest(const Block& block, Count ahead, Digest& out) const {
+  bool digest(const Block& block, Count ahead, Digest& out) const {
     exact_.digest(block, out.exact);
-    sampled_.digest(block, ahead, out.sampled);
+    return sampled_.digest(block, ahead, out.sampled);
   }
 
   bool absorb(const Block& block, Digest& digest) {
@@ -53,13 +53,14 @@ class Linear {
     result.collinear = marked(fit.collinear);
     const Source sample = sample_of(sampled_, pending, options.n_jobs);
     const bool exact = whole != nullptr && sampled_.anchor();
-    const FramedRows rows{exact ? *whole : sample, fit.coordinates};
+    FramedRows rows{exact ? *whole : sample, fit.coordinates};
+    if (!exact && sampled_.anchor()) rows.allow_single();
     if (options.cov_type == CovType::serial) {
       result.errors = batch_scores(sampled_, pending.rows(), rows, exact, {fit.theta})
-                          .errors(fit.coordinates, fit.root * fit.root.transpose());
+                          .errors(fit.coordinates, times_own_transpose(fit.root));
     } else if (options.cov_type == CovType::classical) {
       result.errors.dof = weight - static_cast<double>((!fit.collinear).count());
-      const Matrix influence = fit.coordinates.uncentre(fit.root * fit.whitened.transpose());
+      const Matrix influence = fit.coordinates.uncentre(fit.influence());
       result.errors.values = fit.coordinates.to_raw_units(
           influence.rowwise().norm() * (fit.residual_norm / std::sqrt(result.errors.dof)));
     } else {
@@ -111,21 +112,22 @@ class Linear {
   static Vector robust_errors(const LeastSquaresFit& fit, const FramedRows& rows, double weight) {
     const bool whiten = fit.root.squaredNorm() * weight > 1e7;
     const fields::Point point{fit.theta};
-    const auto add = [&](GramSum& sum, const Block& block, const Matrix& design,
+    const auto add = [&](GramSum& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
-      const MatrixView regressors = fields::LeastSquares::expand(design, point, terms);
+      fields::LeastSquares::expand(design, point, terms);
       terms.slope *= terms.slope;
       block.weigh(terms.slope);
-      if (whiten) terms.offsets.noalias() = regressors * fit.root;
-      kernels::add_gram(whiten ? MatrixView(terms.offsets) : regressors, terms.slope.data(),
-                        sum.gram);
+      if (!whiten) return kernels::add_gram(design, terms.slope.data(), sum.gram, rows.digits);
+      Matrix values;
+      design.write(values);
+      const Matrix whitened = values.leftCols(rows.size()) * fit.root;
+      kernels::add_gram(Design(whitened), terms.slope.data(), sum.gram);
     };
-    Matrix meat = rows.reduce(GramSum(rows.size()), add).gram;
+    Matrix meat = rows.with_enough_digits(
+        [&] { return rows.reduce(GramSum(rows.size()), add).gram; },
+        [&](const Matrix& sum) { return whiten || bears_single(sum, fit.collinear); });
     kernels::mirror(meat);
-    const Matrix influence =
-        fit.coordinates.uncentre(whiten ? fit.root : Matrix(fit.root * fit.root.transpose()));
-    return fit.coordinates.to_raw_units(
-        (influence * meat).cwiseProduct(influence).rowwise().sum().cwiseMax(0.0).cwiseSqrt());
+    return fit.coordinates.std_errors(whiten ? fit.root : times_own_transpose(fit.root), meat);
   }
 
   Triangular exact_;

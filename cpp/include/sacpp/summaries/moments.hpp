@@ -67,7 +67,8 @@ class Moments {
 
   struct Digest {
     CentredSums sums;
-    Matrix centred;
+    Design features;
+    Matrix squares;
   };
 
   Moments() = default;
@@ -93,8 +94,10 @@ class Moments {
 
   Index footprint() const { return total_.scatter.size() * (batches_ ? 65 : 1); }
 
-  void digest(const Block& block, Count /*ahead*/, Digest& out) const {
-    if (total_.weight > 0) sum(block, out);
+  bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
+    if (total_.weight == 0) return false;
+    sum(block, out);
+    return kernels::are_finite(out.sums.mean.data(), features());
   }
 
   /// Returns whether digests made before this call are now stale.
@@ -170,26 +173,29 @@ class Moments {
   void sum(const Block& block, Digest& out) const {
     CentredSums& sums = out.sums;
     sums.weight = block.total_weight();
-    sums.mean.resize(features());
-    sums.scatter.setZero(features(), order_ == Order::variances ? 1 : features());
-    if (order_ != Order::variances) out.centred.resize(block.rows(), features());
-    const auto weighted_sum = [&](const auto& values) {
-      if (block.weights == nullptr) return kernels::sum_of(values);
-      return kernels::sum_of(values * Array::Map(block.weights, block.rows()));
-    };
-    const auto centre = [&](Index j, const auto& feature) {
-      const double mean = sums.mean[j] = weighted_sum(feature) / sums.weight;
-      if (order_ == Order::variances) {
-        sums.scatter(j, 0) = weighted_sum((feature - mean).square());
-      } else {
-        out.centred.col(j) = feature - mean;
+    Design& design = out.features;
+    frame_.view(block, false, design);
+    if (order_ == Order::fourth) {
+      design.reset(block.rows(), features());
+      out.squares.resize(block.rows(), columns_);
+      for (Index j = 0; j < columns_; ++j) {
+        out.squares.col(j) = design.col(j).square();
+        design[columns_ + j] = {out.squares.col(j).data()};
       }
-    };
-    for (Index j = 0; j < columns_; ++j) {
-      centre(j, frame_.standardised(block, j));
-      if (order_ == Order::fourth) centre(columns_ + j, frame_.standardised(block, j).square());
     }
-    if (order_ != Order::variances) kernels::add_gram(out.centred, block.weights, sums.scatter);
+    sums.mean.setZero(features());
+    design.add_transposed_times(block.weights, sums.mean);
+    sums.mean /= sums.weight;
+    for (Index j = 0; j < features(); ++j) design[j].origin = -sums.mean[j];
+
+    if (order_ == Order::variances) {
+      sums.scatter.setZero(features(), 1);
+      design.add_column_sums([](auto gap) { return kernels::multiply(gap, gap); }, block.weights,
+                             sums.scatter.col(0));
+    } else {
+      kernels::clear_lower(sums.scatter, features());
+      kernels::add_gram(design, block.weights, sums.scatter);
+    }
   }
 
   void move_to(const Frame& frame) {

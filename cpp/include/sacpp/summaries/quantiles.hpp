@@ -62,7 +62,10 @@ class QuantileSummary {
   Index block_rows() const { return std::clamp<Index>(3'000'000 / columns(), 4096, 1 << 19) | 8; }
   Index footprint() const { return columns() * (batches_ ? 1 << 18 : 2 * Index(budget())); }
 
-  void digest(const Block& block, Count /*ahead*/, Digest& out) const { out = condense(block, {}); }
+  bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
+    out = condense(block, {});
+    return std::none_of(out.columns.begin(), out.columns.end(), std::mem_fn(&Atoms::empty));
+  }
 
   bool absorb(const Block& block, Digest& digest) {
     extend_batches(batches_, block);

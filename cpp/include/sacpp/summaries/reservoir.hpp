@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "sacpp/core/parallel.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/data/block.hpp"
 
@@ -47,41 +48,34 @@ class Reservoir {
   /// Appends the rows of `block` at the ascending `picks`, with one row of `picked_notes` each.
   void append(const Block& block, const std::vector<int>& picks, const MatrixView& picked_notes) {
     const auto count = static_cast<Index>(picks.size());
-    for (Index done = 0; done < count;) {
-      const Index k = rows_ / page_rows();
-      const Index first = rows_ % page_rows();
-      if (k == Index(pages_.size())) {
-        pages_.emplace_back(Matrix::Zero(page_rows(), columns_ + notes));
-      }
-      const Index size = std::min(count - done, page_rows() - first);
-      for (Index j = 0; j < columns_; ++j) {
-        const double* from = block.values.col(j).data();
-        double* to = &pages_[k](first, j);
-        if (count == block.rows()) {
-          std::memmove(to, from + done, size * sizeof(double));
-        } else {
-          for (Index i = 0; i < size; ++i) to[i] = from[picks[done + i]];
-        }
-      }
-      pages_[k].block(first, columns_, size, notes) = picked_notes.middleRows(done, size);
-      rows_ += size;
-      done += size;
+    while (Index(pages_.size()) * page_rows() < rows_ + count) {
+      pages_.emplace_back(Matrix::Zero(page_rows(), columns_ + notes));
     }
+    write(rows_, block, picks, 0, columns_);
+    write_notes(rows_, picked_notes.topRows(count));
+    rows_ += count;
   }
 
-  /// Rewrites the sample in place. For each page, `choose(k, rows, notes, picks)` is given a copy
-  /// of the notes; it fills `picks`, and leaves the notes of those rows at the top.
-  template <class Choose>
-  void filter(const Choose& choose) {
-    const std::vector<Block> old = pages();
-    rows_ = 0;
-    Matrix page_notes;
+  /// The rows of a page that stay, ascending, and their new notes.
+  struct Choice {
     std::vector<int> picks;
-    for (Index k = 0; k < Index(old.size()); ++k) {
-      page_notes = pages_[k].topRightCorner(old[k].rows(), Index{notes});
-      picks.clear();
-      choose(k, old[k], page_notes, picks);
-      append(old[k], picks, page_notes);
+    Matrix notes;
+  };
+
+  /// Closes up the sample in place, given a choice for each page.
+  void keep(const std::vector<Choice>& choices, int threads) {
+    const std::vector<Block> old = pages();
+    parallel_for(threads, threads, [&](Index share) {
+      Index row = 0;
+      for (std::size_t k = 0; k < old.size(); row += Index(choices[k++].picks.size())) {
+        write(row, old[k], choices[k].picks, share * columns_ / threads,
+              (share + 1) * columns_ / threads);
+      }
+    });
+    rows_ = 0;
+    for (const Choice& choice : choices) {
+      write_notes(rows_, choice.notes);
+      rows_ += choice.notes.rows();
     }
   }
 
@@ -108,13 +102,14 @@ class Reservoir {
       }
     }
     if (joined == 0) return;
-    filter([](Index /*k*/, const Block& rows, Matrix& page_notes, std::vector<int>& picks) {
-      for (int i = 0; i < rows.rows(); ++i) {
-        if (page_notes(i, weight) == 0) continue;
-        page_notes.row(Index(picks.size())) = page_notes.row(i);
-        picks.push_back(i);
+    std::vector<Choice> choices(page_count());
+    for (Index k = 0; k < page_count(); ++k) {
+      for (int i = 0; i < filled(k); ++i) {
+        if (notes_of(k)(i, weight) > 0) choices[k].picks.push_back(i);
       }
-    });
+      choices[k].notes = notes_of(k)(choices[k].picks, Eigen::seqN(0, Index{notes}));
+    }
+    keep(choices, 1);
   }
 
   /// Frees the pages that `capacity` rows do not need.
@@ -142,6 +137,42 @@ class Reservoir {
   };
 
   Index filled(Index k) const { return std::min(page_rows(), rows_ - k * page_rows()); }
+
+  /// Calls `fill(page, first row in it, done, size)` for each page that `count` rows from `row` on
+  /// fall in.
+  template <class Fill>
+  void each_stretch(Index row, Index count, const Fill& fill) {
+    const Index length = page_rows();
+    for (Index done = 0; done < count;) {
+      const Index first = (row + done) % length;
+      const Index size = std::min(count - done, length - first);
+      fill(pages_[(row + done) / length], first, done, size);
+      done += size;
+    }
+  }
+
+  /// Writes the picked rows' columns in [`left`, `right`), from `row` on.
+  void write(Index row, const Block& block, const std::vector<int>& picks, Index left,
+             Index right) {
+    const auto count = static_cast<Index>(picks.size());
+    each_stretch(row, count, [&](Matrix& page, Index first, Index done, Index size) {
+      for (Index j = left; j < right; ++j) {
+        const double* from = block.values.col(j).data();
+        double* to = &page(first, j);
+        if (count == block.rows()) {
+          std::memmove(to, from + done, size * sizeof(double));
+        } else {
+          for (Index i = 0; i < size; ++i) to[i] = from[picks[done + i]];
+        }
+      }
+    });
+  }
+
+  void write_notes(Index row, const MatrixView& values) {
+    each_stretch(row, values.rows(), [&](Matrix& page, Index first, Index done, Index size) {
+      page.block(first, columns_, size, notes) = values.middleRows(done, size);
+    });
+  }
 
   static std::uint64_t side_of(const std::vector<double>& cuts, double place) {
     return std::upper_bound(cuts.begin(), cuts.end(), place) - cuts.begin();

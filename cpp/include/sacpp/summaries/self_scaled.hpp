@@ -19,7 +19,7 @@ class SelfScaled {
 
   struct Digest {
     Moments::Digest moments;
-    Matrix design;
+    Design design;
     fields::Terms terms;
     Vector gradient;
     Vector step;
@@ -41,8 +41,8 @@ class SelfScaled {
   Index block_rows() const { return moments_.block_rows(); }
   Index footprint() const { return 70 * size_; }
 
-  void digest(const Block& block, Count ahead, Digest& out) const {
-    moments_.digest(block, ahead, out.moments);
+  bool digest(const Block& block, Count ahead, Digest& out) const {
+    return moments_.digest(block, ahead, out.moments);
   }
 
   bool absorb(const Block& block, Digest& work) {
@@ -51,9 +51,8 @@ class SelfScaled {
     const double unit = coordinates.frame().scale()[block.cols() - 1];
     fields::Point point{raw_.theta.size() > 0 ? coordinates.from_raw(raw_.theta)
                                               : Vector(Vector::Zero(size_))};
-    coordinates.design(block, work.design);
     if constexpr (is_kinked<Field>) {
-      if (raw_.bandwidth == 0) measure(block, point, unit, work);
+      if (raw_.bandwidth == 0) measure(block, coordinates, point, work);
       point.reach = raw_.reach * unit;
       point.bandwidth = raw_.bandwidth * unit;
     }
@@ -65,7 +64,8 @@ class SelfScaled {
       for (Index done = 0; done < count; done += batch_rows) {
         const Block rows = block.part(first + done, std::min(batch_rows, count - done));
         const double weight = rows.total_weight();
-        descend(rows, work.design.middleRows(first + done, rows.rows()), scaling, point, work);
+        coordinates.design(rows, work.design);
+        descend(rows, scaling, point, work);
         sum += weight * point.theta;
         total += weight;
       }
@@ -74,7 +74,7 @@ class SelfScaled {
     });
     raw_.theta = coordinates.to_raw(point.theta);
     if constexpr (is_kinked<Field>) {
-      if (rows_ > measured_rows_ + measured_rows_ / 16) measure(block, point, unit, work);
+      if (rows_ > measured_rows_ + measured_rows_ / 16) measure(block, coordinates, point, work);
     }
     return stale;
   }
@@ -161,7 +161,10 @@ class SelfScaled {
   }
 
   /// Sets the raw widths, which later blocks use, so that no row sets its own gain.
-  void measure(const Block& block, fields::Point point, double unit, Digest& work) {
+  void measure(const Block& block, const Coordinates& coordinates, fields::Point point,
+               Digest& work) {
+    const double unit = coordinates.frame().scale()[block.cols() - 1];
+    coordinates.design(block, work.design);
     field_.expand(work.design, point, work.terms);
     field_.measure(fields::ResidualLaw(work.terms.residual, block, 100), point);
     if (point.reach > 0) {
@@ -171,10 +174,9 @@ class SelfScaled {
     measured_rows_ = rows_;
   }
 
-  void descend(const Block& rows, const MatrixView& design, const Scaling& scaling,
-               fields::Point& point, Digest& work) {
+  void descend(const Block& rows, const Scaling& scaling, fields::Point& point, Digest& work) {
     fields::Terms& terms = work.terms;
-    const MatrixView directions = field_.expand(design, point, terms);
+    const Design& directions = field_.expand(work.design, point, terms);
     Array& curvatures = is_regression ? terms.curvature : terms.isotropic;
     rows.weigh(terms.slope);
     rows.weigh(curvatures);
@@ -193,7 +195,8 @@ class SelfScaled {
 
     Vector& gradient = work.gradient;
     Vector& step = work.step;
-    gradient.noalias() = directions.transpose() * terms.slope.matrix();
+    gradient.setZero(size_);
+    directions.add_transposed_times(terms.slope.data(), gradient);
     if (penalty_ > 0) gradient.array() += weight * scaling.ridge * point.theta.array();
     step = gain * scaling.inverse * (gradient - gradient[0] * scaling.mean).array();
     if (penalty_ > 0) step.array() /= 1 + gain * weight * scaling.inverse * scaling.ridge;
@@ -202,7 +205,7 @@ class SelfScaled {
     double length = step.norm();
     double overshoot = 0;
     if constexpr (is_regression) {
-      fields::fit_values(directions, step, work.moves);
+      directions.times(step, work.moves);
       length = std::sqrt(work.moves.square().sum() / count);
       overshoot = (curvatures * work.moves.square()).sum() / gradient.dot(step);
     }

@@ -31,7 +31,7 @@ class SelfScaledQuantiles {
 
   static Index block_rows() { return sacpp::block_rows(1); }
   Index footprint() const { return 400 * Index(runs_.size()); }
-  void digest(const Block& /*block*/, Count /*ahead*/, Digest& /*out*/) const {}
+  static bool digest(const Block& /*block*/, Count /*ahead*/, Digest& /*out*/) { return false; }
 
   bool absorb(const Block& block, Digest& work) {
     for (Index entry = 0; entry < Index(runs_.size()); ++entry) {

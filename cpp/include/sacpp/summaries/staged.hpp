@@ -25,7 +25,7 @@ class Staged : public Coreset<Field> {
       return Result::unknown(
           Coordinates::size(pending.cols(), Field::response, options.fit_intercept));
     }
-    Problem streamed(sample, this->field(), options);
+    Problem streamed(sample, this->field(), options, this->anchor().has_value());
     const Solution solution =
         this->solve(streamed, this->anchor() ? Precision::streamed : Precision::full);
     if (whole == nullptr || !this->anchor()) {
@@ -60,7 +60,7 @@ class Staged : public Coreset<Field> {
     } else {
       Matrix meat = options.cov_type == CovType::classical ? bread.classical_meat : sums.meat;
       if (!whole && this->anchor()) meat += streaming_meat(*this, problem, point);
-      result.errors.values = problem.coordinates.std_errors(bread.inverse * meat * bread.inverse);
+      result.errors.values = problem.coordinates.std_errors(bread.inverse, meat);
     }
     if (Field::response != Response::none) {
       mark_unsettled(result, problem.weight);

@@ -64,7 +64,7 @@ class Tilts {
 
   /// Adds sifted rows to their batches. `position(i)` ascends.
   template <class Position>
-  void add_by_batch(const MatrixView& directions, const Sifting& rows, const Position& position) {
+  void add_by_batch(const Design& directions, const Sifting& rows, const Position& position) {
     if (!batches_) return;
     Index first = 0;
     double end = 0;
@@ -79,9 +79,8 @@ class Tilts {
       if (rows.terms.isotropic.size() > 0) {
         run.isotropic = rows.terms.isotropic.segment(first, count);
       }
-      batch.summary.add(directions.middleRows(first, count), run,
-                        rows.removed.segment(first, count));
-      batch.summary.finish();
+      batch.summary.add(directions.part(first, count), run, rows.removed.segment(first, count),
+                        kernels::Digits::full);
       first += count;
     }
   }

@@ -12,10 +12,17 @@ namespace sacpp {
 struct LeastSquaresFit {
   Coordinates coordinates;
   Vector theta;
-  Matrix root;      ///< W, with W W' the inverse of the penalised Gram matrix.
-  Matrix whitened;  ///< R W, the identity unless there is a penalty.
+  Matrix root;    ///< W, with W W' the inverse of the penalised Gram matrix.
+  Matrix factor;  ///< R, if there is a penalty; otherwise R W is the identity.
   Mask collinear;
   double residual_norm = 0;
+
+  /// W (R W)', which maps independent errors of unit size to changes of theta.
+  Matrix influence() const {
+    if (factor.size() == 0) return root;
+    const Matrix whitened = factor * root;
+    return root * whitened.transpose();
+  }
 };
 
 /// The triangular factor R of a stream's design [1 X y], with the accuracy of a batch QR.
@@ -26,7 +33,7 @@ struct LeastSquaresFit {
 class Triangular {
  public:
   struct Digest {
-    Matrix design;
+    Design design;
     Matrix gram;
     bool has_gram = false;
   };
@@ -44,8 +51,8 @@ class Triangular {
   void digest(const Block& block, Digest& out) const {
     out.has_gram = budget_.size() > 0;
     if (!out.has_gram) return;
-    frame_.apply(block, intercept_, out.design);
-    out.gram.setZero(size(), size());
+    frame_.view(block, intercept_, out.design);
+    kernels::clear_lower(out.gram, size());
     kernels::add_gram(out.design, block.weights, out.gram);
   }
 
@@ -55,21 +62,21 @@ class Triangular {
     const bool had_budget = budget_.size() > 0;
     if (digest.has_gram && !affords(digest.gram)) settle();
     if (digest.has_gram && affords(digest.gram)) {
-      gram_ += digest.gram;
+      kernels::add_lower(digest.gram, gram_);
       weight_ += weight;
       return false;
     }
     if (weight_ == 0) frame_ = Frame(block, intercept_);
-    frame_.apply(block, intercept_, digest.design);
-    const bool outside = !Frame::holds(digest.design.colwise().squaredNorm(), 1);
+    Matrix rows = standardised(block);
+    const bool outside = !Frame::holds(rows.colwise().squaredNorm(), 1);
     if (outside) {
       move_to(frame_.widened(block));
-      frame_.apply(block, intercept_, digest.design);
+      rows = standardised(block);
     }
     if (block.weights != nullptr) {
-      digest.design.array().colwise() *= Array::Map(block.weights, block.rows()).sqrt();
+      rows.array().colwise() *= Array::Map(block.weights, block.rows()).sqrt();
     }
-    kernels::absorb_rows(factor_, digest.design);
+    kernels::absorb_rows(factor_, rows);
     weight_ += weight;
     if (had_budget || weight_ > 1.25 * settled_weight_) settle();
     return outside || had_budget != (budget_.size() > 0);
@@ -98,13 +105,12 @@ class Triangular {
       kernels::absorb_rows(factor, ridge);
     }
     result.collinear = drop_collinear(factor);
-    const auto upper = factor.topLeftCorner(count, count).triangularView<Eigen::Upper>();
-    result.root = (!result.collinear).cast<double>().matrix().asDiagonal();
-    upper.solveInPlace(result.root);
+    result.root = upper_inverse(factor.topLeftCorner(count, count));
+    result.root.array().rowwise() *= (!result.collinear).cast<double>().transpose();
     Matrix theta = factor.topRightCorner(count, 1);
-    upper.solveInPlace(theta);
+    factor.topLeftCorner(count, count).triangularView<Eigen::Upper>().solveInPlace(theta);
     result.theta = theta;
-    result.whitened = factor_.leftCols(count) * result.root;
+    if (penalty > 0) result.factor = factor_.leftCols(count);
     result.residual_norm = penalty > 0
                                ? (factor_.col(count) - factor_.leftCols(count) * theta).norm()
                                : std::abs(factor(count, count));
@@ -127,13 +133,21 @@ class Triangular {
   Index lead() const { return intercept_ ? 1 : 0; }
   Index size() const { return factor_.rows(); }
 
+  Matrix standardised(const Block& block) const {
+    Design design;
+    Matrix rows;
+    frame_.view(block, intercept_, design);
+    design.write(rows);
+    return rows;
+  }
+
   bool affords(const Matrix& more) const {
     return budget_.size() > 0 && ((gram_.diagonal() + more.diagonal()).array() <= budget_).all();
   }
 
   void fold() {
     if (gram_.diagonal().isZero(0)) return;
-    kernels::add_gram(factor_, nullptr, gram_);
+    kernels::add_gram(Design(factor_), nullptr, gram_);
     const Cholesky whole(gram_);
     factor_ = whole.lower().transpose();
     for (const Index j : marked(whole.dropped())) factor_(j, j) = 0;
@@ -147,9 +161,11 @@ class Triangular {
     const Array squares = factor_.colwise().squaredNorm().transpose();
     Matrix upper = factor_;
     upper.diagonal() = (squares == 0).select(1.0, upper.diagonal());
-    Matrix inverse = Matrix::Identity(size(), size());
-    upper.triangularView<Eigen::Upper>().solveInPlace(inverse);
-    const double inflation = (inverse.rowwise().squaredNorm().array() * squares).sum();
+    // The pivots alone often show that there is no budget, which spares the inverse.
+    double inflation = (squares / upper.diagonal().array().square()).sum();
+    if (inflation < 2e5) {
+      inflation = (upper_inverse(upper).rowwise().squaredNorm().array() * squares).sum();
+    }
     const double growth = 1e5 / std::max(inflation, 1.0);
     budget_ = growth > 0.5 && std::isfinite(inflation) ? Array(growth * squares) : Array();
     settled_weight_ = weight_;
