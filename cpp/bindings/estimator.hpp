@@ -101,7 +101,7 @@ template <class Model>
 py::class_<Guarded<Estimator<Model>>> bind_estimator(py::module_& module) {
   using Core = Estimator<Model>;
   using Self = Guarded<Core>;
-  using Arrays = std::vector<py::array>;
+
   using Column = std::optional<py::array>;
   const auto getter = [](auto member) {
     return [member](Self& self) { return self.peek([&](Core& core) { return (core.*member)(); }); };
@@ -123,7 +123,7 @@ py::class_<Guarded<Estimator<Model>>> bind_estimator(py::module_& module) {
       .def("take_chunk", take_chunk<Model>)
 
       .def("absorb",
-           [](Self& self, const Arrays& x, const Column& y, const Column& weights, bool exactly) {
+           [](Self& self, const Panels& x, const Column& y, const Column& weights, bool exactly) {
              const Table table = table_of(x, y, weights);
              self.work([&](Core& core) { exactly ? core.fit(table) : core.partial_fit(table); });
            })

@@ -1,7 +1,8 @@
-#include "common.hpp"
+
 #include "sacpp/solvers/gradient_descent.hpp"
 #include "sacpp/solvers/options.hpp"
 #include "sacpp/solvers/result.hpp"
+#include "tables.hpp"
 
 namespace sacpp::bindings {
 namespace {
@@ -31,6 +32,10 @@ void bind_estimator_options(py::module_& module) {
 
 void bind_parts(py::module_& module) {
   bind_estimator_options(module);
+  py::class_<Windows>(module, "Windows")
+      .def(py::init<py::function, Index, Index, Index>(), "convert"_a, "rows"_a, "cols"_a,
+           "length"_a);
+
   py::class_<Result>(module, "Result")
       .def_readonly("estimate", &Result::estimate)
       .def_property_readonly("std_error", [](const Result& result) { return result.errors.values; })
@@ -38,7 +43,21 @@ void bind_parts(py::module_& module) {
       .def_readonly("companion", &Result::companion)
       .def_readonly("collinear", &Result::collinear)
       .def_readonly("separated", &Result::separated)
-      .def_readonly("converged", &Result::converged);
+      .def_readonly("converged", &Result::converged)
+      .def_property_readonly("settled", [](const Result& result) {
+        return result.converged && result.collinear.empty() && result.separated.empty();
+      });
+  module.def("are_labels", [](const py::array& y) {
+    const Panel panel = prepared_panel(y);
+    Vector part;
+    for (Index first = 0; first < panel.rows(); first += part.size()) {
+      part.resize(std::min<Index>(panel.rows() - first, 1024));
+      panel.read(first, part);
+      if (!Screen::are_labels(part)) return false;
+    }
+    return true;
+  });
+
   module.def("gradient_descent", [](const py::function& gradient, const Vector& theta0,
                                     PowerStep step, Count max_iter, double tol, Bounds bounds) {
     const auto at = [&](const Vector& theta) { return gradient(Vector(theta)).cast<Vector>(); };

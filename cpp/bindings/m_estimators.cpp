@@ -10,7 +10,7 @@ namespace {
 template <class Model>
 void bind_regression(py::module_& module) {
   bind_estimator<Model>(module).def(
-      "predict", [](Guarded<Estimator<Model>>& self, const std::vector<py::array>& x) {
+      "predict", [](Guarded<Estimator<Model>>& self, const Panels& x) {
         const Table table = table_of(x);
         return self.work([&](const Estimator<Model>& model) { return predict(model, table); });
       });
@@ -23,9 +23,8 @@ const Topic topic(Topic::objects, [](py::module_& module) {
   bind_regression<LogisticModel>(module);
   bind_regression<QuantileRegressionModel>(module);
   module.def("class_probabilities", class_probabilities, py::call_guard<py::gil_scoped_release>());
-  module.def("weiszfeld", [](const std::vector<py::array>& x,
-                             const std::optional<py::array>& weights, const Vector& theta0,
-                             double tol, int max_iter) {
+  module.def("weiszfeld", [](const Panels& x, const std::optional<py::array>& weights,
+                             const Vector& theta0, double tol, int max_iter) {
     const Table table = table_of(x, {}, weights);
     const WeiszfeldRun run = without_gil([&] { return weiszfeld(table, theta0, tol, max_iter); });
     return std::tuple(run.theta, run.iterations, run.converged);

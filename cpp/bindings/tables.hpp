@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -30,18 +31,78 @@ inline std::optional<Panel> panel_of(const py::handle& object) {
   return known ? panel : std::nullopt;
 }
 
-/// Views of arrays that the Python layer has prepared; they must outlive the table.
-inline Table table_of(const std::vector<py::array>& x, const std::optional<py::array>& y = {},
-                      const std::optional<py::array>& weights = {}) {
-  const auto view = [](const py::array& array) {
-    const std::optional<Panel> panel = panel_of(array);
-    if (!panel) throw py::type_error("expected a plain numeric array of one or two axes");
-    return *panel;
+/// The same for an array that the Python layer has prepared.
+inline Panel prepared_panel(const py::handle& array) {
+  const std::optional<Panel> panel = panel_of(array);
+  if (!panel) throw py::type_error("expected a plain numeric array of one or two axes");
+  return *panel;
+}
+
+/// Rows that Python must convert, which it does for one window of them at a time:
+/// `convert(first, last)` returns a plain array. Read them without the GIL.
+class Windows : public RowReader {
+ public:
+  Windows(py::function convert, Index rows, Index cols, Index length)
+      : convert_(std::move(convert)), rows_(rows), cols_(cols), length_(length) {}
+
+  Panel panel() const { return {*this, rows_, cols_}; }
+
+  void read(Index first, Eigen::Ref<Matrix> out) const override {
+    for (Index done = 0; done < out.rows();) {
+      const Index offset = (first + done) % length_;
+      const Index count = std::min(out.rows() - done, length_ - offset);
+      window_from(first + done - offset).read(offset, out.middleRows(done, count));
+      done += count;
+    }
+  }
+
+ private:
+  struct Window {
+    Index first = -1;
+    py::object array;
+    std::optional<Panel> panel;
   };
+
+  const Panel& window_from(Index first) const {
+    Window& window = own_window();
+    if (window.first == first) return *window.panel;
+    const py::gil_scoped_acquire gil;
+    window = {};
+    const Index count = std::min(length_, rows_ - first);
+    window.array = convert_(first, first + count);
+    window.panel = prepared_panel(window.array);
+    require(window.panel->rows() == count && window.panel->cols() == cols_,
+            "X changed its shape while it was being read");
+    window.first = first;
+    return *window.panel;
+  }
+
+  Window& own_window() const {
+    const std::scoped_lock lock(mutex_);
+    return windows_[std::this_thread::get_id()];
+  }
+
+  py::function convert_;
+  Index rows_;
+  Index cols_;
+  Index length_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::thread::id, Window> windows_;
+};
+
+/// The panels of X: prepared arrays, or `Windows`.
+using Panels = std::vector<py::object>;
+
+/// The objects must outlive the table.
+inline Table table_of(const Panels& x, const std::optional<py::array>& y = {},
+                      const std::optional<py::array>& weights = {}) {
   Table table;
-  for (const py::array& array : x) table.x.push_back(view(array));
-  if (y) table.y = view(*y);
-  if (weights) table.weights = view(*weights);
+  for (const py::object& panel : x) {
+    table.x.push_back(py::isinstance<py::array>(panel) ? prepared_panel(panel)
+                                                       : panel.cast<const Windows&>().panel());
+  }
+  if (y) table.y = prepared_panel(*y);
+  if (weights) table.weights = prepared_panel(*weights);
   return table;
 }
 

@@ -8,6 +8,11 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 
 
+def is_readable(array: NDArray[Any]) -> bool:
+    """Whether the core reads this dtype in place."""
+    return array.dtype.char in "?bBhHiIlLqQfd" and array.dtype.isnative
+
+
 def as_floats(values: Any, name: str) -> Floats:
     """`values` as float64, with no copy if they are already. Missing and masked entries are NaN.
 

@@ -68,7 +68,7 @@ def weiszfeld(
     array([1., 1.])
     """
     columns = columns_of(X)
-    weights = weights_of(sample_weight, len(columns.panels[0]))
+    weights = weights_of(sample_weight, columns.rows)
     start = np.empty(0) if theta0 is None else as_floats(theta0, "theta0").ravel()
     limits = real(tol, "tol"), min(whole(max_iter, "max_iter", 1), 2**31 - 1)
     run = _core.weiszfeld(columns.panels, weights, start, *limits)

@@ -230,8 +230,8 @@ class Estimator(Checkpointable, BaseEstimator):
         return self._state
 
     def _start(self, X: Columns, y: Any, weights: Any, exactly: bool, **note: Any) -> None:
-        rows = len(X.panels[0])
-        if X.panels[0].ndim == 2 and X.panels[0].shape[1] == 0:
+        rows = X.rows
+        if X.width == 0:
             raise ValueError(
                 f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required."
             )
@@ -254,9 +254,7 @@ class Estimator(Checkpointable, BaseEstimator):
                 if self._state is None:
                     return self._start(X, y, weights, False, **note)
         response = self._response(y, self._note())
-        self._current_state().absorb(
-            X.panels, response, weights_of(weights, len(X.panels[0])), False
-        )
+        self._current_state().absorb(X.panels, response, weights_of(weights, X.rows), False)
         self._names = self._names or X.names
 
     def _result(self) -> Any:
@@ -266,9 +264,9 @@ class Estimator(Checkpointable, BaseEstimator):
             with contextlib.suppress(TypeError, ValueError):  # These wait for the next fit.
                 self._current_state()
         result = state.result()
-        if self._warned_at != state.n_samples_seen and (cautions := self._cautions(result)):
+        if not result.settled and self._warned_at != state.n_samples_seen:
             self._warned_at = state.n_samples_seen
-            for category, text in cautions:
+            for category, text in self._cautions(result):
                 warnings.warn(text, category, stacklevel=3)
         return result
 
@@ -289,7 +287,7 @@ class Estimator(Checkpointable, BaseEstimator):
         return cautions
 
     def _shaped(self, values: Floats, shape: tuple[int, ...] | None = None) -> Any:
-        return np.array(values).reshape(self._shape() if shape is None else shape)[()]
+        return values.copy().reshape(self._shape() if shape is None else shape)[()]
 
     def _column_names(self) -> list[str]:
         if self._names is not None:

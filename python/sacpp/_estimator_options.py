@@ -1,6 +1,6 @@
 """An estimator's parameters, to and from the core's options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,28 +18,50 @@ def _flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def _member(members: Mapping[str, Any]) -> Callable[[Any, str], Any]:
+    return lambda value, name: members[choice(value, name, members)]
+
+
+def _levels(value: Any, name: str) -> list[float]:
+    if type(value) is float:
+        return [value]
+    levels = as_floats(value, name)
+    if levels.ndim > 1:
+        raise ValueError(f"{name} must be a number or a flat list, got shape {levels.shape}")
+    return levels.ravel().tolist()
+
+
+_CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
+    "method": lambda value, _: native_method(value),
+    "step": lambda value, _: native_step(value),
+    "nan_policy": _member(_NAN_POLICIES),
+    "cov_type": _member(_core.CovType.__members__),
+    "n_jobs": lambda value, name: 1 if value is None else min(whole(value, name, -1), 2**16),
+    "theta0": lambda value, name: as_floats(value, name).ravel(),
+    "penalty": real,
+    "reservoir_size": lambda value, name: whole(value, name, 1),
+    "fit_intercept": _flag,
+    "std_errors": _flag,
+    "level": _levels,
+}
+# These very objects need no conversion: they are the core's defaults too.
+_DEFAULTS = dict.fromkeys(("step", "theta0", "penalty", "reservoir_size")) | {
+    "method": "newton",
+    "nan_policy": "raise",
+    "cov_type": "robust",
+    "n_jobs": 1,
+    "fit_intercept": True,
+    "std_errors": False,
+    "level": 0.5,
+}
+
+
 def native_options(params: Mapping[str, Any]) -> _core.Options:
     """Checks the types; the core checks the values."""
     options = _core.Options()
-    options.method = native_method(params["method"])
-    options.step = native_step(params["step"])
-    options.nan_policy = _NAN_POLICIES[choice(params["nan_policy"], "nan_policy", _NAN_POLICIES)]
-    cov_types = _core.CovType.__members__
-    options.cov_type = cov_types[choice(params["cov_type"], "cov_type", cov_types)]
-    if params["n_jobs"] is not None:
-        options.n_jobs = min(whole(params["n_jobs"], "n_jobs", -1), 2**16)
-    if params["theta0"] is not None:
-        options.theta0 = as_floats(params["theta0"], "theta0").ravel()
-    if params.get("penalty") is not None:
-        options.penalty = real(params["penalty"], "penalty")
-    if params.get("reservoir_size") is not None:
-        options.reservoir_size = whole(params["reservoir_size"], "reservoir_size", 1)
-    options.fit_intercept = _flag(params.get("fit_intercept", True), "fit_intercept")
-    options.std_errors = _flag(params.get("std_errors", False), "std_errors")
-    levels = as_floats(params.get("level", 0.5), "level")
-    if levels.ndim > 1:
-        raise ValueError(f"level must be a number or a flat list, got shape {levels.shape}")
-    options.levels = levels.ravel().tolist()
+    for name, value in params.items():
+        if value is not _DEFAULTS.get(name, value):
+            setattr(options, "levels" if name == "level" else name, _CONVERTERS[name](value, name))
     return options
 
 

@@ -6,10 +6,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from sacpp import _core
+from sacpp._arrays import is_readable
+
 
 def label_array(y: Any) -> NDArray[Any]:
     """The labels as an array. A missing one is NaN or None."""
-    if nw.dependencies.is_into_series(y):
+    if type(y) is not np.ndarray and nw.dependencies.is_into_series(y):
         series = nw.from_native(y, series_only=True)
         labels = series.to_numpy()
         if labels.dtype.kind == "O":
@@ -44,10 +47,10 @@ def two_classes(classes: Any) -> NDArray[Any]:
 def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
     """The two classes that a first chunk shows. Zeros and ones need not both be there."""
     if labels.dtype.kind in "biuf":
+        if _core.are_labels(labels if is_readable(labels) else labels.astype(float)):
+            return np.array([0, 1], dtype=labels.dtype)
         if np.isinf(labels).any():
             raise ValueError(f"y contains infinity at row {np.isinf(labels).argmax()}")
-        if ((labels == 0) | (labels == 1) | _missing(labels)).all():
-            return np.array([0, 1], dtype=labels.dtype)
     present = labels[~_missing(labels)]
     found = np.unique(present) if labels.dtype.kind != "O" else np.array(sorted(set(present)))
     if set(found.tolist()) <= {0, 1}:
@@ -70,7 +73,7 @@ def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
 
 def encode(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
     """1 for the second class, 0 for the first, and NaN where a label is missing."""
-    if labels.dtype.char in "?bBhHiIlLqQfd" and labels.dtype.isnative and are_zero_and_one(classes):
+    if is_readable(labels) and are_zero_and_one(classes):
         return labels
     first, second = (np.asarray(labels == label) for label in classes.tolist())
     if (first | second).all():

@@ -111,19 +111,23 @@ class Quantile(Estimator):
         return self.estimate_
 
     def _shape(self) -> tuple[int, ...]:
-        return (len(self._state.options.levels),) * self._listed + super()._shape()
+        levels = (len(self._state.options.levels),) if self._listed else ()
+        return levels + super()._shape()
 
     def _entry_names(self) -> list[str]:
         names = self._column_names()
         return [f"{name} at {level:g}" for level in self._state.options.levels for name in names]
 
+    def _has_listed_levels(self) -> bool:
+        return type(self.level) is not float and np.ndim(self.level) == 1
+
     def _note(self) -> dict[str, Any]:
-        listed = self._listed if self._state is not None else np.ndim(self.level) == 1
+        listed = self._listed if self._state is not None else self._has_listed_levels()
         return super()._note() | {"listed": listed}
 
     def _adopt(self, state: Any, note: dict[str, Any]) -> None:
         super()._adopt(state, note)
-        self._listed = np.ndim(self.level) == 1
+        self._listed = self._has_listed_levels()
 
 
 class GeometricMedian(Estimator):

@@ -1,44 +1,33 @@
 """Users' tables as arrays that the core reads in place."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sacpp._arrays import as_floats
+from sacpp._arrays import as_floats, is_readable
+from sacpp._frames import frame_panels, in_windows, series_numbers, series_panel
 
 
-@dataclass(frozen=True)
-class Columns:
-    """X as arrays side by side."""
+class Columns(NamedTuple):
+    """X as panels side by side: arrays, or windows that the core has converted as it reads."""
 
-    panels: list[NDArray[Any]]
+    panels: list[Any]
+    rows: int
+    width: int
     names: list[Any] | None = None
     flat: bool = False
-
-
-def _series_numbers(series: nw.Series[Any], name: str) -> NDArray[Any]:
-    dtype = series.dtype
-    if dtype == nw.Object:
-        return as_floats(np.where(series.is_null().to_numpy(), np.nan, series.to_numpy()), name)
-    if not (dtype.is_numeric() or dtype.is_boolean()) and series.null_count() < len(series):
-        raise TypeError(f"{name} must hold numbers, got {dtype}: encode it or leave it out")
-    values = series.to_numpy()
-    if values.dtype.kind not in "biuf":
-        values = series.cast(nw.Float64).to_numpy()
-    return numbers(values, name)
 
 
 def numbers(values: Any, name: str) -> NDArray[Any]:
     """An array in a dtype that the core reads, copied only if need be. Missing values are NaN."""
     if type(values) is np.ndarray or isinstance(values, np.memmap):
-        if values.dtype.char in "?bBhHiIlLqQfd" and values.dtype.isnative:
+        if is_readable(values):
             return np.asarray(values)
     elif nw.dependencies.is_into_series(values):
-        return _series_numbers(nw.from_native(values, series_only=True), name)
+        return series_numbers(nw.from_native(values, series_only=True), name)
     elif hasattr(values, "toarray"):
         raise TypeError(f"{name} is a sparse matrix: pass dense chunks, such as {name}.toarray()")
     return as_floats(values, name)
@@ -60,15 +49,26 @@ def _in_order(found: list[Any], expected: Sequence[Any] | None) -> list[Any]:
 
 def columns_of(X: Any, expected: Sequence[Any] | None = None) -> Columns:
     """A data frame, a series, or an array of one or two axes."""
-    if nw.dependencies.is_into_dataframe(X):
+    if type(X) is np.ndarray or isinstance(X, np.memmap):
+        array = np.asarray(X) if X.dtype.kind in "biuf" else numbers(X, "X")
+    elif nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         names = _in_order(frame.columns, expected)
-        panels = [_series_numbers(frame.get_column(name), f"X column {name!r}") for name in names]
-        return Columns(panels or [np.empty((len(frame), 0))], names)
-    array = numbers(X, "X")
+        panels = frame_panels(frame, names) if names else [np.empty((len(frame), 0))]
+        return Columns(panels, len(frame), len(names), names)
+    elif nw.dependencies.is_into_series(X):
+        return Columns(
+            [series_panel(nw.from_native(X, series_only=True), "X")], len(X), 1, flat=True
+        )
+    else:
+        array = numbers(X, "X")
     if array.ndim not in (1, 2):
         raise ValueError(f"X must have one or two axes, got shape {array.shape}")
-    return Columns([array], flat=array.ndim == 1)
+    rows, width = len(array), 1 if array.ndim == 1 else array.shape[1]
+    panel = array
+    if not is_readable(array):
+        panel = in_windows(lambda first, last: as_floats(array[first:last], "X"), rows, width)
+    return Columns([panel], rows, width, None, array.ndim == 1)
 
 
 def row_of(x: Any, expected: Sequence[Any] | None) -> Columns:
@@ -82,7 +82,7 @@ def row_of(x: Any, expected: Sequence[Any] | None) -> Columns:
     array = numbers(x, "x")
     if array.ndim > 1:
         raise ValueError(f"x must be one flat row, got shape {array.shape}: use partial_fit")
-    return Columns([array.reshape(1, -1)], names, flat=array.ndim == 0)
+    return Columns([array.reshape(1, -1)], 1, array.size, names, flat=array.ndim == 0)
 
 
 def weights_of(sample_weight: Any, rows: int) -> NDArray[Any] | None:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "sacpp/core/errors.hpp"
@@ -26,6 +27,26 @@ class PowerStep {
   template <class Times>
   auto at(const Eigen::ArrayBase<Times>& times) const {
     return scale_ * (-exponent_ * times.log()).exp();
+  }
+
+  /// The steps at `first`, `first` + 1, and so on. Late in a run they differ so little that a
+  /// binomial series about the middle one gives them to rounding.
+  template <class Steps>
+  void fill(double first, Eigen::ArrayBase<Steps>& steps) const {
+    const auto half = static_cast<double>(steps.size() - 1) / 2;
+    const double middle = first + half;
+    if (middle < 256 * half) {
+      steps = at(Steps::LinSpaced(steps.size(), first, middle + half).eval());
+      return;
+    }
+    std::array<double, 7> series{(*this)(middle)};
+    for (int k = 1; k < 7; ++k) series[k] = series[k - 1] * ((1 - exponent_ - k) * (1.0 / k));
+    const double unit = 1 / middle;
+    for (int i = 0; i < steps.size(); ++i) {
+      double step = series[6];
+      for (int k = 5; k >= 0; --k) step = step * ((i - half) * unit) + series[k];
+      steps.derived()[i] = step;
+    }
   }
 
   bool operator==(const PowerStep& other) const {

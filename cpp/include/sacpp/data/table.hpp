@@ -12,6 +12,16 @@
 
 namespace sacpp {
 
+/// Rows that do not lie in memory as plain numbers, and are made as they are read. Threads may read
+/// at once, and rows may be read again.
+class RowReader {
+ public:
+  virtual ~RowReader() = default;
+
+  /// Fills `out` with the rows from `first` on.
+  virtual void read(Index first, Eigen::Ref<Matrix> out) const = 0;
+};
+
 /// A view of numbers of any arithmetic type, with any strides. They become doubles as they are
 /// read.
 class Panel {
@@ -35,6 +45,9 @@ class Panel {
       : Panel(dense.data(), dense.rows(), dense.cols(), dense.rowStride() * Index{sizeof(T)},
               dense.colStride() * Index{sizeof(T)}) {}
 
+  Panel(const RowReader& reader, Index rows, Index cols)
+      : rows_(rows), cols_(cols), reader_(&reader) {}
+
   Index rows() const { return rows_; }
   Index cols() const { return cols_; }
 
@@ -51,7 +64,7 @@ class Panel {
 
   /// Whether each row, of any type, starts where the one before it ends.
   bool has_packed_rows() const {
-    return (col_stride_ == item_size_ || cols_ == 1) &&
+    return reader_ == nullptr && (col_stride_ == item_size_ || cols_ == 1) &&
            (row_stride_ == cols_ * item_size_ || rows_ == 1);
   }
 
@@ -62,7 +75,7 @@ class Panel {
   /// Tells this thread's `Readahead` of those of these rows that exist and lie densely.
   void expect(Index first, Index count) const {
     count = std::min(count, rows_ - first);
-    if (count <= 0) return;
+    if (count <= 0 || reader_ != nullptr) return;
     if (row_stride_ == item_size_) {
       for (Index j = 0; j < cols_; ++j) {
         kernels::Readahead::expect(at(first) + j * col_stride_, count * item_size_);
@@ -79,6 +92,7 @@ class Panel {
 
   /// Fills `out` with the rows from `first` on.
   void read(Index first, Eigen::Ref<Matrix> out) const {
+    if (reader_ != nullptr) return reader_->read(first, out);
     if (has_plain_rows() && cols_ > 1) return kernels::transpose(row(first), row_step(), out);
     if (has_packed_rows() && cols_ > 1) {
       Vector rows(out.size());
@@ -113,14 +127,15 @@ class Panel {
     copy(stride);
   }
 
-  const char* data_;
+  const char* data_ = nullptr;
   Index rows_;
   Index cols_;
-  Index row_stride_;
-  Index col_stride_;
-  Index item_size_;
-  void (*convert_)(const char*, Index, Index, double*);
-  bool doubles_;
+  Index row_stride_ = 0;
+  Index col_stride_ = 0;
+  Index item_size_ = 0;
+  void (*convert_)(const char*, Index, Index, double*) = nullptr;
+  bool doubles_ = false;
+  const RowReader* reader_ = nullptr;
 };
 
 /// A chunk of the caller's rows: X as panels side by side, and optionally y and weights.

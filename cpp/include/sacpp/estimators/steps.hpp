@@ -188,9 +188,9 @@ class RegressionStep {
         fitted = multiply_add(coef, x, fitted);
         overlap = multiply_add(before, x, overlap);
         store(lagged + j, multiply(settle(j, coef, before), splat(shrink)));
-        ahead.tick();
+        ahead.tick<2>();
       }
-      ahead.tick();
+      ahead.tick<2>();
       lagged_end = multiply(settle_end(), splat(shrink));
       const double slope = field_.slope(
           multiply_add(-length, sum(overlap) + lead, sum(fitted) + intercept), visit.y);
@@ -241,7 +241,7 @@ class LocationStep {
     kernels::Readahead ahead;
     for (Index k = 0; k < steps.count; ++k) {
       const Visit& visit = steps.visits[k];
-      for (Index j = 0; j < h_.size(); j += 8) ahead.tick();
+      for (Index j = 0; j < h_.size(); j += 8) ahead.tick<2>();
       descend(theta, steps.gains[k] * visit.share, visit.x);
       if (steps.batch == nullptr) continue;
       steps.batch->weight += visit.share;

@@ -86,25 +86,15 @@ class Design {
     fold_groups<Sums, double, 1>(i, width, take, finish, out.data(), ahead);
   }
 
-  /// Adds to each of `out` the sum over that column of `term(value)`, weighted unless `weights` is
-  /// null.
-  template <class Term>
-  SACPP_KERNEL void add_column_sums(const Term& term, const double* weights,
-                                    Eigen::Ref<Vector> out) const {
+  /// Folds each of the first `width` columns: `take(i, value, sums)` updates `Sums` sums, which are
+  /// added to that column's entry in each of `out`.
+  template <std::size_t Sums, class Take>
+  SACPP_KERNEL void fold_columns(Index width, const Take& take,
+                                 std::array<double*, Sums> out) const {
     kernels::Readahead ahead;
-    const auto with = [&](const auto& take) {
-      Index j = 0;
-      for (; j + 4 <= out.size(); j += 4) sum_columns<4>(j, take, out.data(), ahead);
-      for (; j < out.size(); ++j) sum_columns<1>(j, take, out.data(), ahead);
-    };
-    if (weights == nullptr) {
-      with([&](Index /*i*/, auto value, auto total) { return kernels::add(term(value), total); });
-    } else {
-      with([&](Index i, auto value, auto total) {
-        return kernels::multiply_add(term(value), kernels::load<decltype(value)>(weights + i),
-                                     total);
-      });
-    }
+    Index j = 0;
+    for (; j + 4 <= width; j += 4) fold_side_by_side<4>(j, take, out, ahead);
+    for (; j < width; ++j) fold_side_by_side<1>(j, take, out, ahead);
   }
 
   /// out = Z theta, over the first columns.
@@ -115,9 +105,23 @@ class Design {
     fold_rows<1>(theta.size(), take, [](const auto* sums) { return sums[0]; }, out);
   }
 
-  /// out += Z' weights, over the first columns. Null weights are 1.
+  /// out += Z' weights, over the first columns.
   void add_transposed_times(const double* weights, Eigen::Ref<Vector> out) const {
-    add_column_sums([](auto value) { return value; }, weights, out);
+    add_transposed_times<1>(out.size(), {weights}, {out.data()});
+  }
+
+  /// The same for several vectors of weights in one pass.
+  template <std::size_t Sums>
+  void add_transposed_times(Index width, std::array<const double*, Sums> weights,
+                            std::array<double*, Sums> out) const {
+    const auto take = [weights](Index i, auto value, auto* sums) {
+      SACPP_UNROLL
+      for (std::size_t s = 0; s < Sums; ++s) {
+        sums[s] =
+            kernels::multiply_add(value, kernels::load<decltype(value)>(weights[s] + i), sums[s]);
+      }
+    };
+    fold_columns<Sums>(width, take, out);
   }
 
  private:
@@ -137,7 +141,7 @@ class Design {
         const Column column = columns_[j];
         SACPP_UNROLL
         for (Index k = 0; k < Count; ++k) take(j, column.at<Value>(first + k * step), sums[k]);
-        for (Index k = 0; k < (Count * step + 16) / 32; ++k) ahead.tick();
+        if constexpr (Count > 1) ahead.tick<2>();
       }
       SACPP_UNROLL
       for (Index k = 0; k < Count; ++k) kernels::store(out + first + k * step, finish(sums[k]));
@@ -145,35 +149,43 @@ class Design {
     return first;
   }
 
-  /// Keeps four sums going, so that the additions need not wait for each other.
-  template <Index Width, class Take>
-  void sum_columns(Index first, const Take& take, double* out, kernels::Readahead& ahead) const {
+  /// Takes four registers at a time, so that the additions need not wait for each other.
+  template <Index Width, std::size_t Sums, class Take>
+  void fold_side_by_side(Index first, const Take& take, const std::array<double*, Sums>& out,
+                         kernels::Readahead& ahead) const {
     using namespace kernels;
     constexpr Index depth = 4 / Width;
+    const Index rows = rows_;
     std::array<Column, Width> columns;
     SACPP_UNROLL
     for (Index k = 0; k < Width; ++k) columns[k] = columns_[first + k];
-    Lanes sums[4] = {splat(0), splat(0), splat(0), splat(0)};
+    Lanes sums[4][Sums];
+    SACPP_UNROLL
+    for (std::size_t k = 0; k < 4 * Sums; ++k) sums[k / Sums][k % Sums] = splat(0);
     Index i = 0;
-    for (; i + depth * lanes <= rows_; i += depth * lanes) {
+    for (; i + depth * lanes <= rows; i += depth * lanes) {
       SACPP_UNROLL
       for (Index k = 0; k < 4; ++k) {
         const Index row = i + k / Width * lanes;
-        sums[k] = take(row, columns[k % Width].template at<Lanes>(row), sums[k]);
+        take(row, columns[k % Width].template at<Lanes>(row), sums[k]);
       }
-      for (Index k = 0; k < (Width == 1 && lanes >= 8 ? 2 : 1); ++k) ahead.tick();
+      ahead.tick<Width == 1 ? lanes : Sums>();  // A lone column is as slow as its memory.
     }
     if constexpr (Width == 1) {
-      for (; i + lanes <= rows_; i += lanes) {
-        sums[0] = take(i, columns[0].template at<Lanes>(i), sums[0]);
+      for (; i + lanes <= rows; i += lanes) take(i, columns[0].template at<Lanes>(i), sums[0]);
+      SACPP_UNROLL
+      for (std::size_t s = 0; s < Sums; ++s) {
+        sums[0][s] = add(add(sums[0][s], sums[1][s]), add(sums[2][s], sums[3][s]));
       }
-      sums[0] = add(add(sums[0], sums[1]), add(sums[2], sums[3]));
     }
     SACPP_UNROLL
-    for (Index k = 0; k < Width; ++k) {
-      double total = sum(sums[k]);
-      for (Index row = i; row < rows_; ++row) total = take(row, columns[k].at(row), total);
-      out[first + k] += total;
+    for (std::size_t k = 0; k < Width * Sums; ++k) {
+      out[k % Sums][first + k / Sums] += sum(sums[k / Sums][k % Sums]);
+    }
+    for (Index j = first; i < rows && j < first + Width; ++j) {
+      double rest[Sums] = {};
+      for (Index row = i; row < rows; ++row) take(row, columns_[j].at(row), rest);
+      for (std::size_t s = 0; s < Sums; ++s) out[s][j] += rest[s];
     }
   }
 

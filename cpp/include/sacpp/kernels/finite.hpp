@@ -18,7 +18,7 @@ SACPP_KERNEL inline bool are_finite(const double* values, Index count) {
       for (Index k = 0; k < 8; ++k) {
         sums[k] = multiply_add(load(values + i + k * lanes), splat(0), sums[k]);
       }
-      for (Index k = 0; k < (lanes + 3) / 4; ++k) ahead.tick();
+      ahead.tick<2>();
     }
     for (Index k = 1; k < 8; ++k) sums[0] = add(sums[0], sums[k]);
     total = sum(sums[0]);

@@ -29,6 +29,7 @@ class GramOperand {
     weighted_ = weights != nullptr;
     if (weighted_) read_weights(Array::Map(weights + first, count));
     int too_large = 0;
+    Readahead ahead;
     for (Index j = 0; j < cols(); ++j) {
       const Design::Column column = z[j];
       const double* raw = column.raw + first;
@@ -37,6 +38,7 @@ class GramOperand {
         to[i] = static_cast<Scalar>((raw[i] * column.scale + column.shift) + column.origin);
         if constexpr (is_single) too_large |= static_cast<int>(std::abs(to[i]) > 1e15F);
       }
+      for (Index i = 0; i < count; i += 6 * lanes) ahead.tick<2>();
     }
     values_.bottomLeftCorner(length_ - count, cols() + 1).setZero();
     return too_large == 0;
@@ -119,7 +121,7 @@ class GramOperand {
           if (!OnDiagonal || a <= b) sums[a][b] = multiply_add(held[a], passing, sums[a][b]);
         }
       }
-      ahead.tick();
+      ahead.tick<(width * Height > 12) ? 2 : 1>();
     }
     SACPP_UNROLL
     for (Index a = 0; a < width; ++a) {

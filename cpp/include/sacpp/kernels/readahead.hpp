@@ -18,15 +18,15 @@ EIGEN_ALWAYS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
 }
 
 /// Hides the wait for the next block behind the work on this one. A loop over blocks names the
-/// memory that comes next; each kernel makes a Readahead and ticks it every few cycles. The pace
-/// spreads the requests over as many ticks as the last block had, so that they never queue.
+/// memory that comes next; each kernel makes a Readahead and ticks it as it goes. The requests are
+/// spread evenly over as much work as the last block took, since processors drop those that queue.
 class Readahead {
  public:
   /// Forgets what was expected. Follow it with `expect`.
   static void next_block() {
     Plan& plan = this_thread();
-    const std::uintptr_t pace = plan.bytes / std::max<std::uintptr_t>(plan.cursor.ticks, 1) + 1;
-    plan.cursor = {0, 0, std::min<std::uintptr_t>(pace, 64), 0};
+    const std::uintptr_t pace = plan.bytes / std::max<std::uintptr_t>(plan.cursor.beats, 1) + 1;
+    plan.cursor = {0, 0, std::min<std::uintptr_t>(pace, 32), 0};
     plan.spans.clear();
     plan.taken = plan.bytes = 0;
   }
@@ -43,9 +43,13 @@ class Readahead {
   Readahead(const Readahead&) = delete;
   Readahead& operator=(const Readahead&) = delete;
 
+  /// Call after every `Beats` times five cycles or so of work.
+  template <int Beats = 1>
   EIGEN_ALWAYS_INLINE void tick() {
-    ++cursor_.ticks;
-    cursor_.at += cursor_.pace;
+    if constexpr (Beats > 2) tick<Beats - 2>();
+    constexpr int beats = Beats == 1 ? 1 : 2;  // Two pass one cache line at most.
+    cursor_.beats += beats;
+    cursor_.at += beats * cursor_.pace;
     if (cursor_.at >= cursor_.end) {
       if (plan_.taken == plan_.spans.size()) return;
       const Span& span = plan_.spans[plan_.taken++];
@@ -64,8 +68,8 @@ class Readahead {
   struct Cursor {
     std::uintptr_t at;
     std::uintptr_t end;
-    std::uintptr_t pace;  ///< Bytes a tick.
-    std::uintptr_t ticks;
+    std::uintptr_t pace;  ///< Bytes a beat.
+    std::uintptr_t beats;
   };
 
   struct Plan {
@@ -75,7 +79,8 @@ class Readahead {
     Cursor cursor{};
   };
 
-  static Plan& this_thread() {
+  /// Inlined, it would be looked up again inside the kernels' loops, through a call.
+  static EIGEN_DONT_INLINE Plan& this_thread() {
     thread_local Plan plan;
     return plan;
   }

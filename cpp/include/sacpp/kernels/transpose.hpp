@@ -19,7 +19,7 @@ SACPP_KERNEL inline void transpose(const double* rows, Index stride, Eigen::Ref<
       const Index j = width >= lanes ? std::min(next, width - lanes) : 0;
       Tile tile;
       for (Index k = 0; k < lanes; ++k) tile.packet[k] = load(rows + (i + k) * stride + j);
-      for (Index k = 0; k < (lanes + 3) / 4; ++k) ahead.tick();
+      ahead.tick<lanes >= 8 ? 6 : 1>();
       Eigen::internal::ptranspose(tile);
       for (Index k = 0; k < lanes; ++k) {
         if (k < width) store(&out(i, j + k), tile.packet[k]);

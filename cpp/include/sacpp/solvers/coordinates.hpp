@@ -36,9 +36,14 @@ struct Quadratic {
   /// Adds the rows' expansions at `at`, with these weights of any sign.
   void add(const Design& directions, const fields::Terms& terms, const Array& weights,
            kernels::Digits digits) {
-    Array factors = weights * terms.slope;
+    const Array factors = weights * terms.slope;
     directions.add_transposed_times(factors.data(), slope);
-    factors = weights * terms.curvature;
+    add_curvature(directions, terms, weights, digits);
+  }
+
+  void add_curvature(const Design& directions, const fields::Terms& terms, const Array& weights,
+                     kernels::Digits digits) {
+    const Array factors = weights * terms.curvature;
     kernels::add_gram(directions, factors.data(), curvature, digits);
     if (terms.isotropic.size() > 0) {
       curvature.diagonal().array() += (weights * terms.isotropic).sum();
@@ -94,15 +99,15 @@ class Coordinates {
   Vector to_raw(const Vector& theta) const {
     if (is_location()) return frame_.to_raw(theta);
     Vector raw = theta;
-    if (intercept_) raw[0] += offsets()[last()] - offsets().head(last()).matrix().dot(coef(theta));
-    return to_raw_units(raw);
+    if (intercept_) raw[0] += intercept_gap(theta);
+    return to_raw_units(std::move(raw));
   }
 
   Vector from_raw(const Vector& raw) const {
     if (is_location()) return raw.array() * frame_.scale() - offsets();
-    Vector theta = (raw.array() == 0).select(0, raw.array() / units());
-    if (intercept_)
-      theta[0] -= offsets()[last()] - offsets().head(last()).matrix().dot(coef(theta));
+    Vector theta = raw;
+    with_units(theta, [](double value, double unit) { return value / unit; });
+    if (intercept_) theta[0] -= intercept_gap(theta);
     return theta;
   }
 
@@ -114,8 +119,9 @@ class Coordinates {
     return changes;
   }
 
-  Vector to_raw_units(const Vector& values) const {
-    return (values.array() == 0).select(0, values.array() * units());
+  Vector to_raw_units(Vector values) const {
+    with_units(values, [](double value, double unit) { return value * unit; });
+    return values;
   }
 
   /// The raw standard errors of the covariance influence * meat * influence'.
@@ -176,14 +182,27 @@ class Coordinates {
  private:
   bool is_location() const { return response_ == Response::none; }
   Index last() const { return frame_.columns() - 1; }
-  Array offsets() const { return frame_.centre() * frame_.scale(); }
-  VectorView coef(const Vector& theta) const { return theta.tail(last()); }
 
-  /// The raw size of a unit of each entry. A constant column's may overflow, but its entry is 0.
-  Array units() const {
-    Array sizes = Array::Constant(size(), 1 / frame_.scale()[last()]);
-    if (!is_location()) sizes.tail(last()) *= frame_.scale().head(last());
-    return sizes;
+  Array offsets() const { return frame_.centre() * frame_.scale(); }
+
+  /// What centring adds to the intercept.
+  double intercept_gap(const Vector& theta) const {
+    const auto offsets = frame_.centre() * frame_.scale();
+    return offsets[last()] - (offsets.head(last()) * theta.tail(last()).array()).sum();
+  }
+
+  /// Combines each entry with the raw size of its unit. A constant column's may overflow, but its
+  /// entry is 0 and stays so.
+  template <class Combine>
+  void with_units(Vector& values, const Combine& combine) const {
+    const double unit = 1 / frame_.scale()[last()];
+    const Index plain = is_location() ? size() : size() - last();
+    const auto apply = [&](double& value, double size) {
+      value = value == 0 ? 0 : combine(value, size);
+    };
+    for (Index j = 0; j < plain; ++j) apply(values[j], unit);
+    for (Index j = plain; j < values.size(); ++j)
+      apply(values[j], unit * frame_.scale()[j - plain]);
   }
 
   Vector carry(Vector theta, const FrameChange& change) const {

@@ -7,6 +7,7 @@
 #include "sacpp/fields/logistic.hpp"
 #include "sacpp/solvers/iterate_average.hpp"
 #include "sacpp/solvers/problem.hpp"
+#include "sacpp/solvers/quasi_newton.hpp"
 
 namespace sacpp {
 
@@ -38,9 +39,7 @@ LocalModel local_model(const Field& field, const Problem& problem, const fields:
         return bears_single(problem.penalised(sum.expansion.curvature), problem.collinear);
       });
   model.expansion.curvature.diagonal() += problem.ridge;
-  model.expansion.slope += problem.tilt.gradient(point.theta);
-  model.expansion.slope += problem.ridge.cwiseProduct(point.theta);
-  model.loss += problem.tilt.value(point.theta) + problem.ridge.dot(point.theta.cwiseAbs2()) / 2;
+  problem.add_tilt_and_ridge(point.theta, model.loss, model.expansion.slope);
   return model;
 }
 
@@ -58,15 +57,19 @@ inline Vector newton_step(const Problem& problem, const Quadratic& model) {
   return -Cholesky(model.curvature, problem.collinear).solve(model.slope);
 }
 
+/// Regressors are at most 2, so a step's 1-norm bounds the change of every fitted value, and the
+/// error left by a full Newton step is of the order of its square.
+inline double short_step(Precision precision) {
+  return std::array{0.25, 0.02, 5e-5}[static_cast<std::size_t>(precision)];
+}
+
 inline Solution damped_newton(Problem problem, Vector theta, Precision precision) {
   problem.allow_single();  // The Hessian only steers: the gradient decides where the steps end.
   const fields::Logistic field;
   const auto model_at = [&](const Vector& at) {
     return local_model(field, problem, {at}, fields::Logistic::loss);
   };
-  // Regressors are at most 2, so a step's 1-norm bounds the change of every fitted value, and the
-  // error left by a full step is of the order of its square.
-  const double short_step = std::array{0.25, 0.02, 5e-5}[static_cast<std::size_t>(precision)];
+  const double short_step = detail::short_step(precision);
   const double row_weight =
       std::max(std::min(1.0, problem.weight / static_cast<double>(problem.rows.rows())),
                1e-11 * problem.weight);
@@ -96,7 +99,10 @@ inline Solution damped_newton(Problem problem, Vector theta, Precision precision
 
 /// Logistic regression, by Newton's method with backtracking.
 inline Solution minimise(const fields::Logistic& /*field*/, const Problem& problem,
-                         const std::optional<Vector>& start, Precision precision) {
+                         std::optional<Vector> start, Precision precision) {
+  if (!start && problem.size() >= 40) {
+    start = QuasiNewton(problem).approach(detail::short_step(precision) / 4);
+  }
   if (start) {
     Solution warm = detail::damped_newton(problem, *start, precision);
     if (warm.converged) return warm;

@@ -46,9 +46,9 @@ struct FramedRows {
 
   Index size() const { return coordinates.size(); }
 
-  /// Allows single precision, if the matrices are large enough for it to pay.
+  /// Allows single precision, if the problem is large enough for it to pay.
   void allow_single() {
-    if (size() > kernels::narrow) digits = kernels::Digits::single;
+    if (size() > kernels::narrow && rows.rows() > 2000) digits = kernels::Digits::single;
   }
 
   /// Returns `make()`, which sums at `digits`; again in full, unless the first result is `sound`.
@@ -106,7 +106,7 @@ struct Problem : FramedRows {
     const Frame frame(extent, subsample(rows, 63).block(),
                       Coordinates::centred(Field::response, intercept));
     coordinates = Coordinates(frame, Field::response, intercept);
-    if (sample) allow_single();
+    if (sample || !is_kinked<Field>) allow_single();  // Only kinks have errors from the moments.
     weight = extent.weight;
     tilt = Quadratic(Vector::Zero(size()));
     ridge = coordinates.ridge(options.penalty, Field::degree);
@@ -117,6 +117,7 @@ struct Problem : FramedRows {
       });
       if (digits == kernels::Digits::full) collinear = Cholesky(penalised(moments)).dropped();
     }
+    if (!sample) digits = kernels::Digits::full;
   }
 
   /// Takes the survey from a sample of these rows, and has no tilt.
@@ -131,6 +132,11 @@ struct Problem : FramedRows {
   Matrix penalised(Matrix hessian) const {
     hessian.diagonal() += ridge;
     return hessian;
+  }
+
+  void add_tilt_and_ridge(const Vector& theta, double& loss, Vector& gradient) const {
+    gradient += tilt.gradient(theta) + ridge.cwiseProduct(theta);
+    loss += tilt.value(theta) + ridge.dot(theta.cwiseAbs2()) / 2;
   }
 
   /// The point at theta, with the widths that its residuals give it.

@@ -31,8 +31,7 @@ class RobbinsMonro {
   double gain() {
     const Count first = steps_ - steps_ % Gains::SizeAtCompileTime;
     if (first != gains_first_) {
-      const auto t = static_cast<double>(first);
-      gains_ = step_.at(Gains::LinSpaced(t + 1, t + Gains::SizeAtCompileTime).eval());
+      step_.fill(static_cast<double>(first + 1), gains_);
       gains_first_ = first;
     }
     return gains_[steps_ - first];

@@ -57,11 +57,12 @@ class Coreset {
     if constexpr (is_tilted) {
       const Design& directions = anchor_->directions(out);
       out.tilt.reset(anchor_->point().theta);
-      out.tilt.add(directions, out.terms, out.removed, drift_.digits());
-      out.priorities = out.terms.slope;
-      block.weigh(out.priorities);
+      out.tilt.add_curvature(directions, out.terms, out.removed, drift_.digits());
       out.gradient.setZero(out.tilt.at.size());
-      directions.add_transposed_times(out.priorities.data(), out.gradient);
+      const Array left = out.removed * out.terms.slope;
+      const Array all = row_weights(block) * out.terms.slope;
+      directions.add_transposed_times<2>(out.gradient.size(), {left.data(), all.data()},
+                                         {out.tilt.slope.data(), out.gradient.data()});
     }
     return true;
   }

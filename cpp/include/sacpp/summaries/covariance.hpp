@@ -29,9 +29,8 @@ class CovarianceSummary : public Moments {
     const double weight = all.total().weight;
     if (weight == 0) return Result::unknown(size * size, size);
     const double dof = weight > 1 ? weight - 1 : undefined;
-    Matrix scatter = all.total().scatter;
-    kernels::mirror(scatter);
-    const Matrix covariance = scatter.topLeftCorner(size, size) / dof;
+    Matrix covariance = all.total().scatter.topLeftCorner(size, size) / dof;
+    kernels::mirror(covariance);
     const Vector mean = all.total().mean.head(size);
     Result result;
     result.estimate = to_raw(covariance, all.frame());
@@ -50,7 +49,9 @@ class CovarianceSummary : public Moments {
       errors = covariance.diagonal() * covariance.diagonal().transpose() + covariance.cwiseAbs2();
       errors = (errors / dof).cwiseSqrt();
     } else if (options.std_errors) {
-      errors = (product_variances(scatter / weight, mean) / dof).cwiseSqrt();
+      Matrix features = all.total().scatter / weight;
+      kernels::mirror(features);
+      errors = (product_variances(features, mean) / dof).cwiseSqrt();
     } else {
       result.errors.values.resize(0);
       result.no_errors = "the errors of a covariance need fourth moments: use std_errors=True";
@@ -79,16 +80,19 @@ class CovarianceSummary : public Moments {
   }
 
   /// Both units are applied in an order that neither overflows early nor breaks the symmetry.
-  static Vector to_raw(Matrix products, const Frame& frame) {
+  static Vector to_raw(const Matrix& products, const Frame& frame) {
     const Array root = frame.scale().sqrt().inverse();
     const Array unit = frame.scale().inverse();
+    Vector raw(products.size());
     for (Index j = 0; j < products.cols(); ++j) {
-      const auto both = unit * unit[j];
-      auto column = products.col(j).array();
-      column = (both < infinity && both > 1e-300)
-                   .select(column * both, column * (root * root[j]) * (root * root[j]));
+      for (Index i = 0; i < products.rows(); ++i) {
+        const double both = unit[i] * unit[j];
+        const double half = root[i] * root[j];
+        raw[j * products.rows() + i] =
+            both < infinity && both > 1e-300 ? products(i, j) * both : products(i, j) * half * half;
+      }
     }
-    return products.reshaped();
+    return raw;
   }
 };
 

@@ -68,7 +68,8 @@ class Moments {
   struct Digest {
     CentredSums sums;
     Design features;
-    Matrix squares;
+    Matrix squared;  ///< The columns squared, for fourth moments.
+    Vector squares;
   };
 
   Moments() = default;
@@ -177,25 +178,49 @@ class Moments {
     frame_.view(block, false, design);
     if (order_ == Order::fourth) {
       design.reset(block.rows(), features());
-      out.squares.resize(block.rows(), columns_);
+      out.squared.resize(block.rows(), columns_);
       for (Index j = 0; j < columns_; ++j) {
-        out.squares.col(j) = design.col(j).square();
-        design[columns_ + j] = {out.squares.col(j).data()};
+        out.squared.col(j) = design.col(j).square();
+        design[columns_ + j] = {out.squared.col(j).data()};
       }
     }
+    const bool diagonal = order_ == Order::variances;
     sums.mean.setZero(features());
-    design.add_transposed_times(block.weights, sums.mean);
+    out.squares.setZero(features());
+    add_powers(design, block.weights, sums.mean, out.squares);
     sums.mean /= sums.weight;
+    const auto explained = sums.weight * sums.mean.array().square();
+    // Squares about the frame's centre serve, unless more than two of their bits would cancel.
+    if (diagonal && (explained - 0.75 * out.squares.array()).maxCoeff() <= 0) {
+      sums.scatter = out.squares - explained.matrix();
+      return;
+    }
     for (Index j = 0; j < features(); ++j) design[j].origin = -sums.mean[j];
-
-    if (order_ == Order::variances) {
+    if (diagonal) {
       sums.scatter.setZero(features(), 1);
-      design.add_column_sums([](auto gap) { return kernels::multiply(gap, gap); }, block.weights,
-                             sums.scatter.col(0));
+      add_powers(design, block.weights, out.squares, sums.scatter.col(0));
     } else {
       kernels::clear_lower(sums.scatter, features());
       kernels::add_gram(design, block.weights, sums.scatter);
     }
+  }
+
+  /// Adds each column's weighted sum to `first`, and that of its squares to `second`.
+  static void add_powers(const Design& design, const double* weights, Vector& first,
+                         Eigen::Ref<Vector> second) {
+    using namespace kernels;
+    const auto fold = [&](const auto& weigh) {
+      const auto take = [&](Index i, auto value, auto* sums) {
+        const auto weighted = weigh(i, value);
+        sums[0] = kernels::add(weighted, sums[0]);
+        sums[1] = multiply_add(weighted, value, sums[1]);
+      };
+      design.fold_columns<2>(design.cols(), take, {first.data(), second.data()});
+    };
+    if (weights == nullptr) return fold([](Index /*i*/, auto value) { return value; });
+    fold([weights](Index i, auto value) {
+      return multiply(value, load<decltype(value)>(weights + i));
+    });
   }
 
   void move_to(const Frame& frame) {

@@ -139,23 +139,25 @@ class SelfScaled {
   struct Scaling {
     Vector mean;    ///< Of each regressor; 0 for the intercept, or without one.
     Array inverse;  ///< Of its second moment about that mean; 0 if it is constant.
-    Array ridge;    ///< The penalty's curvature for a unit of weight.
+    Array ridge;    ///< The penalty's curvature for a unit of weight; empty without one.
     double unit;    ///< Turns a raw curvature into a working one.
   };
 
   Scaling scaling_of(const Coordinates& coordinates, double unit) const {
     const CentredSums& sums = moments_.total();
-    Scaling scaling{Vector::Zero(size_), Array::Ones(size_),
-                    coordinates.ridge(penalty_, Field::degree) / sums.weight, unit};
+    Scaling scaling{Vector::Zero(size_), Array::Ones(size_), {}, unit};
+    if (penalty_ > 0) scaling.ridge = coordinates.ridge(penalty_, Field::degree) / sums.weight;
     if constexpr (is_regression) {
       const Index count = sums.mean.size() - 1;
-      Array second = sums.scatter.col(0).head(count) / sums.weight;
+      auto second = scaling.inverse.tail(count);
+      second = sums.scatter.col(0).head(count);
       if (intercept_) {
         scaling.mean.tail(count) = sums.mean.head(count);
       } else {
-        second += sums.mean.head(count).array().square();
+        second += sums.weight * sums.mean.head(count).array().square();
       }
-      scaling.inverse.tail(count) = (second > 0).select(second.inverse(), 0.0);
+      const double weight = sums.weight;
+      for (double& entry : second) entry = entry > 0 ? weight / entry : 0;
     }
     return scaling;
   }
@@ -212,7 +214,7 @@ class SelfScaled {
     if (!std::is_same_v<Field, fields::LeastSquares>) {
       overshoot = std::max(length / point.reach, overshoot);
     }
-    if (length > 0 && length < infinity) point.theta -= step / std::max(1.0, overshoot);
+    if (length > 0 && length < infinity) point.theta -= step * (1 / std::max(1.0, overshoot));
   }
 
   Field field_;

@@ -189,15 +189,17 @@ class Triangular {
     noise.tail(offsets.size()) += (spread > 0).select(2 * epsilon * offsets, 0.0);
     Mask collinear = Mask::Constant(count, false);
     for (Index j = 0; j < count; ++j) {
+      const double most = 1e-3 * factor.col(j).norm();
+      if (std::abs(factor(j, j)) > 2 * most) continue;
       Vector mix = factor.col(j).head(j);
       for (Index k = j - 1; k >= 0; --k) {
         mix[k] /= factor(k, k);
         mix.head(k) -= mix[k] * factor.col(k).head(k);
       }
       // Raw values that differ at all are distinct, however few digits of theirs differ.
-      const double own = j < lead() ? 0 : std::min(noise[j], 1e-3 * factor.col(j).norm());
+      const double own = j < lead() ? 0 : std::min(noise[j], most);
       const double mixed = (mix.array().abs() * noise.head(j)).sum();
-      collinear[j] = !(std::abs(factor(j, j)) > own + std::min(mixed, 1e-3 * factor.col(j).norm()));
+      collinear[j] = !(std::abs(factor(j, j)) > own + std::min(mixed, most));
       if (!collinear[j]) continue;
       factor.col(j).setZero();
       Matrix rest = factor.row(j);
