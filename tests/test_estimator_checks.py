@@ -18,6 +18,7 @@ from streams import (
     distance,
     every_estimator,
     every_method,
+    every_regression,
     make,
     part,
     rows_for,
@@ -89,6 +90,16 @@ def test_a_bad_value_is_named_and_nothing_is_lost(kind, method, bad, n):
         with pytest.raises(ValueError, match=f"X contains (NaN|infinity) at row {n - 1}, column 2"):
             verb(*data)
     assert_same(model.partial_fit(*first), stream(make(kind, method).fit(*first), first, 9000))
+
+
+@every_regression
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("column", "bad"), [(0, np.nan), (0, -np.inf), (1, np.nan), (1, np.inf)])
+def test_a_bad_value_inside_a_whole_block_is_found(kind, method, column, bad):
+    data = rows_for(kind, 20_000, d=9)
+    data[column][15_000] = bad
+    with pytest.raises(ValueError, match=f"^{'Xy'[column]} contains .* at row 15000"):
+        make(kind, method, **({"step": 1e-3} if "step" in METHODS[method] else {})).fit(*data)
 
 
 @every_method

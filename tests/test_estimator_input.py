@@ -2,16 +2,20 @@
 
 import tracemalloc
 from decimal import Decimal
+from functools import partial
 from operator import methodcaller
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import sacpp
+from sacpp import _frames
 from streams import assert_same, every_estimator, every_method, make, rows_for
 
 
@@ -77,6 +81,50 @@ def test_tables_are_not_copied(layout):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < y.nbytes / 4
+
+
+WINDOWED = {
+    "float16": methodcaller("astype", "f2"),
+    "nullable": LAYOUTS["nullable"],
+    "polars chunks": lambda X: pl.concat(map(pl.DataFrame, np.array_split(X, 7)), rechunk=False),
+    "arrow chunks": lambda X: pa.concat_tables(
+        pa.table(dict(zip("abc", rows.T, strict=True))) for rows in np.array_split(X, 7)
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", WINDOWED)
+def test_what_needs_converting_is_converted_a_window_at_a_time(layout, monkeypatch):
+    X, y = rows_for(sacpp.LinearRegression, 200_000)
+    X = X.round()
+    held, expected = WINDOWED[layout](X), sacpp.LinearRegression().fit(X, y)
+    lengths = []
+
+    def spied(convert, *sizes):
+        def spy(first, last):
+            lengths.append(last - first)
+            return convert(first, last)
+
+        return windows(spy, *sizes)
+
+    windows = _frames._core.Windows
+    monkeypatch.setattr(_frames, "_WINDOW", 30_000)
+    monkeypatch.setattr(_frames, "_core", SimpleNamespace(Windows=spied))
+    model = sacpp.LinearRegression(n_jobs=2).fit(held, y)
+    assert_same(model, expected)
+    np.testing.assert_allclose(model.predict(held), expected.predict(X), atol=1e-12)
+    assert_same(*(make(sacpp.LinearRegression, "sgd").fit(rows, y) for rows in (held, X)))
+    assert max(lengths) == 10_000
+
+
+@pytest.mark.parametrize("hold", [partial(pd.Series, dtype="Int32"), pl.Series])
+def test_a_missing_value_in_a_late_window_is_named_and_nothing_is_lost(hold):
+    series = hold([1] * 1_100_000 + [None, 1])
+    model = sacpp.Mean().fit([3.0, 5.0])
+    with pytest.raises(ValueError, match="NaN at row 1100000"):
+        model.partial_fit(series)
+    assert (model.mean_, model.n_samples_seen_) == (4, 2)
+    assert sacpp.Mean(nan_policy="omit").fit(series).n_samples_seen_ == 1_100_001
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

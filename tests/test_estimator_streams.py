@@ -105,6 +105,9 @@ SHAPES = {
     "jumping": lambda x: np.where(np.arange(len(x)) < 0.6 * len(x), x, 1e6 + 1e-3 * x),
     "sawtooth": lambda x: np.arange(len(x)) % 70_001,
     "tied": lambda x: np.round(np.exp(2 * x)),
+    "skewed": np.exp,
+    "bounded": np.sin,
+    "zeros of both signs": lambda x: np.round(x) * np.abs(x),
     "wild": lambda x: np.sinh(40 * x),
 }
 
@@ -116,6 +119,14 @@ def test_quantile_ranks_err_by_less_than_their_sampling_error(shape):
     found = stream(sacpp.Quantile(levels), (values,), 100_000).quantile_
     errors = [rank_error(values, *pair) for pair in zip(found, levels, strict=True)]
     assert np.all(errors <= np.sqrt(levels * (1 - levels) / len(values)))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_quantile_finds_a_bad_value_inside_a_whole_block(bad):
+    values = np.random.default_rng(0).normal(size=1_100_000)
+    values[600_000::7] = bad
+    with pytest.raises(ValueError, match="at row 600000"):
+        sacpp.Quantile().partial_fit(values)
 
 
 @every_estimator

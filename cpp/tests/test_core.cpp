@@ -38,6 +38,18 @@ const check::Case running_mean("steps of 1/t give the running mean", [] {
   CHECK(near(solver.estimate()[0], 250.75, 1e-9));
 });
 
+const check::Case shared_threads("loops that share a crew run each task once", [] {
+  const Crew crew;
+  std::vector<int> runs(60);
+  for (int round = 0; round < 200; ++round) {
+    if (round == 100) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    parallel_for(6, 2 + round % 3, [&](Index i) {
+      parallel_for(10, 1 + round % 2, [&](Index j) { ++runs[10 * i + j]; });
+    });
+  }
+  CHECK(runs == std::vector<int>(60, 200));
+});
+
 const check::Case thread_errors("an error on any thread reaches the caller", [] {
   CHECK(throws<InputError>([] { parallel_for(100, 2, [](Index i) { require(i != 57, "bad"); }); }));
 });

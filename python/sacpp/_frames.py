@@ -65,8 +65,8 @@ def _frame_numbers(frame: nw.DataFrame[Any]) -> NDArray[Any]:
 
 def frame_panels(frame: nw.DataFrame[Any], names: list[Any]) -> list[Any]:
     """The named columns for the core."""
-    rows = len(frame)
-    if not _is_numeric(frame) or (rows >= _LONG and all(map(_lies_as_array, frame.iter_columns()))):
+    rows, columns = len(frame), map(frame.get_column, names)
+    if not _is_numeric(frame) or (rows >= _LONG and all(map(_lies_as_array, columns))):
         return [series_panel(frame.get_column(name), f"X column {name!r}") for name in names]
     places = {name: j for j, name in enumerate(frame.columns)}
     order = slice(None) if names == frame.columns else [places[name] for name in names]

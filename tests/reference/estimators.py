@@ -22,11 +22,12 @@ FIELDS = {
 }
 
 
-def iterates(field, theta0, scale, exponent, X, y):
+def iterates(field, theta0, scale, exponent, X, y, ridge=0):
     """theta_1, ..., theta_n of the Robbins-Monro recursion, one a row."""
     theta, path = np.asarray(theta0, float), []
     for t, (row, response) in enumerate(zip(X, y, strict=True), start=1):
-        theta = theta - scale * t**-exponent * field(theta, row, response)
+        gain = scale * t**-exponent
+        theta = (theta - gain * field(theta, row, response)) / (1 + gain * ridge / t)
         path.append(theta)
     return np.array(path)
 

@@ -117,14 +117,14 @@ class Stream {
   Index feed_whole_blocks(const Table& table, Index first, const Screen& screen, int threads,
                           Tally& tally, bool& dirty) {
     const Index size = summary_.block_rows();
-    constexpr Index cached = 1 << 18;  // A larger block would not stay in the cache if read ahead.
+
     const Index each = std::clamp<Index>((1 << 15) / (size * table.columns()), 1, 32);
     const Index count = std::min(threads == 1 ? 1 : threads * each, (table.rows() - first) / size);
     slots_.resize(std::max<std::size_t>(slots_.size(), count));
     pending_.reserve(size, size);
     parallel_for(count, threads, [&](Index k) {
       Slot& slot = slots_[k];
-      table.read_ahead(first + (k + threads) * size, size * table.columns() <= cached ? size : 0);
+      table.read_ahead(first + (k + threads) * size, size);
       const Block block = view(table, first + k * size, k == 0 ? pending_ : slot.buffer);
       slot.block.reset();
       if (screen.passes_labels_and_weights(block) &&

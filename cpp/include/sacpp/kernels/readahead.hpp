@@ -31,8 +31,11 @@ class Readahead {
     plan.taken = plan.bytes = 0;
   }
 
+  /// Memory past what the second-level cache can spare is left out.
   static void expect(const void* start, Index bytes) {
     Plan& plan = this_thread();
+    bytes = std::min(bytes, 320'000 - static_cast<Index>(plan.bytes));
+    if (bytes <= 0) return;
     const auto first = reinterpret_cast<std::uintptr_t>(start);
     plan.spans.push_back({first, first + bytes});
     plan.bytes += bytes;

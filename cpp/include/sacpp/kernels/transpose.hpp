@@ -6,10 +6,12 @@
 
 namespace sacpp::kernels {
 
-/// Copies rows that lie `stride` doubles apart into the columns of `out`.
+/// Copies rows that lie `stride` doubles apart into the columns of `out`. It asks for the next few
+/// rows as it goes, since a strided read defeats the processor's own guess.
 SACPP_KERNEL inline void transpose(const double* rows, Index stride, Eigen::Ref<Matrix> out) {
   const Index count = out.rows();
   const Index width = out.cols();
+  const Index soon = Index{sizeof(double)} * stride * std::max<Index>(2 * lanes, 512 / (width + 1));
   Readahead ahead;
   Index i = 0;
   // A tile of narrow rows reads on into later ones, so the final rows are left to the plain loop.
@@ -18,7 +20,11 @@ SACPP_KERNEL inline void transpose(const double* rows, Index stride, Eigen::Ref<
     for (Index next = 0; next < width; next += lanes) {
       const Index j = width >= lanes ? std::min(next, width - lanes) : 0;
       Tile tile;
-      for (Index k = 0; k < lanes; ++k) tile.packet[k] = load(rows + (i + k) * stride + j);
+      for (Index k = 0; k < lanes; ++k) {
+        const double* from = rows + (i + k) * stride + j;
+        if (next % 8 == 0) prefetch(reinterpret_cast<std::uintptr_t>(from) + soon);
+        tile.packet[k] = load(from);
+      }
       ahead.tick<lanes >= 8 ? 6 : 1>();
       Eigen::internal::ptranspose(tile);
       for (Index k = 0; k < lanes; ++k) {

@@ -57,10 +57,14 @@ inline Vector newton_step(const Problem& problem, const Quadratic& model) {
   return -Cholesky(model.curvature, problem.collinear).solve(model.slope);
 }
 
-/// Regressors are at most 2, so a step's 1-norm bounds the change of every fitted value, and the
-/// error left by a full Newton step is of the order of its square.
-inline double short_step(Precision precision) {
-  return std::array{0.25, 0.02, 5e-5}[static_cast<std::size_t>(precision)];
+/// Regressors are at most 2, so a step's 1-norm bounds the change of every fitted value, and a full
+/// Newton step leaves each entry an error of that times its own change.
+inline bool is_short(const Vector& step, Precision precision) {
+  const double length = step.lpNorm<1>();
+  if (precision == Precision::near) return length * step.lpNorm<Eigen::Infinity>() < 5e-7;
+  return length < (precision == Precision::anchor     ? 0.25
+                   : precision == Precision::streamed ? 0.02
+                                                      : 5e-5);
 }
 
 inline Solution damped_newton(Problem problem, Vector theta, Precision precision) {
@@ -69,7 +73,7 @@ inline Solution damped_newton(Problem problem, Vector theta, Precision precision
   const auto model_at = [&](const Vector& at) {
     return local_model(field, problem, {at}, fields::Logistic::loss);
   };
-  const double short_step = detail::short_step(precision);
+
   const double row_weight =
       std::max(std::min(1.0, problem.weight / static_cast<double>(problem.rows.rows())),
                1e-11 * problem.weight);
@@ -79,7 +83,7 @@ inline Solution damped_newton(Problem problem, Vector theta, Precision precision
     const double decrement = -step.dot(model.expansion.slope);
     if (!std::isfinite(decrement)) break;
     // Under separation the steps stay long, while what is left to gain vanishes.
-    if (step.lpNorm<1>() < short_step || decrement < 1e-11 * row_weight) {
+    if (is_short(step, precision) || decrement < 1e-11 * row_weight) {
       const double unexplained = Cholesky(problem.penalised(problem.moments), problem.collinear)
                                      .solve(model.expansion.slope)
                                      .dot(model.expansion.slope);
@@ -101,7 +105,8 @@ inline Solution damped_newton(Problem problem, Vector theta, Precision precision
 inline Solution minimise(const fields::Logistic& /*field*/, const Problem& problem,
                          std::optional<Vector> start, Precision precision) {
   if (!start && problem.size() >= 40) {
-    start = QuasiNewton(problem).approach(detail::short_step(precision) / 4);
+    start = QuasiNewton(problem).approach(
+        [&](const Vector& step) { return detail::is_short(4 * step, precision); });
   }
   if (start) {
     Solution warm = detail::damped_newton(problem, *start, precision);

@@ -159,6 +159,7 @@ struct Problem : FramedRows {
 enum class Precision : std::uint8_t {
   anchor,    ///< About a standard error.
   streamed,  ///< Far less than the error due to streaming.
+  near,      ///< One Newton step short of rounding.
   full,      ///< Rounding.
 };
 

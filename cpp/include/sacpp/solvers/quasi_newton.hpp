@@ -15,14 +15,15 @@ class QuasiNewton {
   explicit QuasiNewton(const Problem& problem)
       : problem_(problem), base_(problem.penalised(problem.moments / 4), problem.collinear) {}
 
-  /// Stops at a step whose 1-norm is below `short_step`, or when it has cost as much as Newton's
+  /// Stops at a step that `is_short`, or when it has cost as much as Newton's
   /// method would.
-  Vector approach(double short_step) {
+  template <class IsShort>
+  Vector approach(const IsShort& is_short) {
     Vector theta = Vector::Zero(problem_.size());
     Slope here = slope_at(theta);
     for (Index pass = 0; pass < std::min<Index>(problem_.size() / 5, 100); ++pass) {
       const Vector step = -apply_inverse(here.gradient);
-      if (step.lpNorm<1>() < short_step) break;
+      if (is_short(step)) break;
       Slope there = slope_at(theta + step);
       const Vector change = there.gradient - here.gradient;
       if (!(step.dot(change) > 0)) break;

@@ -13,13 +13,15 @@ namespace sacpp {
 
 /// The sums behind the covariance J^-1 Sigma J^-1 of an M-estimate.
 struct Sandwich {
-  Matrix hessian;              ///< J
-  Matrix meat;                 ///< Sigma, the sum of the gradients' outer products.
+  Matrix hessian;  ///< J
+  Matrix meat;     ///< Sigma, the sum of the gradients' outer products.
+  Vector gradient;
   double curvature = 0;        ///< The rows' summed curvature.
   double slope = 0;            ///< Their summed absolute slope.
   double flattest = infinity;  ///< Their least absolute slope.
 
-  explicit Sandwich(Index size) : hessian(Matrix::Zero(size, size)), meat(hessian) {}
+  explicit Sandwich(Index size)
+      : hessian(Matrix::Zero(size, size)), meat(hessian), gradient(Vector::Zero(size)) {}
 
   template <class Field>
   static Sandwich at(const Field& field, const Problem& rows, const fields::Point& point) {
@@ -29,7 +31,9 @@ struct Sandwich {
       const Array weights = row_weights(block);
       sum.flattest = std::min(sum.flattest, terms.slope.abs().minCoeff());
       sum.slope += (weights * terms.slope.abs()).sum();
-      terms.slope *= weights * terms.slope;
+      const Array pulls = weights * terms.slope;
+      directions.add_transposed_times(pulls.data(), sum.gradient);
+      terms.slope *= pulls;
       terms.curvature *= weights;
       sum.curvature += terms.curvature.sum();
       kernels::add_gram(directions, terms.slope.data(), sum.meat, rows.digits);
@@ -51,6 +55,7 @@ struct Sandwich {
   void merge(const Sandwich& other) {
     hessian += other.hessian;
     meat += other.meat;
+    gradient += other.gradient;
     curvature += other.curvature;
     slope += other.slope;
     flattest = std::min(flattest, other.flattest);

@@ -36,8 +36,10 @@ class Staged : public Coreset<Field> {
         is_kinked<Field> ? Problem(*whole, this->field(), options) : Problem(*whole, streamed);
     const Vector start = exact.collinear.select(
         0.0, exact.coordinates.carry(fields::Point{solution.theta}, streamed.coordinates).theta);
-    return describe(exact, minimise(this->field(), exact, start, Precision::full), pending.rows(),
-                    true, options);
+    return describe(
+        exact,
+        minimise(this->field(), exact, start, is_kinked<Field> ? Precision::full : Precision::near),
+        pending.rows(), true, options);
   }
 
  private:
@@ -50,7 +52,12 @@ class Staged : public Coreset<Field> {
     }
     const Bread bread = bread_of(this->field(), problem, point, sums);
     Result result;
-    result.estimate = problem.coordinates.to_raw(solution.theta);
+    Vector theta = solution.theta;
+    if (whole && !is_kinked<Field> && solution.converged) {
+      // The sums behind the errors also give the last Newton step, which spares a pass.
+      theta -= bread.inverse * (sums.gradient + problem.ridge.cwiseProduct(theta));
+    }
+    result.estimate = problem.coordinates.to_raw(theta);
     result.converged = solution.converged;
     result.collinear = marked(problem.collinear);
     result.separated = bread.separated;
