@@ -13,6 +13,7 @@
 #include "sacpp/basis/legendre.hpp"
 #include "sacpp/basis/trigonometric.hpp"
 #include "sacpp/core/finite_rows.hpp"
+#include "sacpp/kernels/transpose.hpp"
 
 namespace sacpp {
 
@@ -86,7 +87,8 @@ class Inputs {
     if (w.outerStride() == 1) {
       z = Eigen::Map<const Vector>(w.data(), w.rows());
     } else {
-      z = w;
+      z.resize(w.rows(), w.cols());
+      kernels::transpose(w.data(), w.outerStride(), z);
     }
     for (Index i = 0; correlated() && i < size(); ++i) {
       z.col(i).array() -= mean_[i];
@@ -96,6 +98,7 @@ class Inputs {
   }
 
   RowMatrix from_coordinates(const Matrix& z) const {
+    if (size() == 1 && !correlated()) return RowMatrix::Map(z.data(), z.rows(), 1);
     if (!correlated()) return z;
     const Matrix moved = z * factor_.transpose();
     return moved.rowwise() + mean_.transpose();

@@ -46,8 +46,10 @@ class Recurrence {
                              Eigen::Ref<Matrix> values) const {
     const double factor = 1 / scale;
     Index i = 0;
-    for (; i + 16 <= w.size(); i += 16)
-      rows<16>((w.segment<16>(i).array() - shift) * factor, i, values);
+    for (; i < w.size() && w.size() >= 16; i += 16) {
+      const Index first = std::min(i, w.size() - 16);
+      rows<16>((w.segment<16>(first).array() - shift) * factor, first, values);
+    }
     for (; i < w.size(); ++i) rows<1>((w.segment<1>(i).array() - shift) * factor, i, values);
   }
 

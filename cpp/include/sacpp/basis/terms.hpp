@@ -1,81 +1,29 @@
 #pragma once
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "sacpp/basis/inputs.hpp"
+#include "sacpp/basis/term.hpp"
 
 namespace sacpp {
-
-/// The function B_degree of one input, for a degree above 0.
-struct Factor {
-  int input = 0;
-  int degree = 1;
-
-  bool operator<(const Factor& other) const {
-    return std::tie(input, degree) < std::tie(other.input, other.degree);
-  }
-  bool operator==(const Factor& other) const {
-    return input == other.input && degree == other.degree;
-  }
-
-  template <class Archive>
-  void serialize(Archive& archive) {
-    archive(input, degree);
-  }
-};
-
-/// A product of factors in increasing inputs. The empty one is the constant 1.
-using Term = std::vector<Factor>;
-using Terms = std::vector<Term>;
 
 template <class Container>
 Index length(const Container& container) {
   return static_cast<Index>(container.size());
 }
 
-inline int total_degree(const Term& term) {
-  int total = 0;
-  for (const Factor& factor : term) total += factor.degree;
-  return total;
-}
-
-inline int degree_in(const Term& term, Index input) {
-  for (const Factor& factor : term) {
-    if (factor.input == input) return factor.degree;
-  }
-  return 0;
-}
-
-/// The term with its degree in one input changed `by` so much.
-inline Term shifted(Term term, int input, int by) {
-  const auto place = std::lower_bound(term.begin(), term.end(), Factor{input, 0});
-  if (place == term.end() || place->input != input) {
-    term.insert(place, {input, by});
-  } else if ((place->degree += by) == 0) {
-    term.erase(place);
-  }
-  return term;
-}
-
-/// The order of terms: by total degree, and then higher degrees in earlier inputs first.
-inline bool precedes(const Term& a, const Term& b) {
-  if (total_degree(a) != total_degree(b)) return total_degree(a) < total_degree(b);
-  return std::lexicographical_compare(
-      a.begin(), a.end(), b.begin(), b.end(),
-      [](Factor x, Factor y) { return std::tie(x.input, y.degree) < std::tie(y.input, x.degree); });
-}
-
-/// The first `count` terms in that order, or all that the bases have.
+/// The first `count` terms in the order of `precedes`, or all that the bases have.
 inline Terms first_terms(const Inputs& inputs, Index count) {
   std::vector<Index> limits(inputs.size());
   for (int i = 0; i < inputs.size(); ++i) limits[i] = inputs[i].max_terms();
   Terms terms(1);
+  terms.reserve(std::clamp<Index>(count, 1, 1024));
   for (Index k = 0; k < length(terms); ++k) {
     for (int i = terms[k].empty() ? 0 : terms[k].back().input; i < inputs.size(); ++i) {
       if (length(terms) >= count) return terms;
-      if (degree_in(terms[k], i) + 1 < limits[i]) terms.push_back(shifted(terms[k], i, 1));
+      if (degree_in(terms[k], i) + 1 < limits[i]) terms.push_back(terms[k].shifted(i, 1));
     }
   }
   return terms;
@@ -132,6 +80,31 @@ class TermValues {
     }
   }
 
+  /// The product of a term with `pull`, and its sum of squares under `weights`.
+  SACPP_KERNEL std::pair<double, double> score(const Term& term, const Array& pull,
+                                               const Array& weights) const {
+    constexpr int step = 4 * kernels::lanes;
+    using Lanes = Eigen::Array<double, step, 1>;
+    if (rows() < step) {
+      Vector values(rows());
+      write(term, values);
+      return {(values.array() * pull).sum(), (values.array().square() * weights).sum()};
+    }
+    Lanes products = Lanes::Zero();
+    Lanes squares = Lanes::Zero();
+    const auto add = [&](const Lanes& values, Index first) {
+      products += values * pull.segment<step>(first);
+      squares += values.square() * weights.segment<step>(first);
+    };
+    Index i = 0;
+    for (; i + step <= rows(); i += step) add(product<step>(term, i), i);
+    // The last rows come with some that are counted already, whose values are zeroed.
+    static const Array ramp = (Array(2 * step) << Lanes::Zero(), Lanes::Ones()).finished();
+    if (i < rows())
+      add(product<step>(term, rows() - step) * ramp.segment<step>(rows() - i), rows() - step);
+    return {products.sum(), squares.sum()};
+  }
+
   /// One column a term.
   Matrix of(const Terms& terms) const {
     Matrix values(rows(), length(terms));
@@ -143,10 +116,20 @@ class TermValues {
   void combine(const Terms& terms, const VectorView& coefficients, double* sums) const {
     Index i = 0;
     for (; i + 32 <= rows(); i += 32) combine_rows<32>(terms, coefficients, i, sums);
+    if (i > 0 && i < rows()) return combine_rows<32>(terms, coefficients, rows() - 32, sums);
     for (; i < rows(); ++i) combine_rows<1>(terms, coefficients, i, sums);
   }
 
  private:
+  template <int Rows>
+  Eigen::Array<double, Rows, 1> product(const Term& term, Index first) const {
+    using Lanes = Eigen::Array<double, Rows, 1>;
+    Lanes values = Lanes::Ones();
+    for (const Factor factor : term)
+      values *= Lanes::Map(&tables_[factor.input](first, factor.degree));
+    return values;
+  }
+
   /// A few rows at once, so that the sums stay in registers.
   template <int Rows>
   SACPP_KERNEL void combine_rows(const Terms& terms, const VectorView& coefficients, Index first,
@@ -165,9 +148,7 @@ class TermValues {
       } else if (term.size() == 3) {
         sum += coefficients[k] * at(term[0]) * at(term[1]) * at(term[2]);
       } else {
-        Lanes product = Lanes::Constant(coefficients[k]);
-        for (const Factor factor : term) product *= at(factor);
-        sum += product;
+        sum += coefficients[k] * product<Rows>(term, first);
       }
     }
     Eigen::Map<Lanes>(sums + first) = sum;

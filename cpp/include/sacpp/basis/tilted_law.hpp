@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <vector>
 
@@ -25,10 +26,13 @@ class TiltedLaw {
                  const RowView& levels) {
     Matrix z(levels.rows(), inputs.size());
     Array scores(levels.rows());
+    std::vector<int> degrees(levels.rows());
     for (Index i = 0; i < inputs.size(); ++i) {
-      for (Index row = 0; row < levels.rows(); ++row) {
-        scores[row] = inputs_[i].score(inputs[i], degree_in(*terms[row], i), levels(row, i));
-      }
+      int highest = 0;
+      for (Index row = 0; row < levels.rows(); ++row)
+        highest = std::max(highest, degrees[row] = degree_in(*terms[row], i));
+      inputs_[i].cover(inputs[i], highest);
+      inputs_[i].invert(degrees, levels.col(i), scores);
       z.col(i) = inputs[i].at_scores(scores);
     }
     return inputs.from_coordinates(z);
@@ -39,16 +43,35 @@ class TiltedLaw {
     Array edges;
     Matrix below;  ///< The mass of B_k^2 up to the end of each cell, one column a degree.
 
-    double score(const Basis& basis, Index degree, double level) {
-      if (degree >= below.cols()) tabulate(basis, std::min(2 * degree + 8, basis.max_terms()));
-      const double* sums = &below(0, degree);
-      const double mass = level * sums[below.rows() - 1];
-      const Index cell = std::lower_bound(sums, sums + below.rows() - 1, mass) - sums;
-      const double start = cell > 0 ? sums[cell - 1] : 0;
-      return edges[cell] + (edges[cell + 1] - edges[cell]) * (mass - start) / (sums[cell] - start);
+    /// The score at each level, under the degree of its row. Rows are bisected side by side and
+    /// with no branch, since each probe waits for the last and could not be predicted.
+    void invert(const std::vector<int>& degrees, const Array& levels, Array& scores) const {
+      constexpr Index batch = 16;
+      for (Index first = 0; first < levels.size(); first += batch) {
+        const Index count = std::min(batch, levels.size() - first);
+        std::array<const double*, batch> places{};
+        std::array<double, batch> masses{};
+        for (Index k = 0; k < count; ++k) {
+          places[k] = &below(0, degrees[first + k]);
+          masses[k] = levels[first + k] * places[k][below.rows() - 1];
+        }
+        for (Index width = below.rows(); width > 1; width -= width / 2) {
+          const Index half = width / 2;
+          for (Index k = 0; k < count; ++k)
+            places[k] += half & -static_cast<Index>(places[k][half - 1] < masses[k]);
+        }
+        for (Index k = 0; k < count; ++k) {
+          const Index cell = places[k] - &below(0, degrees[first + k]);
+          const double start = cell > 0 ? places[k][-1] : 0;
+          scores[first + k] = edges[cell] + (edges[cell + 1] - edges[cell]) * (masses[k] - start) /
+                                                (*places[k] - start);
+        }
+      }
     }
 
-    void tabulate(const Basis& basis, Index degrees) {
+    void cover(const Basis& basis, Index degree) {
+      if (degree < below.cols()) return;
+      const Index degrees = std::min(2 * degree + 8, basis.max_terms());
       const Index n = edges.size() - 1;
       const Array tails = (-edges.abs()).unaryExpr(&normal_cdf);
       const Array masses =

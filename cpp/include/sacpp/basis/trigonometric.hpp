@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "sacpp/basis/basis.hpp"
+#include "sacpp/kernels/lanes.hpp"
 
 namespace sacpp {
 
@@ -18,7 +19,8 @@ class Trigonometric final : public Basis {
   void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {
     const auto angle = (w.array() - range_.centre()) * (pi / range_.radius());
     Index i = 0;
-    for (; i + 8 <= w.size(); i += 8) rows<8>(angle.segment<8>(i), i, values);
+    constexpr int step = 2 * kernels::lanes;
+    for (; i + step <= w.size(); i += step) rows<step>(angle.segment<step>(i), i, values);
     for (; i < w.size(); ++i) rows<1>(angle.segment<1>(i), i, values);
   }
 

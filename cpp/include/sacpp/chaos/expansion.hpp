@@ -196,9 +196,7 @@ class ChaosExpansion {
     for (Index first = 0; first < w.rows(); first += block) {
       if (first % (64 * block) == 0) poll_interrupt();
       const auto rows = w.middleRows(first, std::min(block, w.rows() - first));
-      if (!all_finite(Eigen::Map<const Vector>(rows.data(),
-                                               w.outerStride() == w.cols() ? rows.size() : 0)) ||
-          (first == 0 && w.outerStride() != w.cols())) {
+      if (w.outerStride() == w.cols() ? !all_finite(rows.data(), rows.size()) : first == 0) {
         inputs_.require_points(w);
       }
       values.move_to(rows);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
+#include <utility>
 #include <vector>
 
 #include "sacpp/basis/terms.hpp"
@@ -16,15 +16,20 @@ class Frontier {
   /// `noise` is the variance of a coefficient, which a term that was not chosen is below.
   Frontier(const Terms& terms, const Vector& coefficients, double noise)
       : noise_(noise), total_(noise) {
+    energy_.reserve(terms.size());
     for (Index k = 0; k < length(terms); ++k) {
-      energy_[terms[k]] = coefficients[k] * coefficients[k];
-      for (const Factor& factor : terms[k])
-        involved_[factor.input] += coefficients[k] * coefficients[k];
-      if (k > 0) total_ += coefficients[k] * coefficients[k];
+      const double energy = coefficients[k] * coefficients[k];
+      energy_.emplace_back(terms[k], energy);
+      for (const Factor& factor : terms[k]) {
+        if (factor.input >= length(involved_)) involved_.resize(factor.input + 1);
+        involved_[factor.input] += energy;
+      }
+      if (k > 0) total_ += energy;
     }
+    std::sort(energy_.begin(), energy_.end());
   }
 
-  bool holds(const Term& term) const { return energy_.count(term) > 0; }
+  bool holds(const Term& term) const { return find(term) != nullptr; }
 
   /// A square coefficient, up to a factor common to the terms: that of a parent, times the share
   /// of the variance in the input that leads from it. In an odd or even function, the parent is two
@@ -33,14 +38,14 @@ class Frontier {
     if (total_degree(term) <= 1) return total_;
     double logs = 0;
     for (const Factor& factor : term) {
-      logs += std::log(energy(shifted(term, factor.input, -1))) + std::log(share(factor.input));
+      logs += std::log(energy(term.shifted(factor.input, -1))) + std::log(share(factor.input));
     }
     double most = std::max(std::exp(logs / static_cast<double>(term.size())), 0.1 * noise_);
     for (std::size_t a = 0; a < term.size(); ++a) {
-      const Term parent = shifted(term, term[a].input, -1);
+      const Term parent = term.shifted(term[a].input, -1);
       for (const Factor& factor : parent) {
         if (factor.input < term[a].input) continue;
-        const Term rest = shifted(parent, factor.input, -1);
+        const Term rest = parent.shifted(factor.input, -1);
         most = std::max(most, 0.1 * (rest.empty() ? total_ : energy(rest)) * share(term[a].input) *
                                   share(factor.input));
       }
@@ -56,7 +61,8 @@ class Frontier {
     for (const auto& entry : energy_) {
       for (const Factor& factor : entry.first) matters[factor.input] = true;
     }
-    std::set<Term> found;
+    Terms found;
+    found.reserve(std::min<Index>(4 * count * length(energy_), 4096));
     std::vector<Index> limits(count);
     for (int i = 0; i < count; ++i) {
       limits[i] = std::min<Index>(inputs[i].max_terms() - 1, most_degree);
@@ -64,7 +70,7 @@ class Frontier {
         if (!matters[i] && !entry.first.empty()) break;
         const int room = static_cast<int>(
             std::min<Index>(count == 1 ? 4 : 2, limits[i] - degree_in(entry.first, i)));
-        for (int by = 1; by <= room; ++by) found.insert(shifted(entry.first, i, by));
+        for (int by = 1; by <= room; ++by) found.push_back(entry.first.shifted(i, by));
       }
       for (int other = 0; matters[i] && other < i; ++other) {
         for (const auto& entry : energy_) {
@@ -72,14 +78,22 @@ class Frontier {
             break;
           if (degree_in(entry.first, i) < limits[i] &&
               degree_in(entry.first, other) < limits[other]) {
-            found.insert(shifted(shifted(entry.first, i, 1), other, 1));
+            found.push_back(entry.first.shifted(i, 1).shifted(other, 1));
           }
         }
       }
     }
+    std::vector<const Term*> fresh;
+    fresh.reserve(found.size());
+    for (const Term& term : found) {
+      if (!holds(term)) fresh.push_back(&term);
+    }
+    std::sort(fresh.begin(), fresh.end(), [](const Term* a, const Term* b) { return *a < *b; });
     Terms terms;
-    std::copy_if(found.begin(), found.end(), std::back_inserter(terms),
-                 [&](const Term& t) { return !holds(t); });
+    terms.reserve(fresh.size());
+    for (const Term* term : fresh) {
+      if (terms.empty() || terms.back() != *term) terms.push_back(*term);
+    }
     if (length(terms) <= most) return terms;
     std::multimap<double, Term> ranked;
     for (Term& term : terms) ranked.emplace(-guess(term), std::move(term));
@@ -91,17 +105,22 @@ class Frontier {
  private:
   /// Of the variance, in the terms with this input.
   double share(int input) const {
-    const auto entry = involved_.find(input);
-    return ((entry == involved_.end() ? 0 : entry->second) + noise_ / 2) / total_;
+    return ((input < length(involved_) ? involved_[input] : 0) + noise_ / 2) / total_;
   }
 
   double energy(const Term& term) const {
-    const auto entry = energy_.find(term);
-    return entry == energy_.end() ? noise_ / 2 : std::max(entry->second, noise_ / 2);
+    const double* found = find(term);
+    return std::max(found == nullptr ? 0 : *found, noise_ / 2);
   }
 
-  std::map<Term, double> energy_;
-  std::map<int, double> involved_;
+  const double* find(const Term& term) const {
+    const auto entry = std::partition_point(energy_.begin(), energy_.end(),
+                                            [&](const auto& held) { return held.first < term; });
+    return entry != energy_.end() && entry->first == term ? &entry->second : nullptr;
+  }
+
+  std::vector<std::pair<Term, double>> energy_;  ///< Sorted.
+  std::vector<double> involved_;
   double noise_;
   double total_;
 };

@@ -52,13 +52,15 @@ struct NodeTable {
     double tried = 0;
     for (const Stage* stage : used) {
       append(*stage, *used.back(), precise);
-      failed += static_cast<double>((stage->finished() - found(*stage)) * stage->size);
-      tried += static_cast<double>(stage->finished() * stage->size);
+      const Index finished = stage->finished();
+      failed += static_cast<double>((finished - found(*stage)) * stage->size);
+      tried += static_cast<double>(finished * stage->size);
     }
     rootless = failed / tried;
     depth = used.back()->depth();
-    for (const Stage* stage : used)
-      atoms = stage->finished() >= 8 ? stage->atom_share() > 0.2 : atoms;
+    const auto latest = std::find_if(used.rbegin(), used.rend(),
+                                     [](const Stage* stage) { return stage->finished() >= 8; });
+    atoms = latest != used.rend() && (*latest)->atom_share() > 0.2;
   }
 
   /// Where a bound holds many values, those that stepped past it would leave a dent beside them.
@@ -89,18 +91,22 @@ struct NodeTable {
       early /= 10;
     Index row = first;
     for (Index k = 0; k < stage.count(); ++k) {
-      const Node& node = stage.nodes[k];
-      if (node.found == 0) continue;
-      w.row(row) = stage.w.row(k);
-      importance[row] = stage.importance[k];
-      size[row] = static_cast<double>(node.size);
-      visits[row] = static_cast<double>(node.found);
-      discount[row] = early;
-      value.row(row) = stage.value.row(k);
-      variance.row(row) = stage.variance.row(k);
-      contrast.row(row) = stage.contrast.row(k);
-      slope.row(row) = stage.slope.row(k);
-      support.row(row++) = stage.support.row(k);
+      const Index start = k;
+      for (; k < stage.count() && stage.nodes[k].found > 0; ++k) {
+        size[row + k - start] = static_cast<double>(stage.nodes[k].size);
+        visits[row + k - start] = static_cast<double>(stage.nodes[k].found);
+      }
+      const Index count = k - start;
+      if (count == 0) continue;
+      std::copy_n(&stage.w(start, 0), count * w.cols(), &w(row, 0));
+      importance.segment(row, count) = stage.importance.segment(start, count);
+      discount.segment(row, count).setConstant(early);
+      const auto copy = [&](const Matrix& from, Matrix& to) {
+        to.middleRows(row, count) = from.middleRows(start, count);
+      };
+      copy(stage.value, value), copy(stage.variance, variance), copy(stage.contrast, contrast);
+      copy(stage.slope, slope), copy(stage.support, support);
+      row += count;
     }
     if (row > first) stages.push_back({first, row - first});
   }

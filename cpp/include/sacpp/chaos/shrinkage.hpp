@@ -16,19 +16,21 @@ struct Shrinkage {
     constexpr Index levels = 10;
     Eigen::ArrayXXd shares(estimate.size(), levels);
     Eigen::ArrayXXd likelihood(estimate.size(), levels);
-    for (Index k = 0; k < levels; ++k) {
-      const double ratio = k == 0 ? 0 : std::pow(10.0, -0.5 * static_cast<double>(k - 1));
-      const Array total = noise + ratio * guess;
+    Array total;
+    double ratio = 0;
+    for (Index k = 0; k < levels; ratio = k++ == 0 ? 1 : ratio / std::sqrt(10.0)) {
+      total = noise + ratio * guess;
       shares.col(k) = ratio * guess / total;
       likelihood.col(k) = -0.5 * (total.log() + estimate.square() / total);
     }
     likelihood = (likelihood.colwise() - likelihood.rowwise().maxCoeff().eval()).max(-200).exp();
-    Vector prior = Vector::Ones(levels);
+    Eigen::Matrix<double, levels, 1> prior = Eigen::Matrix<double, levels, 1>::Ones();
+    Vector inverse_evidence(likelihood.rows());
     for (int round = 0; round < 24; ++round) {
-      Vector evidence = Vector::Zero(likelihood.rows());
-      evidence.noalias() += likelihood.matrix() * prior;
-      const Vector inverse_evidence = evidence.cwiseInverse();
-      prior = prior.array() * (likelihood.matrix().transpose() * inverse_evidence).array() + 0.2;
+      inverse_evidence.noalias() = likelihood.matrix().lazyProduct(prior);
+      inverse_evidence = inverse_evidence.cwiseInverse();
+      for (Index k = 0; k < levels; ++k)
+        prior[k] = prior[k] * likelihood.col(k).matrix().dot(inverse_evidence) + 0.2;
     }
     likelihood.rowwise() *= prior.array().transpose();
     likelihood.colwise() /= likelihood.rowwise().sum().eval();

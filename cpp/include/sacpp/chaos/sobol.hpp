@@ -43,7 +43,7 @@ inline double variance_across(const Terms& terms, const VectorView& coefficients
     std::map<Term, double> derived;
     for (const auto& [term, coefficient] : series) {
       for (const Factor& factor : term) {
-        derived[shifted(term, factor.input, -1)] +=
+        derived[term.shifted(factor.input, -1)] +=
             coefficient * b[factor.input] * std::sqrt(factor.degree / static_cast<double>(order));
       }
     }

@@ -113,8 +113,6 @@ class SparseFit {
     Term term;
     double score = 0;
     double norm = 1;
-
-    double gain() const { return score * score / norm; }
   };
 
   Index points() const { return importance_.size(); }
@@ -190,8 +188,12 @@ class SparseFit {
     if (terms.empty() || rss() <= rounding_) return false;
     const double needed = threshold(length(terms));
     const Index shortlist = std::max<Index>(24, squares_.size() / 2);
-    for (Term& term : terms) scored.push_back({std::move(term)});
-    if (length(scored) > shortlist) screen(scored);
+    scored.reserve(terms.size());
+    if (length(terms) > shortlist) {
+      screen(terms, &scored == &frontier_ ? length(terms) : shortlist, scored);
+    } else {
+      for (Term& term : terms) scored.push_back({std::move(term)});
+    }
     terms.clear();
     for (Index k = 0; k < std::min(shortlist, length(scored)); ++k) terms.push_back(scored[k].term);
     TermRegression::Offer offer = squares_.offer(std::move(terms));
@@ -220,20 +222,23 @@ class SparseFit {
     return !taken.empty();
   }
 
-  /// Scores each candidate as if it were orthogonal to the fit, and sorts them.
-  void screen(std::vector<Candidate>& scored) {
-    Terms terms;
-    for (const Candidate& candidate : scored) terms.push_back(candidate.term);
+  /// Scores each term as if it were orthogonal to the fit, and moves the best `most` to `scored`.
+  void screen(Terms& terms, Index most, std::vector<Candidate>& scored) {
     values_.cover(terms);
-    const Vector pull = squares_.root_weights() * squares_.residual().array();
+    const Array pull = squares_.root_weights() * squares_.residual().array();
     const Array weights = squares_.root_weights().square();
-    for (Candidate& candidate : scored) {
-      values_.write(candidate.term, column_);
-      candidate.score = column_.dot(pull);
-      candidate.norm = (weights * column_.array().square()).sum() + 1e-300;
+    std::vector<std::pair<double, double>> sums(terms.size());
+    std::vector<std::pair<double, Index>> ranks(terms.size());
+    for (Index k = 0; k < length(terms); ++k) {
+      auto& [score, norm] = sums[k] = values_.score(terms[k], pull, weights);
+      norm += 1e-300;
+      const double gain = score * score / norm;
+      ranks[k] = {gain > 0 ? -gain : 0, k};
     }
-    std::stable_sort(scored.begin(), scored.end(),
-                     [](const Candidate& a, const Candidate& b) { return a.gain() > b.gain(); });
+    std::partial_sort(ranks.begin(), ranks.begin() + most, ranks.end());
+    ranks.resize(most);
+    for (const auto& [gain, k] : ranks)
+      scored.push_back({std::move(terms[k]), sums[k].first, sums[k].second});
   }
 
   /// Drops the terms that are no longer significant, the weakest first.

@@ -101,7 +101,11 @@ struct Stage {
   bool has_doubtful_atoms() const { return atom_share(3.5) > 0.5; }
 
   /// Whether its visits were too small to hold the events that decide the root.
-  bool is_thin() const { return depth() < 2; }
+  bool is_thin() const {
+    Index excess = 0;  // Of deep visits over the others: the median, with no sorting.
+    for (const Node& node : nodes) excess += node.depth >= 2 ? 1 : node.depth >= 0 ? -1 : 0;
+    return excess <= 0;
+  }
 
   /// Stores the Newton value of a visit. A noisy slope of its own would bias it, so `blend` draws
   /// that towards the forecast, as far as the two agree.
