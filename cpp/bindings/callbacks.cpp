@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <vector>
 
 #include "sacpp/fields/expected_shortfall.hpp"
 #include "sacpp/fields/geometric_median.hpp"
 #include "sacpp/fields/mean.hpp"
+#include "sacpp/roots/repeat.hpp"
 
 namespace sacpp::bindings {
 namespace {
@@ -20,11 +22,28 @@ py::array_t<std::uint64_t> generator_state(std::uint64_t seed) {
   return py::array_t<std::uint64_t>(words.size(), words.data());
 }
 
-double* repeat(const double* row, Index width, Index times, double* out) {
-  if (width == 1) return std::fill_n(out, times, *row);
-  for (Index i = 0; i < times && width > 0; ++i) out = std::copy_n(row, width, out);
-  return out;
-}
+/// The memory of one argument of a callback. It serves again unless the callback kept its array:
+/// fresh blocks of this size would each be paged in.
+class Argument {
+ public:
+  Doubles lend(Index rows, Index cols) {
+    if (room_ < rows * cols || memory_->ref_count() > 1) {
+      room_ = rows * cols + rows * cols / 4;
+      Doubles fresh(room_ + line);
+      const auto address = reinterpret_cast<std::uintptr_t>(fresh.data());
+      data_ = fresh.data() + line - address / sizeof(double) % line;
+      *memory_ = std::move(fresh);
+    }
+    return Doubles({rows, cols}, data_, *memory_);
+  }
+
+ private:
+  static constexpr Index line = 8;  ///< Doubles in a cache line, on which the array starts.
+
+  Held memory_;
+  const double* data_ = nullptr;
+  Index room_ = -1;
+};
 
 /// Gives the function arrays of its own, which it may keep or change.
 class PythonField final : public Field {
@@ -34,9 +53,9 @@ class PythonField final : public Field {
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     const py::gil_scoped_acquire gil;
     const bool one_theta = shape.w == 0;
-    Doubles theta({one_theta ? 1 : h.rows(), shape.theta});
-    Doubles x({h.rows(), shape.x});
-    Doubles w({h.rows(), shape.w});
+    Doubles theta = theta_.lend(one_theta ? 1 : h.rows(), shape.theta);
+    Doubles x = x_.lend(h.rows(), shape.x);
+    Doubles w = w_.lend(h.rows(), shape.w);
     double* next_theta = theta.mutable_data();
     double* next_x = x.mutable_data();
     double* next_w = w.mutable_data();
@@ -58,8 +77,11 @@ class PythonField final : public Field {
     }
   }
 
+  Index values_per_call() const override { return std::numeric_limits<Index>::max(); }
+
  private:
   Held function_;
+  mutable Argument theta_, x_, w_;  ///< Guarded by the GIL.
 };
 
 template <class Function>
@@ -74,14 +96,7 @@ class CompiledField final : public Field {
       : address_(address), scalars_(scalars), takes_w_(takes_w) {}
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
-    if (scalars_ && (shape.theta > 1 || shape.x > 1 || (takes_w_ && shape.w > 1))) {
-      throw InputError(
-          "a compiled field of doubles needs a scalar theta, x and w: for vectors, take pointers");
-    }
-    if (scalars_ && h.rows() == 1) {
-      h(0, 0) = of_scalars(*runs[0].theta, shape.x > 0 ? *runs[0].x : 0, runs[0].w);
-      return;
-    }
+    check(shape);
     Vector out(scalars_ ? 0 : shape.theta);
     Index row = 0;
     for (const Run& run : runs) {
@@ -90,25 +105,44 @@ class CompiledField final : public Field {
         if (scalars_) {
           h(row, 0) = of_scalars(*run.theta, shape.x > 0 ? *x : 0, run.w);
         } else {
-          require<std::runtime_error>(of_pointers(run, x, out.data()) != 0,
-                                      "the compiled field returned 0, which means failure");
+          of_pointers(run, x, out.data());
           h.row(row) = out;
         }
       }
     }
   }
 
+  double at(const Shape& shape, double theta, const double* x, const double* w) const override {
+    check(shape);
+    return scalars_ ? of_scalars(theta, shape.x > 0 ? *x : 0, w) : of_one_row(theta, x, w);
+  }
+
  private:
   using In = const double*;
+
+  void check(const Shape& shape) const {
+    if (scalars_ && (shape.theta > 1 || shape.x > 1 || (takes_w_ && shape.w > 1))) {
+      throw InputError(
+          "a compiled field of doubles needs a scalar theta, x and w: for vectors, take pointers");
+    }
+  }
+
+  double of_one_row(double theta, In x, In w) const {
+    double h = 0;
+    of_pointers({&theta, w}, x, &h);
+    return h;
+  }
 
   double of_scalars(double theta, double x, In w) const {
     return takes_w_ ? function_at<double(double, double, double)>(address_)(theta, x, *w)
                     : function_at<double(double, double)>(address_)(theta, x);
   }
 
-  int of_pointers(const Run& run, In x, double* h) const {
-    return takes_w_ ? function_at<int(In, In, In, double*)>(address_)(run.theta, x, run.w, h)
-                    : function_at<int(In, In, double*)>(address_)(run.theta, x, h);
+  void of_pointers(const Run& run, In x, double* h) const {
+    const int status = takes_w_
+                           ? function_at<int(In, In, In, double*)>(address_)(run.theta, x, run.w, h)
+                           : function_at<int(In, In, double*)>(address_)(run.theta, x, h);
+    require<std::runtime_error>(status != 0, "the compiled field returned 0, which means failure");
   }
 
   std::uintptr_t address_;
@@ -151,14 +185,8 @@ class PythonSimulator final : public Simulator {
     const py::tuple found =
         (*draw_)(generator_state(request.seed), std::move(request.w), std::move(request.uniforms));
     const auto x = found[0].cast<Doubles>();
-    require(x.ndim() == 2, "the draws must be a matrix");
     *last_ = x;
-    Draws draws;
-    draws.data = x.data();
-    draws.rows = x.shape(0);
-    draws.cols = x.shape(1);
-    draws.controls = found[1].cast<Index>();
-    return draws;
+    return draws_of(x, found[1].cast<Index>());
   }
 
   Index lookahead() const override { return lookahead_; }

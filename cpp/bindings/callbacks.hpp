@@ -33,6 +33,18 @@ inline Eigen::Map<const RowMatrix> rows_of(const Doubles& array, Index rows, Ind
   return {array.data(), rows, cols};
 }
 
+/// A view of `x`, whose last columns are so many control variates.
+inline Draws draws_of(const Doubles& x, Index controls) {
+  require(x.ndim() == 2 && controls >= 0 && controls <= x.shape(1),
+          "the draws must be a matrix that holds their control variates");
+  Draws draws;
+  draws.data = x.data();
+  draws.rows = x.shape(0);
+  draws.cols = x.shape(1);
+  draws.controls = controls;
+  return draws;
+}
+
 /// The field and the source of draws of one call, from the adapters in `_callbacks.py`.
 struct Callbacks {
   std::shared_ptr<const Field> field;

@@ -14,7 +14,7 @@ from sacpp import _core
 from sacpp._arrays import Floats, as_floats
 from sacpp._compiled import CompiledSampler, compiled_field, is_compiled
 from sacpp._laws import is_law, quantile_function
-from sacpp._layout import Layout
+from sacpp._layout import FLOAT64, Layout
 from sacpp._options import whole
 from sacpp.fields import Field
 
@@ -211,11 +211,15 @@ class Code:
         return (self.layout.w(rows),) if self.has_w else ()
 
     def _field(self, theta: Floats, x: Floats, w: Floats) -> Floats:
-        h = self.field(self._theta(theta), self.layout.x(x), *self._w(w))
-        if type(h) is not np.ndarray or h.dtype != np.float64:
+        layout = self.layout
+        if self.has_w:
+            h = self.field(layout.theta(theta), layout.x(x), layout.w(w))
+        else:
+            h = self.field(layout.theta(theta[0]), layout.x(x))
+        if type(h) is not np.ndarray or h.dtype != FLOAT64:
             h = as_floats(h, "the result of field")
         n, size = len(x), theta.shape[1]
-        if h.shape != (n, size) and not (size == 1 and h.shape == (n,)):
+        if not (size == 1 and h.shape == (n,)) and h.shape != (n, size):
             expected = (n,) if size == 1 else (n, size)
             raise ValueError(
                 f"field must return shape {expected}, a row for each draw and an entry for each "

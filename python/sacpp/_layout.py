@@ -8,6 +8,8 @@ import numpy as np
 
 from sacpp._arrays import Floats, as_floats
 
+FLOAT64 = np.dtype(np.float64)
+
 
 @dataclass
 class Layout:
@@ -29,7 +31,9 @@ class Layout:
 
     def theta(self, rows: Floats) -> Any:
         """Drops the last axis if theta is a scalar; a lone number becomes a float."""
-        return rows[..., 0][()] if self.flat_theta and rows.shape[-1] == 1 else rows
+        if not self.flat_theta or rows.shape[-1] != 1:
+            return rows
+        return rows[0] if rows.ndim == 1 else rows[..., 0]
 
     def w(self, rows: Floats) -> Floats:
         return rows[:, 0] if self.flat_w else rows
@@ -38,15 +42,18 @@ class Layout:
         """Draws as the sampler gave them: integers, for instance, may be used as indices."""
         if not rows.shape[1]:
             return None
+        if self.x_shape == [] and self.x_dtype == "float64" and rows.shape[1] == 1:
+            return rows[:, 0]
         shape = self.x_shape if self.x_shape is not None else [] if rows.shape[1] == 1 else [-1]
         return rows.reshape(len(rows), *shape).astype(self.x_dtype, copy=False)
 
     def draw_rows(self, draws: Any, n: int, source: str) -> Floats:
         """A matrix of `n` draws. Their shape and type are noted."""
-        x = as_floats(draws, source)
+        plain = type(draws) is np.ndarray and draws.dtype == FLOAT64
+        x = draws if plain else as_floats(draws, source)
         if x.shape[:1] != (n,) or not x.size:
             raise ValueError(f"{source} must have shape ({n},) or ({n}, d), got {x.shape}")
-        dtype = getattr(draws, "dtype", None)
+        dtype = None if plain else getattr(draws, "dtype", None)
         whole = isinstance(dtype, np.dtype) and dtype.kind in "iu"
         first = self.x_shape is None
         self.x_dtype = "int64" if whole and (first or self.x_dtype == "int64") else "float64"

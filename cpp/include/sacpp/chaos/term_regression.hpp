@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "sacpp/basis/terms.hpp"
-#include "sacpp/core/cross_product.hpp"
+#include "sacpp/roots/cross_product.hpp"
 
 namespace sacpp {
 
@@ -44,11 +44,11 @@ class TermRegression {
     offer.columns = values_.of(offer.terms);
     offer.columns.array().colwise() *= root_;
     offer.cross = cross_product(columns_, offer.columns);
-    offer.own = cross_product(offer.columns, offer.columns);
+    offer.own = gram_of(offer.columns);
     offer.gram = offer.own;
     if (size() > 0) {
       const Matrix shadow = factor_.matrixL().solve(offer.cross);
-      offer.gram -= cross_product(shadow, shadow);
+      offer.gram -= gram_of(shadow);
     }
     offer.score = offer.columns.transpose() * residual_;
     return offer;
@@ -99,7 +99,7 @@ class TermRegression {
     factor_.matrixU().solveInPlace<Eigen::OnTheRight>(whitened);
     const Array room = (1 - whitened.rowwise().squaredNorm().array()).max(1e-3);
     whitened.array().colwise() *= residual_.array() / room.pow(0.75);
-    Matrix meat = cross_product(whitened, whitened);
+    Matrix meat = gram_of(whitened);
     meat.diagonal().array() += 1e-12 * meat.trace() + 1e-300;
     // With few points the errors are themselves noisy, and widen as Student's intervals do.
     const double dof = room.mean() / root_.square().square().sum() / 1.5;

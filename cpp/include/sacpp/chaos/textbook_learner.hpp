@@ -36,14 +36,18 @@ class TextbookLearner {
         .fill(stream_seed(setup.options.seed, SeedFamily::noise, position), 0, request.uniforms);
     const std::uint64_t seed = stream_seed(setup.options.seed, SeedFamily::inputs, 0);
     const bool tilted = is_tilted(setup);
-    Array picks(rows);
+    Array picks(tilted ? rows : 0);
     for (Index i = 0; i < rows; ++i) {
       Random random(seed, position + i);
       for (Index j = 0; j < inputs.size(); ++j) request.w(i, j) = random.uniform();
       if (tilted) picks[i] = random.uniform();
     }
     if (!tilted) {
-      request.w = inputs.quantile(request.w);
+      for (Index first = 0; first < rows; first += 4096) {  // Small temporaries stay in the cache.
+        auto part = request.w.middleRows(first, std::min<Index>(4096, rows - first));
+        const RowMatrix points = inputs.quantile(part);
+        std::copy_n(points.data(), points.size(), part.data());
+      }
       return request;
     }
     Clock clock = recursion_ ? recursion_->clock() : Clock();
@@ -145,22 +149,37 @@ class TextbookLearner {
     return Eigen::Map<const RowMatrix>(flat.data(), flat.size() / size, size);
   }
 
-  /// rows = columns, in tiles that are transposed in registers.
+  /// rows = columns, with zeros to fill the last register of each. Tiles are transposed in
+  /// registers.
   SACPP_KERNEL static void by_rows(const Matrix& columns, RowMatrix& rows) {
-    rows.resize(columns.rows(), columns.cols());
-    if (rows.rows() < 4 || rows.cols() < 4) {
-      rows = columns;
-      return;
-    }
-    for (Index i = 0; i < rows.rows(); i += 4) {
-      for (Index k = 0; k < rows.cols(); k += 4) {
-        const Index top = std::min(i, rows.rows() - 4);
-        const Index left = std::min(k, rows.cols() - 4);
-        Eigen::Matrix4d tile = columns.block<4, 4>(top, left);
-        tile.transposeInPlace();
-        rows.block<4, 4>(top, left) = tile.transpose();
+    using kernels::lanes;
+    const Index count = columns.rows();
+    const Index terms = columns.cols();
+    const Index width = (terms + lanes - 1) / lanes * lanes;
+    rows.resize(count, width);
+    const double* from = columns.data();
+    double* to = rows.data();
+    const auto move_tile = [&](Index top, Index left, Index filled) {
+      kernels::Tile tile;
+
+      SACPP_UNROLL
+      for (Index k = 0; k < lanes; ++k) {
+        tile.packet[k] =
+            k < filled ? kernels::load(from + (left + k) * count + top) : kernels::splat(0);
       }
+      Eigen::internal::ptranspose(tile);
+
+      SACPP_UNROLL
+      for (Index k = 0; k < lanes; ++k)
+        kernels::store(to + (top + k) * width + left, tile.packet[k]);
+    };
+    Index top = 0;
+    for (; top + lanes <= count; top += lanes) {
+      for (Index left = 0; left + lanes <= terms; left += lanes) move_tile(top, left, lanes);
+      if (width > terms) move_tile(top, width - lanes, terms % lanes);
     }
+    rows.bottomRows(count - top).setZero();
+    rows.bottomLeftCorner(count - top, terms) = columns.bottomRows(count - top);
   }
 
   static Bounds ball_of(const LearnerSetup& setup) {
@@ -228,7 +247,8 @@ class TextbookLearner {
     TermValues values(setup.inputs);
     Terms terms;
     Count until = 0;
-    RowMatrix points;
+    const RowMatrix packed = w.outerStride() == w.cols() ? RowMatrix() : RowMatrix(w);
+    const double* const w_data = packed.size() > 0 ? packed.data() : w.data();
     RowMatrix features;
     RowMatrix weights;
     for (Index first = 0, rows = 0; first < w.rows(); first += rows) {
@@ -248,22 +268,23 @@ class TextbookLearner {
                                                           (1 << 18) / length(terms))),
                    w.rows() - first),
           until);
-      points = w.middleRows(first, rows);
+      const auto points = RowMatrix::Map(w_data + first * w.cols(), rows, w.cols());
       values.move_to(points);
       if (setup.inputs.size() == 1) {
         by_rows(values.table(0), features);
       } else {
         by_rows(values.of(terms), features);
       }
-      if (tilted || !slopes_.empty()) weigh(values, features, tilted, shape.theta, weights);
-      const Recursion::Lift lift{points.data(), features.data(),
+      if (tilted || !slopes_.empty())
+        weigh(values, features.leftCols(length(terms)), tilted, shape.theta, weights);
+      const Recursion::Lift lift{points.data(), features.data(), features.cols(),
                                  weights.size() > 0 ? weights.data() : nullptr,
                                  boxed ? &limits : nullptr};
       recursion.take(field, shape, x + first * shape.stride(), rows, &lift);
     }
   }
 
-  void weigh(TermValues values, const RowMatrix& features, bool tilted, Index size,
+  void weigh(TermValues values, const RowView& features, bool tilted, Index size,
              RowMatrix& weights) const {
     weights.setOnes(features.rows(), size);
     if (tilted) weights.array().colwise() /= features.array().square().rowwise().mean().eval();

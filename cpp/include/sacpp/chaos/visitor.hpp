@@ -10,23 +10,15 @@
 
 namespace sacpp {
 
-/// Turns the draws of visits to a stage's nodes into Newton values. It holds only work space, so a
-/// copy starts empty.
+/// Turns the draws of visits to a stage's nodes into Newton values. It holds only work space.
 class Visitor {
  public:
-  Visitor() = default;
-  Visitor(const Visitor& /*other*/) {}
-  Visitor& operator=(const Visitor& other) {
-    if (this != &other) solver_.reset();
-    return *this;
-  }
-  ~Visitor() = default;
-
   /// Group g of the trial is a visit to nodes[g]. The stage changes only once all have succeeded.
   void visit(const LearnerSetup& setup, Trial& trial, const Indices& nodes, Stage& stage) {
     if (nodes.empty()) return;
     const Index size = trial.shape().theta;
-    if (!solver_) solver_.emplace(setup.limits(size));
+    Limits limits = setup.limits(size);
+    if (!solver_ || !(solver_->limits() == limits)) solver_.emplace(std::move(limits));
     std::vector<Linearization>& models = solver_->models;
     if (models.size() < nodes.size()) models.resize(nodes.size());
     solver_->settings = {trial.serial() ? 3.0 : 2.0, 2.5,
@@ -34,6 +26,10 @@ class Visitor {
     Indices groups(nodes.size());
     std::iota(groups.begin(), groups.end(), 0);
     for (const Index g : groups) start(stage, nodes[g], trial, models[g]);
+    if (!stage.forecast.is_sound) {
+      solver_->expect_search(
+          trial, those(groups, [&](Index g) { return stage.forecast.deviation(nodes[g], 0) > 0; }));
+    }
     solver_->centre(trial, groups);
     const Indices outside = those(groups, [&](Index g) { return !all_finite(models[g].mean); });
     if (!outside.empty()) start_afresh(setup, trial, outside, stage.forecast.knew > 0);

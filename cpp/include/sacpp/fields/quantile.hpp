@@ -23,6 +23,15 @@ class Quantile {
     for (Index j = 0; j < x.size(); ++j) h[j] = (*this)(theta[j], x[j]);
   }
 
+  void in_place(const double* theta, Eigen::Ref<Matrix> x) const {
+    const Quantile field = *this;  // A copy, which the stores cannot change.
+    for (Index j = 0; j < x.cols(); ++j) {
+      double* const column = x.col(j).data();
+      const double bound = theta[j];
+      for (Index i = 0, rows = x.rows(); i < rows; ++i) column[i] = field(bound, column[i]);
+    }
+  }
+
   template <class Archive>
   void serialize(Archive& archive) {
     archive(level_);

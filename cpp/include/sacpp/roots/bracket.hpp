@@ -50,6 +50,11 @@ class Bracket {
   double next() const { return next_; }
   double answer() const { return answer_; }
 
+  /// Once the sign has changed, the search stays between two ends.
+  bool is_bracketed() const { return bracketed_; }
+  double low() const { return ends_[0].x; }
+  double high() const { return ends_[1].x; }
+
   /// At an atom, the share of the draws on the rarer side of a root: for a quantile, its tail.
   double rarity() const {
     const double least = std::min(ends_[0].f.least, ends_[1].f.least);

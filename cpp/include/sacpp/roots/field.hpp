@@ -1,10 +1,12 @@
 #pragma once
 
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "sacpp/core/errors.hpp"
 #include "sacpp/core/types.hpp"
+#include "sacpp/kernels/transpose.hpp"
 
 namespace sacpp {
 
@@ -45,7 +47,31 @@ class Field {
 
   /// Writes a row of `h` for each draw of each run, in order.
   virtual void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const = 0;
+
+  /// H of one draw for a scalar theta. Override it where a block of one row would cost more.
+  virtual double at(const Shape& shape, double theta, const double* x, const double* w) const {
+    double h = 0;
+    evaluate(shape, {{&theta, w, x, 1}}, Matrix::Map(&h, 1, 1));
+    return h;
+  }
+
+  /// How many values of H to ask for at once: few stay in the cache, many pay for a costly call.
+  virtual Index values_per_call() const { return 2048; }
 };
+
+/// `Field::evaluate` by a function `(theta, x, w, h)` of one draw.
+template <class Function>
+void for_each_draw(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix>& h,
+                   const Function& function) {
+  Index row = 0;
+  for (const Run& run : runs) {
+    for (Index i = 0; i < run.rows; ++i) {
+      function(Vector::Map(run.theta, shape.theta),
+               Vector::Map(run.x + i * shape.stride(), shape.x), Vector::Map(run.w, shape.w),
+               h.row(row++).transpose());
+    }
+  }
+}
 
 /// The field of a function `(theta, x, w, h)` of one draw, whose arguments are Eigen vectors.
 template <class Function>
@@ -54,19 +80,17 @@ class Pointwise final : public Field {
   explicit Pointwise(Function function) : function_(std::move(function)) {}
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
-    using View = Eigen::Map<const Vector>;
-    Index row = 0;
-    for (const Run& run : runs) {
-      for (Index i = 0; i < run.rows; ++i) {
-        function_(View(run.theta, shape.theta), View(run.x + i * shape.stride(), shape.x),
-                  View(run.w, shape.w), h.row(row++).transpose());
-      }
-    }
+    for_each_draw(shape, runs, h, function_);
   }
 
  private:
   Function function_;
 };
+
+template <class Formula, class = void>
+inline constexpr bool works_in_place = false;
+template <class Formula>
+inline constexpr bool works_in_place<Formula, std::void_t<decltype(&Formula::in_place)>> = true;
 
 /// The field of one of `sacpp::fields`.
 template <class Formula>
@@ -83,9 +107,25 @@ class BuiltIn final : public Field {
     require(shape.theta == size(shape.x), "this field needs a theta of ", size(shape.x),
             " entries, got ", shape.theta);
     if (shape.stride() == 1) return of_scalars<Formula::size(1)>(runs, h);
-    Pointwise([this](const auto& theta, const auto& x, const auto& /*w*/, auto&& out) {
-      formula_(theta, x, out);
-    }).evaluate(shape, runs, h);
+    if constexpr (works_in_place<Formula>) {
+      if (h.rows() >= 16 * static_cast<Index>(runs.size())) return of_vectors(shape, runs, h);
+    }
+    for_each_draw(shape, runs, h,
+                  [this](const auto& theta, const auto& x, const auto& /*w*/, auto&& out) {
+                    formula_(theta, x, out);
+                  });
+  }
+
+  double at(const Shape& shape, double theta, const double* x, const double* w) const override {
+    if constexpr (Formula::size(1) == 1) {
+      using One = Eigen::Matrix<double, 1, 1>;
+      if (shape.x == 1) {
+        One value;
+        formula_(One(theta), One(*x), value);
+        return value[0];
+      }
+    }
+    return Field::at(shape, theta, x, w);
   }
 
  private:
@@ -108,6 +148,15 @@ class BuiltIn final : public Field {
     }
   }
 
+  void of_vectors(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix>& h) const {
+    Index first = 0;
+    for (const Run& run : runs) {
+      kernels::transpose(run.x, shape.stride(), h.middleRows(first, run.rows));
+      formula_.in_place(run.theta, h.middleRows(first, run.rows));
+      first += run.rows;
+    }
+  }
+
   Formula formula_;
 };
 
@@ -123,6 +172,8 @@ class TwoLevel final : public Field {
     require(x_size % parts_ == 0, "a two-level draw must have ", parts_, " parts of one length");
     return field_.size(x_size / parts_);
   }
+
+  Index values_per_call() const override { return field_.values_per_call() / parts_; }
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     require(shape.controls == 0, "two-level draws cannot have control variates too");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "sacpp/roots/newton_root.hpp"
 #include "sacpp/roots/textbook_root.hpp"
 
@@ -13,6 +15,9 @@ class BallField final : public Field {
   BallField(const Field& field, const Ball& ball) : field_(field), ball_(ball) {}
 
   Index size(Index x_size) const override { return field_.size(x_size); }
+
+  /// The slope across the ball is measured on the draws of one call, so blocks stay whole.
+  Index values_per_call() const override { return std::numeric_limits<Index>::max(); }
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     const Eigen::Map<const Vector> theta(runs[0].theta, shape.theta);

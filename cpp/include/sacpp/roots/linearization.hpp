@@ -52,6 +52,7 @@ struct Linearization {
   Vector theta;
   Matrix probes;  ///< The half-steps of the finite differences, one a column.
 
+  Reading first_row;  ///< With its grain, if read for a search that is sure to come.
   Vector mean;
   Vector error;          ///< Of `mean`, as if its draws were independent, unless they form a chain.
   Vector controlled;     ///< `mean` after the control variates.
@@ -67,9 +68,11 @@ struct Linearization {
   Array leeway;         ///< For a row of H with no noise, a change known to be linear.
   double depth =
       0;  ///< Over how many standard errors the mean is linear: for an indicator, sqrt(events).
-  double atom_depth = 0;  ///< The same for the coordinates at atoms.
-  double margin = 0;      ///< The least `Bracket::margin` of those.
-  double curvature = 0;   ///< The second derivative of a scalar field.
+  double atom_depth = 0;                        ///< The same for the coordinates at atoms.
+  double margin = 0;                            ///< The least `Bracket::margin` of those.
+  double curvature = 0;                         ///< The second derivative of a scalar field.
+  Eigen::Array<bool, Eigen::Dynamic, 1> exact;  ///< The probes whose last response had no noise,
+  bool reuses_exact = false;                    ///< and whether the next slope is to keep those.
   bool wants_slope = true;
   bool is_guess = false;  ///< Nothing vouches for theta, so it is never taken as plausible.
   bool sloped = false;
@@ -88,7 +91,7 @@ struct Linearization {
     outcomes.assign(theta.size(), Bracket::searching);
     support.setZero(theta.size());
     leeway.setZero(theta.size());
-    is_guess = sloped = bent = solved = failed = false;
+    reuses_exact = is_guess = sloped = bent = solved = failed = false;
   }
 
   /// Held at an atom or a bound, where H has no root and no slope.
@@ -165,6 +168,10 @@ struct Limits {
       low[0] = -ball->radius();
       high[0] = ball->radius();
     }
+  }
+
+  bool operator==(const Limits& other) const {
+    return low.size() == other.low.size() && low == other.low && high == other.high;
   }
 
   template <class Point>

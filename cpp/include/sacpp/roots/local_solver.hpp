@@ -1,18 +1,28 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "sacpp/roots/prober.hpp"
+#include "sacpp/roots/sieve.hpp"
 
 namespace sacpp {
 
 template <class Test>
 Indices those(const Indices& groups, const Test& test) {
   Indices kept;
+  kept.reserve(groups.size());
   std::copy_if(groups.begin(), groups.end(), std::back_inserter(kept), test);
   return kept;
+}
+
+template <class Test>
+void drop_unless(Indices& groups, const Test& test) {
+  groups.erase(std::remove_if(groups.begin(), groups.end(), std::not_fn(test)), groups.end());
 }
 
 /// Brings each group of a trial to a point from which one Newton step reaches its root. That is
@@ -23,6 +33,16 @@ class LocalSolver : public Prober {
   using Prober::Prober;
 
   bool expect_atoms = false;
+
+  /// Readies groups for a search from a good start, which seldom goes beyond a few probes.
+  void expect_search(Trial& trial, const Indices& groups) {
+    sift(trial, groups, [&](Index group) {
+      const double start = models[group].theta[0];
+      const double reach = 3.5 * models[group].probes(0, 0);
+      return std::array{std::max(start - reach, limits().low[0]), start,
+                        std::min(start + reach, limits().high[0])};
+    });
+  }
 
   /// The groups must be centred. Slopes are measured where wanted, and wherever theta moves.
   void settle(Trial& trial, const Indices& groups) {
@@ -50,7 +70,8 @@ class LocalSolver : public Prober {
   void solve(Trial& trial, const Indices& groups) {
     if (groups.empty()) return;
     const bool scalar = trial.shape().theta == 1;
-    for (const Index group : groups) models[group].solved = true;
+    for (const Index group : groups)
+      models[group].solved = true, models[group].reuses_exact = false;
     if (scalar) {
       sweep(trial, groups);
     } else {
@@ -60,7 +81,7 @@ class LocalSolver : public Prober {
                    Linearization& model = models[group];
                    model.failed = !all_finite(model.mean) || (scalar && model.any(Bracket::none));
                    // With no noise, a bracket is exact already.
-                   model.sloped = scalar && trial.rows(group) == 1 && trial.shape().w > 0;
+                   model.sloped = scalar && trial.size(group) == 1 && trial.shape().w > 0;
                    model.inverse.setZero(1, 1);
                    return !model.failed && !model.sloped;
                  }));
@@ -80,7 +101,9 @@ class LocalSolver : public Prober {
       Reading found;
       look(
           trial, {group}, false, [&](Index /*group*/) -> const Vector& { return point; },
-          [&](Index /*group*/, const auto& h) { found = read<false>(h.col(j).data(), h.rows()); });
+          [&](Index /*group*/, const auto& h) {
+            found = reading<false>(trial, group, h.col(j).data());
+          });
       return found;
     };
     const double error =
@@ -100,6 +123,16 @@ class LocalSolver : public Prober {
 
   /// How near to zero a search must come, in standard errors. A chain pays for each evaluation.
   static double tolerance(const Trial& trial) { return trial.serial() ? 1.5 : 1e-3; }
+
+  /// Halves and control variates need every row of H.
+  void sift(Trial& trial, const Indices& groups, const Sieve::Windows& windows) {
+    const Shape& shape = trial.shape();
+    if (shape.theta > 1 || shape.controls > 0 || settings.contrast || trial.serial()) return;
+    const auto is_large = [&](Index group) {
+      return trial.rows(group) >= Sieve::least_rows && trial.set_aside(group).count == 0;
+    };
+    sieve_.sift(trial, those(groups, is_large), windows);
+  }
 
   /// Along the axes, noise or curvature swamps an ill-conditioned slope. So the probes turn
   /// along the axes of the root's own uncertainty, until their responses are well apart.
@@ -143,16 +176,28 @@ class LocalSolver : public Prober {
       };
       for (const Index group : groups) {
         brackets[group].reset();
-        const bool known = j == 0 && (trial.serial() || trial.rows(group) == 1);
-        if (known) begin(group, {models[group].mean[0], models[group].error[0], 0});
+        const Linearization& model = models[group];
+        if (j > 0) continue;
+        if (trial.serial() || trial.size(group) == 1) {
+          begin(group, {model.mean[0], model.error[0], 0});
+        } else if (!std::isnan(model.first_row.mean)) {
+          begin(group, model.first_row);
+        }
       }
       const auto unfinished = [&](Index group) {
         return !brackets[group] || !brackets[group]->done();
       };
-      for (Indices open = those(groups, unfinished); !open.empty();
-           open = those(open, unfinished)) {
+      Indices open = those(groups, unfinished);
+      for (int round = 1; !open.empty(); ++round, drop_unless(open, unfinished)) {
+        if (round == 12) {  // A search this long is closing in on an atom, digit by digit.
+          sift(trial, those(open, [&](Index group) { return brackets[group]->is_bracketed(); }),
+               [&](Index group) {
+                 const Bracket& bracket = *brackets[group];
+                 return std::array{bracket.low(), bracket.next(), bracket.high()};
+               });
+        }
         look(trial, open, false, next, [&](Index group, const auto& h) {
-          const Reading found = reading<true>(trial, h.col(j).data(), h.rows());
+          const Reading found = reading<true>(trial, group, h.col(j).data());
           brackets[group] ? brackets[group]->tell(found) : begin(group, found);
         });
       }
@@ -165,7 +210,7 @@ class LocalSolver : public Prober {
           models[group].probes(j, j) = length;
         if (brackets[group]->outcome() != Bracket::atom) continue;
         models[group].margin = std::min(models[group].margin, brackets[group]->margin());
-        const double events = brackets[group]->rarity() * static_cast<double>(trial.rows(group));
+        const double events = brackets[group]->rarity() * static_cast<double>(trial.size(group));
         models[group].atom_depth = std::min(models[group].atom_depth, std::sqrt(events));
       }
     }
@@ -194,16 +239,19 @@ class LocalSolver : public Prober {
   /// Newton steps while they help, and a sweep when they do not.
   void iterate(Trial& trial, Indices open) {
     std::vector<int> sweeps(models.size(), 0);
+    std::vector<bool> helped(models.size(), false);
     const auto unfinished = [&](Index group) {
       const Linearization& model = models[group];
-      return all_finite(model.mean) && !model.is_near_root(tolerance(trial), 1e-6);
+      // An indicator comes no nearer than one draw, and the caller's Newton step does the rest.
+      const double errors = std::max(tolerance(trial), helped[group] && !expect_atoms ? 0.2 : 0);
+      return all_finite(model.mean) && !model.is_near_root(errors, 1e-6);
     };
     const auto is_close = [&](Index group) { return models[group].is_near_root(1, 1); };
     for (int round = 0; round < 60; ++round) {
       open = those(open, unfinished);
       if (open.empty()) return;
       sound_slopes(trial, open);
-      const std::vector<bool> helped = damped_steps(trial, open);
+      helped = damped_steps(trial, open);
       // A step that helps little is creeping up on an atom or a bound. A move may release a pin.
       const Indices stuck = those(open, [&](Index group) {
         return all_finite(models[group].mean) &&
@@ -233,7 +281,9 @@ class LocalSolver : public Prober {
           for (Index j = 0; j < mean.size(); ++j) mean[j] *= static_cast<double>(!model.pinned(j));
           return (model.decoder * mean).norm();
         };
-        helped[group] = distance(h.colwise().mean()) < (1 - share / 4) * distance(model.mean);
+        Vector mean(h.cols());
+        for (Index j = 0; j < h.cols(); ++j) mean[j] = read<false>(h.col(j).data(), h.rows()).mean;
+        helped[group] = distance(std::move(mean)) < (1 - share / 4) * distance(model.mean);
         if (helped[group]) model.theta = target(group);
       });
       open = those(open, [&](Index group) {
@@ -243,6 +293,8 @@ class LocalSolver : public Prober {
     centre(trial, those(groups, [&](Index group) { return helped[group]; }));
     return helped;
   }
+
+  Sieve sieve_;
 };
 
 }  // namespace sacpp

@@ -114,13 +114,21 @@ class NewtonRoot {
 
   void centre(Trial& trial, const Vector& theta, const Matrix& probes, bool with_slope = true) {
     model().restart(theta, probes, with_slope);
+    centre(trial);
+  }
+
+  void centre(Trial& trial) {
     solver_->centre(trial, {0});
-    if (!all_finite(model().mean)) throw_not_finite(theta);
+    if (!all_finite(model().mean)) throw_not_finite(model().theta);
   }
 
   void solve_pilot(Trial& trial) {
     solver_->settings.slack = 1.4;
-    centre(trial, anchor_, probes_);
+    const bool has_start = model().sloped && !model().failed;
+    model().restart(anchor_, probes_);
+    model().is_guess = true;
+    if (has_start) solver_->expect_search(trial, {0});
+    centre(trial);
     solver_->solve(trial, {0});
     if (model().failed) return;
     anchor_ = model().theta;
@@ -161,6 +169,7 @@ class NewtonRoot {
         least, std::clamp<Count>((1 << 20) / (shape_.stride() + shape_.theta), 256, 24576));
     const Vector one_draw = probes_.rowwise().norm() / std::min(model().support.minCoeff(), 1e6);
     Count next_slope = 0;
+    Count next_whole_slope = 0;
     solver_->settings.slack = 1e3;
     for (bool first = true; failures_ < 4; first = false) {
       const Count left = budget_ - spent();
@@ -181,6 +190,8 @@ class NewtonRoot {
         point = solver_->limits().clip(anchor_ + width * (2 * random.uniform() - 1) * one_draw);
       }
       centre(trial, point, shrink * probes_, with_slope);
+      model().reuses_exact = spent() < next_whole_slope && !replicates;
+      if (with_slope && !model().reuses_exact) next_whole_slope = (2 + shape_.theta) * spent();
       solver_->settings.width =
           2 * shrink * std::sqrt(static_cast<double>(rows) / static_cast<double>(pilot));
       solver_->settle(trial, {0});

@@ -5,12 +5,12 @@
 #include <utility>
 #include <vector>
 
-#include "sacpp/core/cross_product.hpp"
+#include "sacpp/roots/cross_product.hpp"
 #include "sacpp/roots/linearization.hpp"
 
 namespace sacpp {
 
-/// Measures the local models of the groups of a trial, all of them in each call of the field.
+/// Measures the local models of the groups of a trial, many of them in each call of the field.
 class Prober {
  public:
   struct Settings {
@@ -29,20 +29,21 @@ class Prober {
   /// Evaluates H at `point(group)` for each group, and passes its rows to `use(group, rows)`.
   template <class Point, class Use>
   void look(Trial& trial, const Indices& groups, bool central, const Point& point, const Use& use) {
-    evaluate(trial, groups, central, point, h_);
-    Index first = 0;
-    for (const Index group : groups) {
-      use(group, h_.middleRows(first, trial.rows(group)));
-      first += trial.rows(group);
-    }
+    for (const Index group : groups) trial.admit(group, limits_.clip(point(group))[0]);
+    trial.in_parts(groups, part_, [&](Index rows) {
+      evaluate(trial, rows, central, point, h_);
+      Index first = 0;
+      for (const Index group : part_) {
+        use(group, h_.middleRows(first, trial.rows(group)));
+        first += trial.rows(group);
+      }
+    });
   }
 
+  /// Of a column of H, as a group gave it.
   template <bool WithGrain>
-  static Reading reading(const Trial& trial, const double* column, Index rows) {
-    Reading found = read<WithGrain>(column, rows);
-    if (trial.serial()) found.error *= std::sqrt(serial_inflation(column, rows));
-    if (trial.serial()) found.grain = 0;
-    return found;
+  static Reading reading(const Trial& trial, Index group, const double* column) {
+    return reading<WithGrain>(trial, column, trial.rows(group), trial.set_aside(group));
   }
 
   /// Measures each group's mean and its noise at its theta. NaN marks a field that is not finite.
@@ -62,20 +63,23 @@ class Prober {
     for (Index j = 0; j < size; ++j) {
       open.clear();
       for (const Index group : groups) {
-        if (!models[group].pinned(j)) open.push_back(group);
+        if (is_measured(models[group], j)) open.push_back(group);
         searches_[group].restart();
       }
       while (!open.empty()) probe(trial, open, j);
       for (const Index group : groups) {
         Linearization& model = models[group];
         model.bent = (j > 0 && model.bent) || searches_[group].bend > 0.6;
-        if (!model.pinned(j)) model.depth = std::min(model.depth, searches_[group].depth);
+        if (is_measured(model, j)) model.depth = std::min(model.depth, searches_[group].depth);
       }
     }
     for (const Index group : groups) conclude(models[group]);
   }
 
  private:
+  static constexpr double full_support =
+      1e6;  ///< Of a probe whose response has no noise to speak of.
+
   /// The search for one probe's length, as a multiple of its present one.
   struct Search {
     Matrix whitener;  ///< A factor of the mean's covariance.
@@ -91,18 +95,28 @@ class Prober {
     }
   };
 
+  template <bool WithGrain>
+  static Reading reading(const Trial& trial, const double* column, Index rows,
+                         const PartialReading& rest) {
+    Reading found = rest.with(read<WithGrain>(column, rows), rows);
+    if (trial.serial()) found.error *= std::sqrt(serial_inflation(column, rows));
+    if (trial.serial()) found.grain = 0;
+    return found;
+  }
+
   template <class Point>
-  void evaluate(Trial& trial, const Indices& groups, bool central, const Point& point, Matrix& h) {
-    if (groups.empty()) return;
+  void locate(const Trial& trial, const Point& point, Matrix& points) const {
+    points.resize(trial.shape().theta, static_cast<Index>(part_.size()));
+    for (Index k = 0; k < points.cols(); ++k) points.col(k) = limits_.clip(point(part_[k]));
+  }
+
+  /// Evaluates the groups in `part_`, which have so many rows.
+  template <class Point>
+  void evaluate(Trial& trial, Index rows, bool central, const Point& point, Matrix& h) {
     poll_interrupt();
-    points_.resize(trial.shape().theta, static_cast<Index>(groups.size()));
-    Index rows = 0;
-    for (Index k = 0; k < points_.cols(); ++k) {
-      points_.col(k) = limits_.clip(point(groups[k]));
-      rows += trial.rows(groups[k]);
-    }
-    if (h.rows() < rows || h.cols() != points_.rows()) h.resize(rows + rows / 4, points_.rows());
-    trial.evaluate(groups, points_, central, h.topRows(rows));
+    locate(trial, point, points_);
+    make_room(h, rows, points_.rows());
+    trial.evaluate(part_, points_, central, h.topRows(rows));
   }
 
   void describe(const Trial& trial, Index group, Eigen::Ref<Matrix>& h) {
@@ -113,7 +127,10 @@ class Prober {
     model.error.resize(h.cols());
     model.inflation = 1;
     for (Index j = 0; j < h.cols(); ++j) {
-      const Reading found = reading<false>(trial, &h(0, j), n);
+      const bool for_search = j == 0 && model.is_guess && !model.solved;
+      const Reading found = for_search ? reading<true>(trial, group, &h(0, j))
+                                       : reading<false>(trial, group, &h(0, j));
+      if (j == 0) model.first_row = for_search ? found : Reading();
       model.mean[j] = found.mean;
       model.error[j] = found.error;
       if (trial.serial())
@@ -138,7 +155,7 @@ class Prober {
       h.col(j).array() -= model.controlled[j];
       if (model.error[j] == 0) h.col(j).setZero();
     }
-    model.covariance = cross_product(h, h);
+    model.covariance = gram_of(h);
     model.covariance *= model.inflation / static_cast<double>(n * std::max<Index>(n - 1, 1));
   }
 
@@ -161,10 +178,16 @@ class Prober {
     h.bottomRows(rest) -= c.bottomRows(rest) * early;
   }
 
+  static bool is_measured(const Linearization& model, Index j) {
+    return !model.pinned(j) && !(model.reuses_exact && model.exact[j]);
+  }
+
   static void prepare(Linearization& model, Search& search) {
     const Index size = model.theta.size();
-    model.response.setIdentity(size, size);
-    model.displacement.setIdentity(size, size);
+    model.reuses_exact = model.reuses_exact && model.exact.size() == size && !model.any_pinned() &&
+                         (model.error.array() > 0).all();
+    model.response.resize(size, size);
+    model.displacement.resize(size, size);
     model.leeway.setZero();
     model.depth = model.atom_depth;
     const bool exact = (model.error.array() == 0).all();
@@ -176,36 +199,85 @@ class Prober {
     for (Index j = 0; j < size; ++j) {
       const double least = std::max(1e-14 * std::abs(model.theta[j]), 1e-150);
       if (!(model.probes.row(j).cwiseAbs().maxCoeff() >= least)) model.probes(j, j) = least;
-      model.support[j] = model.pinned(j) ? infinity : 0;
-      if (!model.pinned(j)) model.response(j, j) = 0;
+      model.support[j] = model.pinned(j) ? infinity : is_measured(model, j) ? 0 : full_support;
+      if (model.support[j] == full_support) continue;
+      model.displacement.col(j).setUnit(j);
+      model.response.col(j).setZero();
+      if (model.pinned(j)) model.response(j, j) = 1;
     }
     if (size > 1) search.whitener = model.whitener();
   }
 
   /// One try of probe j on the open groups; those that are done leave.
   void probe(Trial& trial, Indices& open, Index j) {
-    evaluate(
-        trial, open, false, [&](Index g) { return models[g].theta - models[g].probes.col(j); },
-        below_);
-    evaluate(
-        trial, open, false, [&](Index g) { return models[g].theta + models[g].probes.col(j); }, h_);
-    Index first = 0;
-    std::size_t kept = 0;
+    const auto lower = [&](Index g) { return models[g].theta - models[g].probes.col(j); };
+    const auto upper = [&](Index g) { return models[g].theta + models[g].probes.col(j); };
     for (const Index group : open) {
-      auto change = h_.middleRows(first, trial.rows(group));
-      const auto lower = below_.middleRows(first, change.rows());
-      change -= lower;
-      lower_.resize(change.cols());
-      for (Index i = 0; i < change.cols(); ++i)
-        lower_[i] = read<false>(lower.col(i).data(), lower.rows()).mean;
-      first += change.rows();
-      if (!accept(trial, models[group], searches_[group], j, change)) open[kept++] = group;
+      trial.admit(group, limits_.clip(lower(group))[0]);
+      trial.admit(group, limits_.clip(upper(group))[0]);
     }
+    std::size_t kept = 0;
+    trial.in_parts(open, part_, [&](Index rows) {
+      poll_interrupt();
+      locate(trial, lower, lower_points_);
+      locate(trial, upper, points_);
+      take_differences(trial, rows);
+      for (Index k = 0, first = 0; k < points_.cols(); first += trial.rows(part_[k++])) {
+        const Index group = part_[k];
+        const Index n = trial.rows(group);
+        lower_ = lower_sums_.col(k) / static_cast<double>(n);
+        lower_[0] = trial.set_aside(group).with({lower_[0]}, n).mean;
+        if (!accept(trial, group, j, h_.middleRows(first, n))) open[kept++] = group;
+      }
+    });
     open.resize(kept);
   }
 
-  bool accept(const Trial& trial, Linearization& model, Search& search, Index j,
-              Eigen::Ref<Matrix> change) {
+  /// Writes H at `points_` less H at `lower_points_` to `h_`, for the groups in `part_`. A long
+  /// group goes in slices, which stay in the cache until they are subtracted.
+  void take_differences(Trial& trial, Index rows) {
+    const Index size = points_.rows();
+    const Index most = std::min(rows, trial.rows_per_call());
+    make_room(h_, rows, size);
+    make_room(below_, most, size);
+    lower_sums_.setZero(size, points_.cols());
+    const auto take = [&](Index k, Index first, Index first_below, Index n) {
+      for (Index i = 0; i < size; ++i)
+        lower_sums_(i, k) += subtract(&h_(first, i), &below_(first_below, i), n);
+    };
+    if (rows > most) {
+      for (Index first = 0; first < rows; first += most) {
+        const Index n = std::min(most, rows - first);
+        trial.evaluate_slice(part_[0], lower_points_, first, below_.topRows(n));
+        trial.evaluate_slice(part_[0], points_, first, h_.middleRows(first, n));
+        take(0, first, 0, n);
+      }
+      return;
+    }
+    trial.evaluate(part_, lower_points_, false, below_.topRows(rows));
+    trial.evaluate(part_, points_, false, h_.topRows(rows));
+    for (Index k = 0, first = 0; k < points_.cols(); first += trial.rows(part_[k++]))
+      take(k, first, first, trial.rows(part_[k]));
+  }
+
+  /// Takes `lower` from `upper`, and returns the sum of `lower`.
+  SACPP_KERNEL static double subtract(double* upper, const double* lower, Index n) {
+    using Lanes = Eigen::Array<double, 2 * kernels::lanes, 1>;
+    Lanes sums = Lanes::Zero();
+    Index i = 0;
+    for (; i + sums.size() <= n; i += sums.size()) {
+      sums += Lanes::Map(lower + i);
+      Lanes::Map(upper + i) -= Lanes::Map(lower + i);
+    }
+    double sum = sums.sum();
+    for (; i < n; ++i) sum += lower[i], upper[i] -= lower[i];
+    return sum;
+  }
+
+  bool accept(const Trial& trial, Index group, Index j, Eigen::Ref<Matrix> change) {
+    Linearization& model = models[group];
+    Search& search = searches_[group];
+    const PartialReading unchanged{trial.set_aside(group).count, {0}};
     const Index size = change.cols();
     change_.resize(size);
     Reading signal{0, 0, 0};
@@ -213,8 +285,8 @@ class Prober {
     double strongest = 0;
     double bend = 0;
     for (Index i = 0; i < size; ++i) {
-      signal =
-          model.pinned(i) ? Reading{0, 0, 0} : reading<false>(trial, &change(0, i), change.rows());
+      signal = model.pinned(i) ? Reading{0, 0, 0}
+                               : reading<false>(trial, &change(0, i), change.rows(), unchanged);
       change_[i] = signal.mean;
       if (model.error[i] > 0 && std::abs(signal.mean) > strongest * model.error[i]) {
         strongest = std::abs(signal.mean) / model.error[i];
@@ -234,7 +306,7 @@ class Prober {
         model.response.col(j) = change_;
         model.displacement.col(j) = limits_.clip(model.theta + model.probes.col(j)) -
                                     limits_.clip(model.theta - model.probes.col(j));
-        model.support[j] = std::min(std::pow(signal.mean / signal.error, 2), 1e6);
+        model.support[j] = std::min(std::pow(signal.mean / signal.error, 2), full_support);
         const bool centred = model.displacement.col(j).isApprox(2 * model.probes.col(j), 0.01);
         search.bend = centred && strongest > 0.5 ? bend * 4 / strongest : 0;
         model.curvature = size == 1 && centred ? (2 * (lower_[0] - model.mean[0]) + change_[0]) /
@@ -249,14 +321,17 @@ class Prober {
     return !rescale(search, effect, model.probes.col(j), trial.serial() ? 8 : 40);
   }
 
-  /// The length of the change in standard errors. `signal` gets its reading along itself.
+  /// The length of the change in standard errors. `signal` gets its reading along itself, which
+  /// takes the place of its first column.
   double whitened_effect(const Trial& trial, const Linearization& model, const Search& search,
-                         const Eigen::Ref<Matrix>& change, Reading& signal) const {
+                         Eigen::Ref<Matrix>& change, Reading& signal) const {
     Vector direction = solve_lower(search.whitener, model.noisy_part(change_));
     const double effect = direction.norm();
     search.whitener.transpose().triangularView<Eigen::Upper>().solveInPlace(direction);
-    const Vector along = change * (effect > 0 ? direction : change_);
-    signal = reading<false>(trial, along.data(), along.size());
+    const Vector& along = effect > 0 ? direction : change_;
+    change.col(0) = along[0] * change.col(0) + along[1] * change.col(1);
+    for (Index i = 2; i < along.size(); ++i) change.col(0) += along[i] * change.col(i);
+    signal = reading<false>(trial, change.data(), change.rows(), {});
     return effect;
   }
 
@@ -285,6 +360,8 @@ class Prober {
 
   static void conclude(Linearization& model) {
     model.sloped = invert(model.response, model.decoder);
+    model.exact = model.support == (model.sloped ? full_support : -1);
+    model.reuses_exact = false;
     if (!model.sloped) return;
     model.inverse = model.displacement.lazyProduct(model.decoder);
     model.mask(model.inverse);
@@ -292,7 +369,10 @@ class Prober {
 
   Limits limits_;
   std::vector<Search> searches_;
+  Indices part_;
   Matrix points_;
+  Matrix lower_points_;
+  Matrix lower_sums_;
   Matrix h_;
   Matrix below_;
   Vector change_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "sacpp/kernels/lanes.hpp"
 #include "sacpp/roots/linearization.hpp"
 #include "sacpp/solvers/robbins_monro.hpp"
 
@@ -94,7 +95,8 @@ class Recursion {
   /// The learner's view of a block of draws.
   struct Lift {
     const double* w;
-    const double* features;  ///< The terms' values, draw after draw.
+    const double* features;  ///< The terms' values, draw after draw,
+    Index stride;            ///< so far apart.
     const double* weights;   ///< For each draw a factor for each row of H, or null.
     const Limits* limits;    ///< On the theta that the field is given, or null.
   };
@@ -153,7 +155,8 @@ class Recursion {
       if (lift != nullptr) {
         take_lifted(field, shape, x, first, *lift);
       } else {
-        runs_.assign(1, {solver_.theta().data(), nullptr, x + first * shape.stride(), last_rows_});
+        runs_.resize(1);
+        runs_[0] = {solver_.theta().data(), nullptr, x + first * shape.stride(), last_rows_};
         evaluate(field, shape);
         for (Index j = 0; j < shape.theta; ++j) sum_[j] += h_.col(j).head(last_rows_).sum();
         finish_rows();
@@ -177,30 +180,59 @@ class Recursion {
   }
 
  private:
-  SACPP_KERNEL static double dot(const double* a, const double* b, Index n) {
-    return Eigen::Map<const Vector>(a, n).dot(Eigen::Map<const Vector>(b, n));
-  }
+  /// theta(w) of the next draw, as `before` - the step's length * `overlap`. Neither part has to
+  /// wait for the field of this draw.
+  struct Lookahead {
+    double before = 0;
+    double overlap = 0;
+  };
 
-  SACPP_KERNEL static void subtract(double factor, const double* direction, Vector& theta) {
-    theta -= factor * Eigen::Map<const Vector>(direction, theta.size());
+  /// Subtracts `length` times the features `now` from the coefficients, and looks at the `next`.
+  static Lookahead descend(double* coefficients, Index n, double length, const double* now,
+                           const double* next) {
+    using namespace kernels;
+    Lanes before = splat(0);
+    Lanes overlap = splat(0);
+    const Index whole = n / lanes * lanes;
+    for (Index k = 0; k < whole; k += lanes) {
+      const Lanes old = load(coefficients + k);
+      before = multiply_add(old, load(next + k), before);
+      overlap = multiply_add(load(now + k), load(next + k), overlap);
+      store(coefficients + k, multiply_add(splat(-length), load(now + k), old));
+    }
+    Lookahead rest;
+    for (Index k = whole; k < n && k < whole + lanes; ++k) {
+      rest.before += coefficients[k] * next[k];
+      rest.overlap += now[k] * next[k];
+      coefficients[k] -= length * now[k];
+    }
+    return {rest.before + sum(before), rest.overlap + sum(overlap)};
   }
 
   /// `take_lifted` for a scalar theta and one draw a step, where the overhead is all that counts.
   void step_by_step(const Field& field, const Shape& shape, const double* x, Index first,
                     const Lift& lift) {
-    double theta = 0;
-    h_.resize(1, 1);
-    const Eigen::Ref<Matrix> h(h_);
-    runs_.resize(1);
-    for (Index i = first; i < first + last_rows_; ++i) {
-      const Eigen::Map<const Vector> features(lift.features + i * sum_.size(), sum_.size());
-      theta = dot(solver_.theta().data(), features.data(), features.size());
+    const Index terms = sum_.size();
+    const Index end = first + last_rows_;
+    const auto value_at = [&](const double* features) {
+      return solver_.theta().dot(Vector::Map(features, terms));
+    };
+    const double* features = lift.features + first * lift.stride;
+    double theta = value_at(features);
+    for (Index i = first; i < end; ++i) {
       if (lift.limits != nullptr)
         theta = std::clamp(theta, lift.limits->low[0], lift.limits->high[0]);
-      runs_[0] = {&theta, lift.w + i * shape.w, x + i * shape.x, 1};
-      field.evaluate(shape, runs_, h);
-      if (!std::isfinite(h(0, 0))) blame(shape);
-      step(lift.weights != nullptr ? h(0, 0) * lift.weights[i] : h(0, 0), features.data());
+      double h = field.at(shape, theta, x + i * shape.x, lift.w + i * shape.w);
+      if (!std::isfinite(h)) blame(Vector::Constant(1, theta), std::isnan(h));
+      if (lift.weights != nullptr) h *= lift.weights[i];
+      const double* next = i + 1 < end ? features + lift.stride : features;
+      solver_.move([&](Vector& coefficients, double gain) {
+        const double length = std::min(gain, cap_) * h;
+        const Lookahead ahead = descend(coefficients.data(), terms, length, features, next);
+        theta = ahead.before - length * ahead.overlap;
+      });
+      if (restart_if_astray() || !solver_.is_unbounded()) theta = value_at(next);
+      features = next;
     }
   }
 
@@ -208,15 +240,16 @@ class Recursion {
                    const Lift& lift) {
     const Index size = shape.theta;
     const Index terms = sum_.size() / size;
-    const Eigen::Map<const Matrix> features(lift.features + first * terms, terms, last_rows_);
+    const auto features =
+        Matrix::Map(lift.features + first * lift.stride, lift.stride, last_rows_).topRows(terms);
     thetas_.resize(size, last_rows_);
     runs_.resize(last_rows_);
     for (Index i = 0; i < last_rows_; ++i) {
-      if (size == 1) {
-        thetas_(0, i) = solver_.theta().dot(features.col(i));
-      } else {
-        thetas_.col(i) = Eigen::Map<const Matrix>(solver_.theta().data(), size, terms)
-                             .lazyProduct(features.col(i));
+      if (size == 1) thetas_(0, i) = solver_.theta().dot(features.col(i));
+      for (Index j = 0; size > 1 && j < size; ++j) {
+        double theta = 0;
+        for (Index k = 0; k < terms; ++k) theta += solver_.theta()[k * size + j] * features(k, i);
+        thetas_(j, i) = theta;
       }
       if (lift.limits != nullptr) thetas_.col(i) = lift.limits->clip(thetas_.col(i));
       runs_[i] = {&thetas_(0, i), lift.w + (first + i) * shape.w, x + (first + i) * shape.stride(),
@@ -228,11 +261,10 @@ class Recursion {
           Eigen::Map<const RowMatrix>(lift.weights + first * size, last_rows_, size).array();
     }
     for (Index i = 0; i < last_rows_; ++i) {
-      if (size == 1) {
-        sum_ += h_(i, 0) * features.col(i);
-      } else {
-        Eigen::Map<Matrix>(sum_.data(), size, terms) +=
-            h_.row(i).transpose().lazyProduct(features.col(i).transpose());
+      if (size == 1) sum_ += h_(i, 0) * features.col(i);
+      for (Index j = 0; size > 1 && j < size; ++j) {
+        const double h = h_(i, j);
+        for (Index k = 0; k < terms; ++k) sum_[k * size + j] += h * features(k, i);
       }
     }
     finish_rows();
@@ -241,16 +273,17 @@ class Recursion {
   void evaluate(const Field& field, const Shape& shape) {
     auto h = h_.topRows(last_rows_);
     field.evaluate(shape, runs_, h);
-    if (h.size() == 1 ? !std::isfinite(h(0, 0)) : !all_finite(h)) blame(shape);
+    if (h.size() == 1 ? !std::isfinite(h(0, 0)) : !all_finite(h)) {
+      Index row = 0;
+      while (all_finite(h.row(row))) ++row;
+      blame(Vector::Map(runs_[runs_.size() > 1 ? row : 0].theta, shape.theta), h.row(row).hasNaN());
+    }
     if (shape.controls > 0) control_.apply(shape, runs_[0].x, h);
   }
 
   /// A field that overflows at a huge theta is not at fault: the steps are.
-  void blame(const Shape& shape) {
-    Index row = 0;
-    while (all_finite(h_.row(row))) ++row;
-    const Eigen::Map<const Vector> theta(runs_[runs_.size() > 1 ? row : 0].theta, shape.theta);
-    const bool overflow = !h_.row(row).hasNaN() || !(theta.norm() < 1e30 * (1 + start_.norm()));
+  [[noreturn]] void blame(const Vector& theta, bool gave_nan) const {
+    const bool overflow = !gave_nan || !(theta.norm() < 1e30 * (1 + start_.norm()));
     if (!overflow || solver_.steps() == 0) throw_not_finite(theta);
     throw DivergenceError(
         message("the iterates diverged within ", solver_.steps(),
@@ -261,19 +294,19 @@ class Recursion {
     if ((filled_ += last_rows_) < size_) return;
     if (gain_.size() == 1) sum_ *= gain_(0, 0);
     if (gain_.size() > 1) sum_ = gain_ * sum_;
-    step(1 / static_cast<double>(size_), sum_.data());
+    const double share = 1 / static_cast<double>(size_);
+    solver_.move([&](Vector& theta, double gain) { theta -= std::min(gain, cap_) * share * sum_; });
+    restart_if_astray();
     sum_.setZero();
     filled_ = 0;
   }
 
-  void step(double factor, const double* direction) {
-    solver_.move([&](Vector& theta, double gain) {
-      subtract(std::min(gain, cap_) * factor, direction, theta);
-    });
-    if (radius_ == infinity || (solver_.theta() - start_).norm() <= radius_) return;
+  bool restart_if_astray() {
+    if (radius_ == infinity || (solver_.theta() - start_).norm() <= radius_) return false;
     solver_.restart(start_);
     radius_ *= 2;
     ++restarts_;
+    return true;
   }
 
   RobbinsMonro solver_;

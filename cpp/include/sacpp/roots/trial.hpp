@@ -3,72 +3,75 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <limits>
 #include <utility>
 #include <vector>
 
 #include "sacpp/core/interrupt.hpp"
-#include "sacpp/core/kernel.hpp"
 #include "sacpp/roots/problem.hpp"
+#include "sacpp/roots/reading.hpp"
 
 namespace sacpp {
 
 using Indices = std::vector<Index>;
 
-/// The mean of a column of H, its standard error, and how far one draw could move that mean.
-struct Reading {
-  double mean = undefined;
-  double error = 0;
-  double grain = 0;
-  double least = 0;  ///< The extreme values.
-  double most = 0;
-};
-
-/// One pass, for independent values. The order of the sums does not depend on the address.
-template <bool WithGrain>
-SACPP_KERNEL Reading read(const double* values, Index n) {
-  using Lanes = Eigen::Array<double, WithGrain ? 8 : 16, 1>;
-  const double origin = values[0];
-  Lanes sum = Lanes::Zero();
-  Lanes squares = sum;
-  Lanes least = sum;
-  Lanes most = sum;
-  const auto add = [&](const Lanes& lanes) {
-    sum += lanes;
-    squares += lanes.square();
-    if constexpr (WithGrain) {
-      least = least.min(lanes);
-      most = most.max(lanes);
-    }
-  };
-  Index i = 0;
-  for (; i + sum.size() <= n; i += sum.size()) add(Eigen::Map<const Lanes>(values + i) - origin);
-  Lanes rest = Lanes::Zero();
-  for (Index k = 0; i + k < n; ++k) rest[k] = values[i + k] - origin;
-  add(rest);
-  const auto count = static_cast<double>(n);
-  const double shift = sum.sum() / count;
-  const double variance =
-      std::max(squares.sum() / count - shift * shift, 0.0) / std::max(count - 1, 1.0);
-  if (!std::isfinite(origin + shift + variance)) return {};
-  return {origin + shift, std::sqrt(variance), (most.maxCoeff() - least.minCoeff()) / count,
-          origin + least.minCoeff(), origin + most.maxCoeff()};
+/// Grows work space for H. Its columns are aligned, and fall on different sets of the cache.
+inline void make_room(Matrix& h, Index rows, Index cols) {
+  if (h.rows() < rows || h.cols() != cols) h.resize((rows + rows / 4) / 16 * 16 + 24, cols);
 }
 
 /// Groups of draws, on each of which H can be evaluated at any theta with the same noise.
 class Trial {
  public:
+  /// Values of a scalar theta over which some draws of a group keep their H.
+  struct Window {
+    double low = -infinity;
+    double high = infinity;
+    PartialReading constant;
+  };
+
   explicit Trial(const Shape& shape) : shape_(shape) {}
   virtual ~Trial() = default;
 
   const Shape& shape() const { return shape_; }
 
-  /// The rows of H that a group gives.
+  /// The rows of H that a group gives, without those set aside.
   virtual Index rows(Index group) const = 0;
+  virtual PartialReading set_aside(Index /*group*/) const { return {}; }
+  Index size(Index group) const { return rows(group) + set_aside(group).count; }
+
+  /// Lets a group give only the rows listed as live, while theta is within a window.
+  virtual void narrow(Index /*group*/, const Window& /*window*/, const Indices& /*live*/) {}
+
+  /// Call before evaluating a group at theta: outside its window, it gives all its rows again.
+  virtual void admit(Index /*group*/, double /*theta*/) {}
+
+  /// Sets `part` to each run of groups that is best evaluated at once, and calls `use(its rows)`.
+  template <class Use>
+  void in_parts(const Indices& groups, Indices& part, const Use& use) const {
+    const Index most = rows_per_call();
+    for (auto next = groups.begin(); next != groups.end();) {
+      part.clear();
+      Index total = 0;
+      for (; next != groups.end() && (part.empty() || total + rows(*next) <= most); ++next) {
+        part.push_back(*next);
+        total += rows(*next);
+      }
+      use(total);
+    }
+  }
 
   /// Stacks the rows of H of each of `groups`, at the matching column of theta. The last call
   /// marked `central` is the one that a group's chains go on from.
   virtual void evaluate(const Indices& groups, const Matrix& theta, bool central,
                         Eigen::Ref<Matrix> h) = 0;
+
+  /// How many rows are best evaluated at once.
+  virtual Index rows_per_call() const { return std::numeric_limits<Index>::max(); }
+
+  /// Some rows of a group that has more than that, from its `first`.
+  virtual void evaluate_slice(Index /*group*/, const Matrix& /*theta*/, Index /*first*/,
+                              Eigen::Ref<Matrix> /*h*/) {}
 
   /// Whether the rows are steps of a chain, so that they are dependent and each call costs draws.
   virtual bool serial() const { return false; }
@@ -89,6 +92,33 @@ class StoredTrial final : public Trial {
   Index rows(Index group) const override { return groups_[group].rows; }
   const double* draws(Index group) const override { return groups_[group].x; }
 
+  PartialReading set_aside(Index group) const override {
+    return narrowed_.empty() ? PartialReading() : narrowed_[group].window.constant;
+  }
+
+  void narrow(Index group, const Window& window, const Indices& live) override {
+    if (std::isnan(window.constant.reading.mean)) return;
+    narrowed_.resize(groups_.size());
+    Narrowed& narrowed = narrowed_[group];
+    Run& run = groups_[group];
+    const Index stride = shape().stride();
+    narrowed = {window, run, Vector(static_cast<Index>(live.size()) * stride)};
+    for (Index j = 0; j < stride; ++j) {
+      for (std::size_t k = 0; k < live.size(); ++k)
+        narrowed.x[static_cast<Index>(k) * stride + j] = run.x[live[k] * stride + j];
+    }
+    run.x = narrowed.x.data();
+    run.rows = static_cast<Index>(live.size());
+  }
+
+  void admit(Index group, double theta) override {
+    if (narrowed_.empty()) return;
+    Window& window = narrowed_[group].window;
+    if (window.constant.count == 0 || (theta >= window.low && theta <= window.high)) return;
+    groups_[group] = narrowed_[group].whole;
+    window = {};
+  }
+
   void evaluate(const Indices& groups, const Matrix& theta, bool /*central*/,
                 Eigen::Ref<Matrix> h) override {
     runs_.clear();
@@ -99,9 +129,27 @@ class StoredTrial final : public Trial {
     field_.evaluate(shape(), runs_, h);
   }
 
+  Index rows_per_call() const override {
+    return std::max<Index>(field_.values_per_call() / shape().theta / 16 * 16, 256);
+  }
+
+  void evaluate_slice(Index group, const Matrix& theta, Index first,
+                      Eigen::Ref<Matrix> h) override {
+    const Run& run = groups_[group];
+    runs_.assign(1, {theta.data(), run.w, run.x + first * shape().stride(), h.rows()});
+    field_.evaluate(shape(), runs_, h);
+  }
+
  private:
+  struct Narrowed {
+    Window window;
+    Run whole;
+    Vector x;  ///< The live draws.
+  };
+
   const Field& field_;
   Runs groups_;
+  std::vector<Narrowed> narrowed_;
   Runs runs_;
 };
 
@@ -184,16 +232,6 @@ inline RowMatrix first_states(const RowMatrix& x0, Index chains) {
   RowMatrix states(chains, x0.cols());
   for (Index i = 0; i < chains; ++i) states.row(i) = x0.row(i % x0.rows());
   return states;
-}
-
-/// How many times the variance of a series' mean exceeds that of independent values, by the means
-/// of up to 16 batches.
-inline double serial_inflation(const double* values, Index n) {
-  const Index batches = std::min<Index>(16, n);
-  const Index size = n / batches;
-  const Vector means = Eigen::Map<const Matrix>(values, size, batches).colwise().mean();
-  const double ratio = read<false>(means.data(), batches).error / read<false>(values, n).error;
-  return ratio > 1 ? ratio * ratio : 1;
 }
 
 }  // namespace sacpp

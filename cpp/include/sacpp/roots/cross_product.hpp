@@ -1,0 +1,40 @@
+#pragma once
+
+#include "sacpp/core/kernel.hpp"
+#include "sacpp/kernels/lanes.hpp"
+
+namespace sacpp {
+
+/// a'b, for tall operands. Packing them for the general product does not pay for a few columns.
+inline Matrix cross_product(const MatrixView& a, const MatrixView& b) {
+  if (a.cols() * b.cols() > 256) return a.transpose() * b;
+  Matrix result(a.cols(), b.cols());
+  for (Index k = 0; k < b.cols(); ++k) result.col(k).noalias() = a.transpose() * b.col(k);
+  return result;
+}
+
+/// a'a, by a dot product for each pair of columns.
+SACPP_KERNEL inline Matrix gram_by_pairs(const MatrixView& a) {
+  using Lanes = Eigen::Array<double, 4 * kernels::lanes, 1>;
+  constexpr Index step = Lanes::SizeAtCompileTime;
+  const Index whole = a.rows() / step * step;
+  Matrix gram(a.cols(), a.cols());
+  for (Index j = 0; j < a.cols(); ++j) {
+    for (Index k = j; k < a.cols(); ++k) {
+      const double* left = a.col(j).data();
+      const double* right = a.col(k).data();
+      Lanes sums = Lanes::Zero();
+      for (Index i = 0; i < whole; i += step) sums += Lanes::Map(left + i) * Lanes::Map(right + i);
+      const Index rest = a.rows() - whole;
+      gram(j, k) = gram(k, j) = sums.sum() + a.col(j).tail(rest).dot(a.col(k).tail(rest));
+    }
+  }
+  return gram;
+}
+
+/// a'a, for a tall operand.
+inline Matrix gram_of(const MatrixView& a) {
+  return a.cols() <= 32 ? gram_by_pairs(a) : cross_product(a, a);
+}
+
+}  // namespace sacpp
