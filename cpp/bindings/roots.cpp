@@ -81,12 +81,10 @@ void bind_roots(py::module_& module) {
           "n"_a)
       .def(
           "tell",
-          [](Learner& self, const Callbacks& callbacks, const RowView& w, const RowMatrix& x,
+          [](Learner& self, const Callbacks& callbacks, const RowView& w, const Doubles& x,
              Index controls) {
-            require(controls >= 0 && controls <= x.cols(), "x must hold its control variates");
-            self.work([&](ChaosLearner& learner) {
-              learner.tell(*callbacks.field, w, Draws(x, controls));
-            });
+            const Draws draws = draws_of(x, controls);
+            self.work([&](ChaosLearner& learner) { learner.tell(*callbacks.field, w, draws); });
           },
           "callbacks"_a, "w"_a, "x"_a, "controls"_a)
       .def("expansion",

@@ -54,20 +54,10 @@ class ChaosLearner {
     require(n >= 1 && n <= (Index{1} << 28) / (shape_.w + setup_.options.noise),
             "ask can give 1 to 2**28 numbers, got n = ", n);
     hand_over();
-    Request all{0, n, RowMatrix(n, shape_.w), RowMatrix(n, setup_.options.noise)};
-    Methods method = method_;
-    auto* staged = std::get_if<StagedLearner>(&method);
-    for (Index first = 0; first < n;) {
-      if (staged != nullptr) staged->replenish(setup_, shape_, DrawKind::draws, n);
-      const Request part = staged != nullptr ? staged->request(setup_, 0, n - first)
-                                             : std::get<TextbookLearner>(method).request(
-                                                   setup_, issued_, awaited_, n);
-      if (staged != nullptr) staged->hand_out(part.rows);
-      all.w.middleRows(first, part.rows) = part.w;
-      all.uniforms.middleRows(first, part.rows) = part.uniforms;
-      first += part.rows;
-    }
-    method_ = std::move(method);
+    auto* staged = std::get_if<StagedLearner>(&method_);
+    Request all = staged != nullptr
+                      ? ask_stages(*staged, n)
+                      : std::get<TextbookLearner>(method_).request(setup_, issued_, awaited_, n);
     issued_ += n;
     awaited_ += n;
     return all;
@@ -80,10 +70,8 @@ class ChaosLearner {
             " rows of w, got ", draws.rows);
     if (w.rows() == 0) return;
     const Shape shape = checked_shape(field, draws, w.rows());
-    if (const auto* staged = std::get_if<StagedLearner>(&method_)) {
-      StagedLearner copy = *staged;
-      copy.tell(setup_, shape, field, w, draws);
-      method_ = std::move(copy);
+    if (auto* staged = std::get_if<StagedLearner>(&method_)) {
+      staged->tell(setup_, shape, field, w, draws);
     } else {
       std::get<TextbookLearner>(method_).absorb(setup_, shape, field, w, draws);
     }
@@ -147,6 +135,27 @@ class ChaosLearner {
     textbook.take_over(setup_, fit.expansion(), std::move(slopes),
                        std::max(static_cast<double>(staged->least_size()) / 8, 2.0));
     method_ = std::move(textbook);
+  }
+
+  /// Planning can fail or be interrupted, so it is done on a copy.
+  Request ask_stages(StagedLearner& staged, Index n) {
+    const auto next_part = [&](StagedLearner& learner, Index most) {
+      learner.replenish(setup_, shape_, DrawKind::draws, n);
+      Request part = learner.request(setup_, 0, most);
+      learner.hand_out(part.rows);
+      return part;
+    };
+    if (staged.has_planned(n)) return next_part(staged, n);
+    StagedLearner copy = staged;
+    Request all{0, n, RowMatrix(n, shape_.w), RowMatrix(n, setup_.options.noise)};
+    for (Index first = 0; first < n;) {
+      const Request part = next_part(copy, n - first);
+      std::copy_n(part.w.data(), part.w.size(), &all.w(first, 0));
+      all.uniforms.middleRows(first, part.rows) = part.uniforms;
+      first += part.rows;
+    }
+    staged = std::move(copy);
+    return all;
   }
 
   /// Keeps as many requests announced as the simulator wants, and takes the draws of the first.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <utility>
 #include <vector>
@@ -12,11 +13,16 @@ namespace sacpp {
 /// order, and w may have been rounded, as by a text file.
 class NodeFinder {
  public:
+  struct Span {
+    Index first;
+    Index rows;
+  };
+
   struct Claim {
     Index stage;
     Index node;
     Count room;
-    std::vector<Index> rows;
+    std::vector<Span> spans;
   };
 
   explicit NodeFinder(const std::vector<Stage>& stages) : stages_(stages) {
@@ -31,20 +37,28 @@ class NodeFinder {
 
   /// In the order of the plan.
   std::vector<Claim> match(const RowView& w) {
-    Claim* claim = nullptr;
-    for (Index row = 0; row < w.rows(); ++row) {
-      if (claim == nullptr || claim->room == 0 || w.row(row) != w.row(row - 1))
-        claim = find(w.row(row));
+    for (Index row = 0; row < w.rows();) {
+      Claim* const claim = find(w.row(row));
       require(claim != nullptr, "row ", row,
               " of w did not come from ask, or was told already; "
               "for draws at points of your own, use method=\"sgd\" or give a step");
-      claim->rows.push_back(row);
-      --claim->room;
+      const Index rows = repeats(w, row, std::min<Count>(claim->room, w.rows() - row));
+      claim->spans.push_back({row, rows});
+      claim->room -= rows;
+      row += rows;
     }
     return std::move(claims_);
   }
 
  private:
+  /// How many rows from `first` on are the same, up to `most`.
+  static Index repeats(const RowView& w, Index first, Index most) {
+    if (w.outerStride() != w.cols()) return 1;
+    const double* start = w.row(first).data();
+    const double* end = start + most * w.cols();
+    return (std::mismatch(start + w.cols(), end, start).first - start) / w.cols();
+  }
+
   template <class Row>
   static std::vector<double> point(const Row& row) {
     return {row.data(), row.data() + row.size()};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -9,6 +10,8 @@
 #include "sacpp/chaos/planner.hpp"
 #include "sacpp/chaos/staged_fit.hpp"
 #include "sacpp/chaos/visitor.hpp"
+#include "sacpp/core/scratch.hpp"
+#include "sacpp/roots/repeat.hpp"
 
 namespace sacpp {
 
@@ -66,11 +69,7 @@ class StagedLearner {
     const QuasiRandom points(setup.options.noise);
     Index row = 0;
     for (const Piece& piece : pieces) {
-      if (stage.w.cols() == 1) {
-        Eigen::Map<Vector>(&request.w(row, 0), piece.rows).setConstant(stage.w(piece.node, 0));
-      } else {
-        request.w.middleRows(row, piece.rows).rowwise() = stage.w.row(piece.node);
-      }
+      repeat(&stage.w(piece.node, 0), stage.w.cols(), piece.rows, &request.w(row, 0));
       const Count size = stage.nodes[piece.node].size;
       for (Index done = 0, rows = 0; setup.options.noise > 0 && done < piece.rows; done += rows) {
         const Count place = piece.first + done;
@@ -100,26 +99,27 @@ class StagedLearner {
       stages_.back().nodes[piece.node].asked += piece.rows;
   }
 
-  /// Takes draws that were handed out. After an error the state is not whole.
+  /// Whether the last stage has so many draws left to hand out.
+  bool has_planned(Count rows) const {
+    if (stages_.empty() || stages_.back().nodes.back().free() == 0) return false;
+    for (const Node& node : stages_.back().nodes) rows -= node.free();
+    return rows <= 0;
+  }
+
+  /// Takes draws that were handed out: all of them or, after an error, none.
   void tell(const LearnerSetup& setup, const Shape& shape, const Field& field, const RowView& w,
             const Draws& draws) {
     const std::vector<NodeFinder::Claim> claims = NodeFinder(stages_).match(w);
-    RowMatrix sorted(draws.rows, draws.cols);
-    std::vector<Piece> pieces;
-    Index row = 0;
-    Index pending = 0;
-    for (std::size_t c = 0; c < claims.size(); ++c) {
-      const NodeFinder::Claim& claim = claims[c];
-      if (!claim.rows.empty())
-        pieces.push_back({claim.node, 0, length(claim.rows), &sorted(row, 0)});
-      for (const Index source : claim.rows) sorted.row(row++) = draws.values().row(source);
-      stages_[claim.stage].nodes[claim.node].asked -= length(claim.rows);
-      pending += length(claim.rows);
-      if (pending < 1 << 15 && c + 1 < claims.size() && claims[c + 1].stage == claim.stage)
-        continue;
-      take(setup, shape, field, stages_[claim.stage], pieces);
-      pieces.clear();
-      pending = 0;
+    std::vector<FitMemory> memory = memory_;
+    std::map<Index, Stage> touched;
+    for (const NodeFinder::Claim& claim : claims)
+      touched.try_emplace(claim.stage, stages_[claim.stage]);
+    try {
+      take_claims(setup, shape, field, claims, draws);
+    } catch (...) {
+      memory_ = std::move(memory);
+      for (auto& [place, stage] : touched) stages_[place] = std::move(stage);
+      throw;
     }
   }
 
@@ -239,47 +239,82 @@ class StagedLearner {
     memory_ = fitted.memory();
   }
 
+  void take_claims(const LearnerSetup& setup, const Shape& shape, const Field& field,
+                   const std::vector<NodeFinder::Claim>& claims, const Draws& draws) {
+    RowMatrix gathered(draws.rows, draws.cols);
+    double* next = gathered.data();
+    std::vector<Piece> pieces;
+    Index pending = 0;
+    for (std::size_t c = 0; c < claims.size(); ++c) {
+      const NodeFinder::Claim& claim = claims[c];
+      Piece piece{claim.node, 0, 0, next};
+      for (const auto [first, rows] : claim.spans) {
+        const double* x = draws.data + first * draws.cols;
+        if (claim.spans.size() == 1) {
+          piece.x = x;
+        } else {
+          next = std::copy_n(x, rows * draws.cols, next);
+        }
+        piece.rows += rows;
+      }
+      if (piece.rows > 0) pieces.push_back(piece);
+      stages_[claim.stage].nodes[claim.node].asked -= piece.rows;
+      pending += piece.rows;
+      if (pending < 1 << 15 && c + 1 < claims.size() && claims[c + 1].stage == claim.stage)
+        continue;
+      take(setup, shape, field, stages_[claim.stage], pieces);
+      pieces.clear();
+      pending = 0;
+    }
+  }
+
   void take(const LearnerSetup& setup, const Shape& shape, const Field& field, Stage& stage,
             const std::vector<Piece>& pieces) {
     const Index stride = shape.stride();
-    Runs runs;
-    Indices nodes;
-    std::vector<std::vector<double>> joined;
-    for (const Piece& piece : pieces) {
-      const Node& node = stage.nodes[piece.node];
-      const Count held = node.taken % node.size;
-      for (Count end = node.size - held; end <= piece.rows; end += node.size) {
-        const bool split = end < node.size;
-        if (split) {
-          std::vector<double>& whole = joined.emplace_back();
-          whole.reserve(node.size * stride);
-          whole.insert(whole.end(), node.waiting.begin(), node.waiting.end());
-          whole.insert(whole.end(), piece.x, piece.x + end * stride);
-        }
-        runs.push_back({nullptr, &stage.w(piece.node, 0),
-                        split ? joined.back().data() : piece.x + (end - node.size) * stride,
-                        node.size});
-        nodes.push_back(piece.node);
-      }
-    }
-    if (!nodes.empty()) refresh_forecast(setup, shape, stage);
-    StoredTrial trial(field, shape, std::move(runs));
     try {
-      visitor_.visit(setup, trial, nodes, stage);
+      visit(setup, shape, field, stage, pieces);
     } catch (...) {
+      for (const Piece& piece : pieces) {
+        Node& node = stage.nodes[piece.node];
+        node.waiting.resize(node.taken % node.size * stride);
+      }
       // Until a visit succeeds the size of theta is open: a mended field may have another.
-      if (visits() == 0) stage.forecast = {}, visitor_ = Visitor();
+      if (visits() == 0) stage.forecast = {};
       throw;
     }
     for (const Piece& piece : pieces) {
       Node& node = stage.nodes[piece.node];
       node.taken += piece.rows;
       const Count left = node.taken % node.size;
-      if (left <= piece.rows) node.waiting = std::vector<double>();
+      if (left <= piece.rows) node.waiting.clear();
+      if (left == 0) node.waiting = std::vector<double>();
+      if (left > 0 && 8 * left >= node.size) node.waiting.reserve(node.size * stride);
       const double* end = piece.x + piece.rows * stride;
       node.waiting.insert(node.waiting.end(), end - std::min<Count>(left, piece.rows) * stride,
                           end);
     }
+  }
+
+  /// Makes the visits that the pieces complete. One begun earlier is joined in its node's
+  /// `waiting`.
+  void visit(const LearnerSetup& setup, const Shape& shape, const Field& field, Stage& stage,
+             const std::vector<Piece>& pieces) {
+    Runs runs;
+    Indices nodes;
+    for (const Piece& piece : pieces) {
+      Node& node = stage.nodes[piece.node];
+      for (Count end = node.size - node.taken % node.size; end <= piece.rows; end += node.size) {
+        const bool split = end < node.size;
+        if (split) node.waiting.insert(node.waiting.end(), piece.x, piece.x + end * shape.stride());
+        runs.push_back({nullptr, &stage.w(piece.node, 0),
+                        split ? node.waiting.data() : piece.x + (end - node.size) * shape.stride(),
+                        node.size});
+        nodes.push_back(piece.node);
+      }
+    }
+    if (!nodes.empty()) refresh_forecast(setup, shape, stage);
+    StoredTrial trial(field, shape, std::move(runs));
+    visitor_.visit(setup, trial, nodes, stage);
   }
 
   DrawKind source_ = DrawKind::draws;
@@ -287,7 +322,7 @@ class StagedLearner {
   std::vector<Stage> stages_;
   std::vector<FitMemory> memory_;
   RowMatrix states_;  ///< Where the last chains ended.
-  Visitor visitor_;
+  Scratch<Visitor> visitor_;
 };
 
 }  // namespace sacpp
