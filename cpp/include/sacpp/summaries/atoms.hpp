@@ -76,6 +76,16 @@ class Resolution {
     return std::sqrt(std::max(share * (1 - share), floor_) / rows);
   }
 
+  /// The least sampling error, as a share of some `rows`, that any stream which holds them can have
+  /// at a level that falls at `share` of them. It is never above that of a median.
+  double least_error(double share, double rows) const {
+    const auto next = std::lower_bound(levels_.begin(), levels_.end(), share);
+    double variance = 0.25;
+    if (next != levels_.end()) variance = std::min(variance, *next * (1 - share));
+    if (next != levels_.begin()) variance = std::min(variance, (1 - *std::prev(next)) * share);
+    return std::sqrt(variance / rows);
+  }
+
   /// The share allowed far from every level, which is where a drifting stream may move one to.
   double coarsest(double share, double rows) const {
     return sampling_error(share, std::min(rows / (fine * fine), budget_ * budget_ / 25));

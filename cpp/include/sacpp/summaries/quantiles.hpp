@@ -154,7 +154,7 @@ class QuantileSummary {
     const double least = 1.25 * weight * resolution.sampling_error(0, rows);
     const Condenser::Test slack = [&](double below, double bin) {
       return (block.weights != nullptr || bin > 2) && bin > least &&
-             bin > 1.25 * weight * resolution.sampling_error(below / weight, rows);
+             bin > 1.25 * weight * resolution.least_error((below + bin / 2) / weight, rows);
     };
     Distributions result;
     for (Index j = 0; j < columns(); ++j) {

@@ -83,14 +83,18 @@ class Reservoir {
   /// position stay apart.
   void join_duplicates(const std::vector<double>& cuts) {
     Index slots = 2;
-    while (slots < 2 * rows_) slots *= 2;
+    while (slots < 3 * rows_) slots *= 2;
     std::vector<Slot> table(slots);
     std::vector<std::uint64_t> hashes;
     Index joined = 0;
     for (Index k = 0; k < page_count(); ++k) {
       hash_page(k, cuts, hashes);
-      for (Index i = 0; i < filled(k); ++i) {
-        const std::uint64_t hash = scramble(hashes[i]);
+      for (std::uint64_t& hash : hashes) {
+        hash = scramble(hash);
+        kernels::prefetch(reinterpret_cast<std::uintptr_t>(&table[hash & (slots - 1)]));
+      }
+      for (Index i = 0; i < Index(hashes.size()); ++i) {
+        const std::uint64_t hash = hashes[i];
         const Slot row{static_cast<std::uint32_t>(hash >> 32U) | 1U, static_cast<std::uint16_t>(k),
                        static_cast<std::uint16_t>(i)};
         auto at = static_cast<Index>(hash & (slots - 1));
@@ -104,10 +108,11 @@ class Reservoir {
     if (joined == 0) return;
     std::vector<Choice> choices(page_count());
     for (Index k = 0; k < page_count(); ++k) {
-      for (int i = 0; i < filled(k); ++i) {
-        if (notes_of(k)(i, weight) > 0) choices[k].picks.push_back(i);
+      const auto all = notes_of(k);
+      for (int i = 0; i < all.rows(); ++i) {
+        if (all(i, weight) > 0) choices[k].picks.push_back(i);
       }
-      choices[k].notes = notes_of(k)(choices[k].picks, Eigen::seqN(0, Index{notes}));
+      choices[k].notes = all(choices[k].picks, Eigen::seqN(0, Index{notes}));
     }
     keep(choices, 1);
   }
@@ -180,11 +185,12 @@ class Reservoir {
 
   void hash_page(Index k, const std::vector<double>& cuts,
                  std::vector<std::uint64_t>& hashes) const {
-    hashes.resize(filled(k));
-    for (Index i = 0; i < filled(k); ++i) hashes[i] = side_of(cuts, notes_of(k)(i, position));
+    const auto places = notes_of(k);
+    hashes.resize(places.rows());
+    for (Index i = 0; i < places.rows(); ++i) hashes[i] = side_of(cuts, places(i, position));
     for (Index j = 0; j < columns_; ++j) {
       const double* column = pages_[k].col(j).data();
-      for (std::size_t i = 0; i < hashes.size(); ++i) {
+      for (std::size_t i = 0, count = hashes.size(); i < count; ++i) {
         std::uint64_t bits = 0;
         std::memcpy(&bits, column + i, sizeof bits);
         hashes[i] = (hashes[i] ^ bits ^ (bits >> 32U)) * 0x9e3779b97f4a7c15ULL;
