@@ -11,16 +11,17 @@ struct Distance {
   static constexpr Response response = Response::none;
   static constexpr int degree = 1;
 
-  /// Writes the offsets theta - x, and their lengths as the residuals.
+  /// Writes theta - x as the directions, and their lengths as the residuals.
   static void locate(const Design& design, const Vector& theta, Terms& out) {
-    out.offsets.reset(design.rows(), design.cols());
+    out.directions.reset(design.rows(), design.cols());
     for (Index j = 0; j < design.cols(); ++j) {
-      out.offsets[j] = {design[j].raw, -design[j].scale, -design[j].shift, theta[j]};
+      out.directions[j] = {design[j].raw, -design[j].scale, -design[j].shift, theta[j]};
     }
     const auto take = [](Index /*j*/, auto offset, auto* sums) {
       sums[0] = kernels::multiply_add(offset, offset, sums[0]);
     };
-    out.offsets.fold_rows<1>(design.cols(), take, [](auto* sums) { return sums[0]; }, out.residual);
+    out.directions.fold_rows<1>(
+        design.cols(), take, [](auto* sums) { return sums[0]; }, out.residual);
     out.slope.resize(design.rows());
     for (Index i = 0; i < design.rows(); ++i) {
       const double length = out.residual[i] = std::sqrt(out.residual[i]);
@@ -29,7 +30,7 @@ struct Distance {
   }
 
   /// The Hessian is that of sqrt(distance^2 + bandwidth^2).
-  static const Design& expand(const Design& design, const Point& point, Terms& out) {
+  static void expand(const Design& design, const Point& point, Terms& out) {
     locate(design, point.theta, out);
     if (point.bandwidth > 0) {
       out.isotropic = (out.residual.square() + point.bandwidth * point.bandwidth).sqrt().inverse();
@@ -37,7 +38,6 @@ struct Distance {
       out.isotropic = out.slope;
     }
     out.curvature = -out.isotropic.min(1e100).cube();
-    return out.offsets;
   }
 
   /// The expansion is poorest for the rows nearest to theta.

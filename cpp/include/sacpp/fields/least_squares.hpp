@@ -11,11 +11,11 @@ struct LeastSquares {
 
   static double slope(double fitted, double y) { return fitted - y; }
 
-  static const Design& expand(const Design& design, const Point& point, Terms& out) {
+  static void expand(const Design& design, const Point& point, Terms& out) {
     design.times(point.theta, out.slope);
     out.slope -= design.last_col();
     out.curvature.setOnes(design.rows());
-    return design;
+    out.directions = design;
   }
 
   static auto concern(const Terms& terms, const Point& /*point*/) { return terms.slope.square(); }

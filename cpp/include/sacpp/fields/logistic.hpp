@@ -16,7 +16,7 @@ struct Logistic {
 
   /// The residual is the fitted value signed against the label, so that the probability of the
   /// other class is expit(residual), which keeps its digits when it is tiny.
-  static const Design& expand(const Design& design, const Point& point, Terms& out) {
+  static void expand(const Design& design, const Point& point, Terms& out) {
     design.times(point.theta, out.residual);
     const auto sign = 1 - 2 * design.last_col();
     out.residual *= sign;
@@ -24,7 +24,7 @@ struct Logistic {
     out.slope = (1 + out.curvature).inverse();
     out.curvature *= out.slope.square();
     out.slope *= sign;
-    return design;
+    out.directions = design;
   }
 
   /// log(1 + exp(residual)), from the probability of the likelier class.

@@ -22,7 +22,7 @@ class Pinball {
 
   /// A row on the fitted plane counts as `level` below it, so its slope is 0. The curvature is a
   /// Gaussian kernel at the residual: Powell's estimate of the density.
-  const Design& expand(const Design& design, const Point& point, Terms& out) const {
+  void expand(const Design& design, const Point& point, Terms& out) const {
     design.times(point.theta, out.residual);
     out.residual = design.last_col() - out.residual;
     const double tie = 1e-7 * point.bandwidth;
@@ -36,7 +36,7 @@ class Pinball {
     } else {
       out.curvature.setZero(design.rows());
     }
-    return design;
+    out.directions = design;
   }
 
   /// Rows near the plane are those that may still change side.

@@ -9,11 +9,10 @@
 
 // A field that is the gradient of a row's loss also serves the default one-pass solver. It adds:
 //   response, degree            what y is, and the power of y's unit that the loss has;
-//   expand(design, point, out)  writes each row's Terms, and returns the rows' directions;
+//   expand(design, point, out)  writes each row's Terms;
 //   concern(terms, point)       how much each row is worth keeping, up to a common factor;
 //   measure(residuals, point)   sets the point's reach and bandwidth.
 // The design holds rows in working units: a column of ones if there is an intercept, X, and y.
-// The directions are the first columns of the design that `expand` returns, as many as theta has.
 
 namespace sacpp::fields {
 
@@ -35,8 +34,8 @@ struct Terms {
   Array residual;
   Array slope;
   Array curvature;
-  Array isotropic;  ///< Empty for a regression.
-  Design offsets;   ///< Holds the directions, where they are not the regressors.
+  Array isotropic;    ///< Empty for a regression.
+  Design directions;  ///< Its first columns, as many as theta has.
 };
 
 /// The weighted quantiles of a sample of residuals.

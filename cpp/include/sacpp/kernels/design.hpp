@@ -129,7 +129,7 @@ class Design {
   template <std::size_t Sums, class Value, Index Count, class Take, class Finish>
   Index fold_groups(Index first, Index width, const Take& take, const Finish& finish, double* out,
                     kernels::Readahead& ahead) const {
-    constexpr Index step = sizeof(Value) / sizeof(double);
+    constexpr Index step = Eigen::internal::unpacket_traits<Value>::size;
     for (; first + Count * step <= rows_; first += Count * step) {
       Value sums[Count][Sums];
       SACPP_UNROLL

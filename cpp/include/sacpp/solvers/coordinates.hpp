@@ -34,17 +34,15 @@ struct Quadratic {
   }
 
   /// Adds the rows' expansions at `at`, with these weights of any sign.
-  void add(const Design& directions, const fields::Terms& terms, const Array& weights,
-           kernels::Digits digits) {
+  void add(const fields::Terms& terms, const Array& weights, kernels::Digits digits) {
     const Array factors = weights * terms.slope;
-    directions.add_transposed_times(factors.data(), slope);
-    add_curvature(directions, terms, weights, digits);
+    terms.directions.add_transposed_times(factors.data(), slope);
+    add_curvature(terms, weights, digits);
   }
 
-  void add_curvature(const Design& directions, const fields::Terms& terms, const Array& weights,
-                     kernels::Digits digits) {
+  void add_curvature(const fields::Terms& terms, const Array& weights, kernels::Digits digits) {
     const Array factors = weights * terms.curvature;
-    kernels::add_gram(directions, factors.data(), curvature, digits);
+    kernels::add_gram(terms.directions, factors.data(), curvature, digits);
     if (terms.isotropic.size() > 0) {
       curvature.diagonal().array() += (weights * terms.isotropic).sum();
     }

@@ -30,7 +30,8 @@ LocalModel local_model(const Field& field, const Problem& problem, const fields:
   const auto add = [&](LocalModel& sum, const Block& block, const Design& design,
                        fields::Terms& terms) {
     const Array weights = row_weights(block);
-    sum.expansion.add(field.expand(design, point, terms), terms, weights, problem.digits);
+    field.expand(design, point, terms);
+    sum.expansion.add(terms, weights, problem.digits);
     sum.loss += (weights * loss(terms)).sum();
   };
   LocalModel model = problem.with_enough_digits(

@@ -27,7 +27,8 @@ struct Sandwich {
   static Sandwich at(const Field& field, const Problem& rows, const fields::Point& point) {
     const auto add = [&](Sandwich& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
-      const Design& directions = field.expand(design, point, terms);
+      field.expand(design, point, terms);
+      const Design& directions = terms.directions;
       const Array weights = row_weights(block);
       sum.flattest = std::min(sum.flattest, terms.slope.abs().minCoeff());
       sum.slope += (weights * terms.slope.abs()).sum();

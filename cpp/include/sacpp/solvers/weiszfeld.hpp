@@ -22,12 +22,12 @@ struct Pull {
       fields::Distance::locate(design, theta, terms);
       const Array weights = row_weights(block);
       terms.slope *= weights;
-      terms.offsets.add_transposed_times(terms.slope.data(), sum.gradient);
+      terms.directions.add_transposed_times(terms.slope.data(), sum.gradient);
       sum.stiffness += terms.slope.sum();
       sum.loss += (weights * terms.residual).sum();
-      const double gap = terms.residual.minCoeff();
-      if (gap == 0) sum.coincident += (terms.residual == 0).select(weights, 0.0).sum();
-      if (gap >= sum.gap) return;
+      const double least = terms.residual.minCoeff();
+      if (least == 0) sum.coincident += (terms.residual == 0).select(weights, 0.0).sum();
+      if (least >= sum.gap) return;
       Index row = 0;
       sum.gap = terms.residual.minCoeff(&row);
       sum.nearest = design.row(row);

@@ -58,12 +58,13 @@ class Anchor {
     const auto add = [&](Accumulator<WeightedSum>& into, const Block& block, Index index) {
       const Index first = index * block_rows(block.cols());
       coordinates_.design(block, into.design);
-      const Design& directions = field.expand(into.design, point_, into.terms);
+      field.expand(into.design, point_, into.terms);
+
       Array base = row_weights(block);
       concerns.segment(first, block.rows()) = field.concern(into.terms, point_);
       into.sum.weight += (base * concerns.segment(first, block.rows())).sum();
       if constexpr (is_regression) {
-        leverage_.score(directions, base);
+        leverage_.score(into.design, base);
         block.weigh(base);
       }
       bases.segment(first, block.rows()) = base;
@@ -87,10 +88,11 @@ class Anchor {
   /// them.
   bool assess(const Field& field, const Block& block, Sifting& out) const {
     coordinates_.design(block, out.design);
-    const Design& directions = field.expand(out.design, point_, out.terms);
+    field.expand(out.design, point_, out.terms);
+
     const auto chances = odds_ * (least_concern + concern_unit_ * field.concern(out.terms, point_));
     if constexpr (is_regression) {
-      leverage_.score(directions, out.priorities);
+      leverage_.score(out.design, out.priorities);
       out.priorities *= chances;
     } else {
       out.priorities = chances;
@@ -129,11 +131,6 @@ class Anchor {
         out.removed[i] = std::abs(out.terms.slope[i]) > 1e-9 ? out.removed[i] : 0;
       }
     }
-  }
-
-  /// The directions of the assessed rows, as `Field::expand` returned them.
-  static const Design& directions(const Sifting& sifting) {
-    return is_regression ? sifting.design : sifting.terms.offsets;
   }
 
   bool is_for(Index columns, bool intercept) const {

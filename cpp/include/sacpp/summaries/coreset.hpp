@@ -55,14 +55,14 @@ class Coreset {
     };
     Anchor<Field>::draw(block, note, latest(), Random(salt_, 2 * first), out);
     if constexpr (is_tilted) {
-      const Design& directions = anchor_->directions(out);
       out.tilt.reset(anchor_->point().theta);
-      out.tilt.add_curvature(directions, out.terms, out.removed, drift_.digits());
+      out.tilt.add_curvature(out.terms, out.removed, drift_.digits());
       out.gradient.setZero(out.tilt.at.size());
       const Array left = out.removed * out.terms.slope;
       const Array all = row_weights(block) * out.terms.slope;
-      directions.add_transposed_times<2>(out.gradient.size(), {left.data(), all.data()},
-                                         {out.tilt.slope.data(), out.gradient.data()});
+      out.terms.directions.template add_transposed_times<2>(
+          out.gradient.size(), {left.data(), all.data()},
+          {out.tilt.slope.data(), out.gradient.data()});
     }
     return true;
   }
@@ -73,15 +73,14 @@ class Coreset {
     tilts_.extend(block.rows());
     if constexpr (is_tilted) {
       if (digest.sifted) {
-        drift_.watch(digest.gradient, block.total_weight(), anchor_->directions(digest),
+        drift_.watch(digest.gradient, block.total_weight(), digest.terms.directions,
                      anchor_->point().reach, Field::response != Response::none);
       }
     }
     if (anchor_ && !digest.sifted) drift_.declare();
     if (digest.sifted && !drift_.found()) {
       if constexpr (is_tilted) tilts_.add(digest.tilt);
-      tilts_.add_by_batch(anchor_->directions(digest), digest,
-                          [&](Index i) { return static_cast<double>(position_ + i); });
+      tilts_.add_by_batch(digest, [&](Index i) { return static_cast<double>(position_ + i); });
     } else {
       keep_whole(block, digest);
     }
@@ -270,10 +269,9 @@ class Coreset {
       if (k == 0) work.priorities[0] = 1;  // The sample is never empty.
       Anchor<Field>::draw(page, notes, latest(), Random(seeds[k]), work);
       if constexpr (is_tilted) {
-        removed.sum.add(anchor_->directions(work), work.terms, work.removed, drift_.digits());
+        removed.sum.add(work.terms, work.removed, drift_.digits());
       }
-      tilts_.add_by_batch(anchor_->directions(work), work,
-                          [&](Index i) { return notes(i, Reservoir::position); });
+      tilts_.add_by_batch(work, [&](Index i) { return notes(i, Reservoir::position); });
       choices[k] = {work.picks, work.notes.topRows(Index(work.picks.size()))};
     };
     // The batches of serial errors are added to in order.

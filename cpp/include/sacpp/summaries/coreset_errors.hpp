@@ -33,8 +33,10 @@ Matrix streaming_meat(const Coreset<Field>& coreset, const Problem& problem,
     fields::Terms now;
     fields::Terms then;
     problem.coordinates.design(rows, design);
-    const Design& directions = coreset.field().expand(design, point, now);
-    const Design& earlier = coreset.field().expand(design, anchor, then);
+    coreset.field().expand(design, point, now);
+    const Design& directions = now.directions;
+    coreset.field().expand(design, anchor, then);
+    const Design& earlier = then.directions;
     const Vector move = point.theta - anchor.theta;
     Array moves;
     earlier.times(move, moves);
@@ -101,7 +103,8 @@ BatchScores batch_scores(const Coreset<Field>& coreset, Index pending_rows, cons
   rows.rows.for_each([&](const Block& block, Index index) {
     const bool sampled = !whole && index < coreset.reservoir().page_count();
     rows.coordinates.design(block, design);
-    const Design& directions = coreset.field().expand(design, point, terms);
+    coreset.field().expand(design, point, terms);
+    const Design& directions = terms.directions;
     block.weigh(terms.slope);
     const auto position = [&](Index i) {
       return sampled ? coreset.reservoir().notes_of(index)(i, Reservoir::position) : next + i;

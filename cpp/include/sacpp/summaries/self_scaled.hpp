@@ -178,7 +178,8 @@ class SelfScaled {
 
   void descend(const Block& rows, const Scaling& scaling, fields::Point& point, Digest& work) {
     fields::Terms& terms = work.terms;
-    const Design& directions = field_.expand(work.design, point, terms);
+    field_.expand(work.design, point, terms);
+    const Design& directions = terms.directions;
     Array& curvatures = is_regression ? terms.curvature : terms.isotropic;
     rows.weigh(terms.slope);
     rows.weigh(curvatures);

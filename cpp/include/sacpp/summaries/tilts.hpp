@@ -64,7 +64,7 @@ class Tilts {
 
   /// Adds sifted rows to their batches. `position(i)` ascends.
   template <class Position>
-  void add_by_batch(const Design& directions, const Sifting& rows, const Position& position) {
+  void add_by_batch(const Sifting& rows, const Position& position) {
     if (!batches_) return;
     Index first = 0;
     double end = 0;
@@ -72,15 +72,15 @@ class Tilts {
     for (auto& batch : batches_->all()) {
       end += static_cast<double>(batch.size);
       Index count = 0;
-      while (first + count < directions.rows() && position(first + count) < end) ++count;
+      while (first + count < rows.removed.size() && position(first + count) < end) ++count;
       if (count == 0) continue;
       run.slope = rows.terms.slope.segment(first, count);
       run.curvature = rows.terms.curvature.segment(first, count);
       if (rows.terms.isotropic.size() > 0) {
         run.isotropic = rows.terms.isotropic.segment(first, count);
       }
-      batch.summary.add(directions.part(first, count), run, rows.removed.segment(first, count),
-                        kernels::Digits::full);
+      run.directions = rows.terms.directions.part(first, count);
+      batch.summary.add(run, rows.removed.segment(first, count), kernels::Digits::full);
       first += count;
     }
   }
