@@ -73,19 +73,22 @@ def numpy_weiszfeld(X: Any) -> Any:
             return theta
 
 
-def column_jobs(n: int, targets: tuple[float, float] = (1, 1)) -> Iterator[Job]:
-    x = np.random.default_rng(0).standard_normal(n)
-    series = pl.Series(x)
-
+def quantile_job(name: str, x: Any, target: float = 1) -> Job:
     def kll() -> float:
         sketch = datasketches.kll_doubles_sketch(200)
         sketch.update(x)
         return sketch.get_quantile(0.9)
 
+    ours = one_pass(sacpp.Quantile, x, level=0.9)
+    return Job(f"streaming quantile, {name}", len(x), ours, {"KLL": kll}, target, 1)
+
+
+def column_jobs(n: int, targets: tuple[float, float] = (1, 1)) -> Iterator[Job]:
+    x = np.random.default_rng(0).standard_normal(n)
+    series = pl.Series(x)
     peers = {"polars": lambda: (series.mean(), series.var()), "NumPy": lambda: (x.mean(), x.var())}
     yield Job(f"mean and variance, n = {n:,}", n, one_pass(sacpp.Mean, x), peers, targets[0], 1)
-    ours = one_pass(sacpp.Quantile, x, level=0.9)
-    yield Job(f"streaming quantile, n = {n:,}", n, ours, {"KLL": kll}, targets[1], 1)
+    yield quantile_job(f"n = {n:,}", x, targets[1])
 
 
 def covariance_job(n: int, d: int, target: float = 1) -> Job:

@@ -22,6 +22,7 @@ from speed_estimators import (
     covariance_job,
     lbfgs,
     one_pass,
+    quantile_job,
     regressions,
     sgd_pass,
     table,
@@ -58,6 +59,24 @@ def size_jobs() -> Iterator[Job]:
         yield Job(f"default logistic, {size}", n, one_pass(Logistic, X, label), lbfgs(X, label))
 
 
+def law_jobs() -> Iterator[Job]:
+    rng, n = np.random.default_rng(0), 10**7
+    laws = {
+        "lognormal": partial(rng.lognormal, size=n),
+        "uniform": partial(rng.random, n),
+        "Cauchy": partial(rng.standard_cauchy, n),
+        "tied": lambda: rng.poisson(5, n).astype(float),
+        "sorted": lambda: np.sort(rng.standard_normal(n)),
+    }
+    for name, draw in laws.items():
+        yield quantile_job(f"{name} values", draw())
+    X, _, label = table(usual_rows(100), 100)
+    # The same model, on columns whose neighbours have a correlation of 0.9.
+    X = X @ np.linalg.cholesky(0.9 ** np.abs(np.subtract.outer(range(100), range(100)))).T
+    ours = one_pass(Logistic, X, label)
+    yield Job("default logistic, d = 100, correlated", len(X), ours, lbfgs(X, label))
+
+
 def chunk_jobs() -> Iterator[Job]:
     X, _, label = table(10**6, 20)
 
@@ -75,6 +94,25 @@ def chunk_jobs() -> Iterator[Job]:
         )
 
 
+def frame_chunk_jobs() -> Iterator[Job]:
+    X, y, _ = table(10**6, 20)
+
+    def feed(make: Callable[[], Any], chunks: list[Any]) -> Any:
+        model = make()
+        for chunk in chunks:
+            model.partial_fit(*chunk)
+        return model.coef_
+
+    theirs = partial(linear_model.SGDRegressor, eta0=1e-4, penalty=None, shuffle=False)
+    for name, frame in (("pandas", pd.DataFrame), ("polars", pl.DataFrame)):
+        for size in (100, 10_000):
+            starts = range(0, 100 * size, size)
+            chunks = [(frame(X[first : first + size]), y[first : first + size]) for first in starts]
+            ours = partial(feed, sacpp.LinearRegression, chunks)
+            peer = {"SGDRegressor": partial(feed, theirs, chunks)}
+            yield Job(f"default linear, {name} chunks of {size:,}", 100 * size, ours, peer)
+
+
 def layout_jobs() -> Iterator[Job]:
     X, _, label = table(10**6, 20)
     layouts = {
@@ -82,6 +120,8 @@ def layout_jobs() -> Iterator[Job]:
         "Fortran order": np.asfortranarray,
         "pandas": pd.DataFrame,
         "polars": pl.DataFrame,
+        "nullable pandas": lambda X: pd.DataFrame(X).astype("Float64"),
+        "polars in pieces": lambda X: pl.concat(map(pl.DataFrame, np.split(X, 25)), rechunk=False),
     }
     for name, convert in layouts.items():
         held = convert(X)
@@ -154,5 +194,6 @@ def thread_jobs() -> Iterator[Job]:
 
 
 def surface_jobs() -> Iterator[Job]:
-    for jobs in (thread_jobs, size_jobs, chunk_jobs, layout_jobs, real_file_jobs, operation_jobs):
+    sizes = thread_jobs, size_jobs, law_jobs, chunk_jobs, frame_chunk_jobs
+    for jobs in (*sizes, layout_jobs, real_file_jobs, operation_jobs):
         yield from jobs()

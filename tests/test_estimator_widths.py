@@ -76,6 +76,16 @@ def test_one_pass_over_wide_rows_is_near_the_exact_fit(kind, twins):
 
 
 @staged
+@pytest.mark.parametrize("twins", [None, 0.1, 1e-2])
+def test_a_change_of_unit_changes_only_the_unit(kind, twins):
+    X, *y = wide_rows(kind, 150_000, 12, twins)
+    model, scaled = kind().partial_fit(X, *y), kind().partial_fit(3.7 * X, *y)
+    units = np.r_[1, np.full(12, 1 / 3.7)] if y else 3.7
+    assert_allclose((scaled.estimate_ / units - model.estimate_) / model.std_error_, 0, atol=1e-4)
+    assert_allclose(scaled.std_error_ / units, model.std_error_, rtol=1e-5)
+
+
+@staged
 def test_chunks_threads_and_storage_change_nothing(kind):
     data = wide_rows(kind, 50_000, 42)
     options = {"reservoir_size": 8192}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "sacpp/core/scratch.hpp"
 #include "sacpp/data/table.hpp"
@@ -43,9 +44,22 @@ struct Block {
             weights != nullptr ? weights + first : nullptr};
   }
 
-  Block column(Index j) const {
-    return {values.data() + j * values.outerStride(), rows(), 1, values.outerStride(), weights};
+  /// Copies the picked rows, without weights, to the top of `out`, which grows if it must.
+  Block gather(const std::vector<int>& picks, Matrix& out) const {
+    const auto count = static_cast<Index>(picks.size());
+    if (out.rows() < count || out.cols() != cols()) out.resize(count, cols());
+    for (Index j = 0; j < cols(); ++j) {
+      for (Index i = 0; i < count; ++i) out(i, j) = values(picks[i], j);
+    }
+    return {out.data(), count, cols(), out.rows(), nullptr};
   }
+
+  Block columns(Index first, Index count) const {
+    return {values.data() + first * values.outerStride(), rows(), count, values.outerStride(),
+            weights};
+  }
+
+  Block column(Index j) const { return columns(j, 1); }
 };
 
 /// Rows in a block of this many columns: enough to repay a Gram update, few enough for the cache,

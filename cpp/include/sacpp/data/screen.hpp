@@ -38,6 +38,9 @@ class Screen {
   Screen(Response response, NanPolicy nan_policy, const std::vector<std::string>& names)
       : response_(response), nan_policy_(nan_policy), names_(names) {}
 
+  /// For a table that has been read once with no row left out.
+  void skip_finite_check() { known_finite_ = true; }
+
   static bool are_finite(const Block& rows) {
     const Index count = rows.rows();
     if (count == rows.values.outerStride()) {
@@ -67,7 +70,7 @@ class Screen {
   /// Appends what is usable of `count` rows from `first` on. `limit` caps the buffer's growth.
   Tally read(const Table& table, Index first, Index count, BlockBuffer& buffer, Index limit) const {
     const Block rows = buffer.draft(table, first, count, limit);
-    if (are_finite(rows) && passes_labels_and_weights(rows)) {
+    if ((known_finite_ || are_finite(rows)) && passes_labels_and_weights(rows)) {
       buffer.commit(count);
       return {count, 0};
     }
@@ -130,6 +133,7 @@ class Screen {
 
   Response response_;
   NanPolicy nan_policy_;
+  bool known_finite_ = false;
   const std::vector<std::string>& names_;
 };
 

@@ -34,7 +34,8 @@ class Estimator {
     Estimator fresh(options_);
     fresh.names_ = names_;
     fresh.partial_fit(table);
-    const Screen screen = fresh.screen();
+    Screen screen = fresh.screen();
+    if (fresh.tally_.omitted == 0) screen.skip_finite_check();
     const Source whole(table, screen, thread_count(options_.n_jobs));
     fresh.cached_ = fresh.compute(&whole);
     require(!std::isnan(fresh.cached_->estimate[0]) || fresh.has_weight(table),

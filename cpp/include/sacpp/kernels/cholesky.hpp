@@ -126,7 +126,7 @@ class Cholesky {
 };
 
 /// Whether a matrix (its lower triangle) is so well conditioned, apart from the `pinned` columns,
-/// that single precision would move its inverse by less than about a thousandth.
+/// that single precision would move its inverse by less than about 1e-4.
 ///
 /// The test is LINPACK's: solve L y = +-sqrt(diagonal), choosing each sign to make y grow.
 inline bool bears_single(const Matrix& matrix, const Mask& pinned) {
@@ -140,7 +140,7 @@ inline bool bears_single(const Matrix& matrix, const Mask& pinned) {
     y[j] = (y[j] + std::copysign(std::sqrt(diagonal[j]), y[j])) / factor.lower()(j, j);
     y.tail(size - j - 1) -= y[j] * factor.lower().col(j).tail(size - j - 1);
   }
-  return y.squaredNorm() < 1e4 * static_cast<double>(size);
+  return y.squaredNorm() < 1e3 * static_cast<double>(size);
 }
 
 /// The positions that are set.

@@ -9,7 +9,7 @@
 namespace sacpp::kernels {
 
 /// The precision of the products in a Gram update. Single is twice as fast, and errs by 1e-7 of the
-/// diagonal. It is for matrices that only steer a solver, or that carry sampling noise anyway.
+/// diagonal. It is for Hessians that only steer a solver, or that multiply a short step.
 enum class Digits : std::uint8_t { single, full };
 
 /// Up to these many columns, single precision saves too little to be worth its checks.

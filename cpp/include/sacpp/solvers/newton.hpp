@@ -34,12 +34,20 @@ LocalModel local_model(const Field& field, const Problem& problem, const fields:
     sum.expansion.add(terms, weights, problem.digits);
     sum.loss += (weights * loss(terms)).sum();
   };
-  LocalModel model = problem.with_enough_digits(
-      [&] { return problem.reduce(LocalModel{Quadratic(point.theta)}, add); },
-      [&](const LocalModel& sum) {
-        return bears_single(problem.penalised(sum.expansion.curvature), problem.collinear);
-      });
-  model.expansion.curvature.diagonal() += problem.ridge;
+  const auto sum_rows = [&] {
+    LocalModel sum = problem.reduce(LocalModel{Quadratic(point.theta)}, add);
+    sum.expansion.curvature.diagonal() += problem.ridge;
+    return sum;
+  };
+  if (problem.size() <= kernels::narrow || problem.rows.rows() < 2000) {
+    problem.digits = kernels::Digits::full;
+  }
+  LocalModel model = sum_rows();
+  if (problem.digits == kernels::Digits::single &&
+      !bears_single(model.expansion.curvature, problem.collinear)) {
+    problem.digits = kernels::Digits::full;
+    model = sum_rows();
+  }
   problem.add_tilt_and_ridge(point.theta, model.loss, model.expansion.slope);
   return model;
 }
@@ -68,8 +76,7 @@ inline bool is_short(const Vector& step, Precision precision) {
                                                       : 5e-5);
 }
 
-inline Solution damped_newton(Problem problem, Vector theta, Precision precision) {
-  problem.allow_single();  // The Hessian only steers: the gradient decides where the steps end.
+inline Solution damped_newton(const Problem& problem, Vector theta, Precision precision) {
   const fields::Logistic field;
   const auto model_at = [&](const Vector& at) {
     return local_model(field, problem, {at}, fields::Logistic::loss);

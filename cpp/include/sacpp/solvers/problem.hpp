@@ -41,24 +41,7 @@ struct FramedRows {
   const Source& rows;
   Coordinates coordinates;
 
-  /// The least that matrices of these rows may have. It rises once one proves ill-conditioned.
-  mutable kernels::Digits digits = kernels::Digits::full;
-
   Index size() const { return coordinates.size(); }
-
-  /// Allows single precision, if the problem is large enough for it to pay.
-  void allow_single() {
-    if (size() > kernels::narrow && rows.rows() > 2000) digits = kernels::Digits::single;
-  }
-
-  /// Returns `make()`, which sums at `digits`; again in full, unless the first result is `sound`.
-  template <class Make, class Sound>
-  auto with_enough_digits(const Make& make, const Sound& sound) const {
-    for (;; digits = kernels::Digits::full) {
-      auto sums = make();
-      if (digits == kernels::Digits::full || sound(sums)) return sums;
-    }
-  }
 
   /// Calls `add(sum, block, design, terms)` for each block; `terms` is storage to expand into.
   template <class Sum, class Add>
@@ -76,10 +59,9 @@ struct FramedRows {
     const auto add = [&](GramSum& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
       const Array weights = weigh(block, design, terms);
-      kernels::add_gram(design, weights.data(), sum.gram, digits);
+      kernels::add_gram(design, weights.data(), sum.gram);
     };
-    const auto sound = [&](const Matrix& sum) { return bears_single(sum, Mask::Zero(size())); };
-    Matrix total = with_enough_digits([&] { return reduce(GramSum(size()), add).gram; }, sound);
+    Matrix total = reduce(GramSum(size()), add).gram;
     kernels::mirror(total);
     return total;
   }
@@ -93,10 +75,12 @@ struct Problem : FramedRows {
   Matrix moments;  ///< The regressors' weighted Gram matrix; empty for a location.
   Mask collinear;  ///< Coordinates held at 0, since earlier ones explain them.
 
-  /// Surveys the rows, of which there must be some, and chooses coordinates for them. If they
-  /// are a `sample` of a stream, their matrices may be in single precision.
+  /// For Hessians that only steer. It rises for good once one proves ill-conditioned.
+  mutable kernels::Digits digits = kernels::Digits::single;
+
+  /// Surveys the rows, of which there must be some, and chooses coordinates for them.
   template <class Field>
-  Problem(const Source& source, const Field& /*field*/, const Options& options, bool sample = false)
+  Problem(const Source& source, const Field& /*field*/, const Options& options)
       : FramedRows{source, {}} {
     const bool intercept = Field::response != Response::none && options.fit_intercept;
     const Extent extent =
@@ -106,7 +90,7 @@ struct Problem : FramedRows {
     const Frame frame(extent, subsample(rows, 63).block(),
                       Coordinates::centred(Field::response, intercept));
     coordinates = Coordinates(frame, Field::response, intercept);
-    if (sample || !is_kinked<Field>) allow_single();  // Only kinks have errors from the moments.
+
     weight = extent.weight;
     tilt = Quadratic(Vector::Zero(size()));
     ridge = coordinates.ridge(options.penalty, Field::degree);
@@ -115,9 +99,8 @@ struct Problem : FramedRows {
       moments = gram([](const Block& block, const Design& /*design*/, fields::Terms& /*terms*/) {
         return row_weights(block);
       });
-      if (digits == kernels::Digits::full) collinear = Cholesky(penalised(moments)).dropped();
+      collinear = Cholesky(penalised(moments)).dropped();
     }
-    if (!sample) digits = kernels::Digits::full;
   }
 
   /// Takes the survey from a sample of these rows, and has no tilt.

@@ -24,7 +24,7 @@ struct Sandwich {
       : hessian(Matrix::Zero(size, size)), meat(hessian), gradient(Vector::Zero(size)) {}
 
   template <class Field>
-  static Sandwich at(const Field& field, const Problem& rows, const fields::Point& point) {
+  static Sandwich at(const Field& field, const FramedRows& rows, const fields::Point& point) {
     const auto add = [&](Sandwich& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
       field.expand(design, point, terms);
@@ -37,17 +37,13 @@ struct Sandwich {
       terms.slope *= pulls;
       terms.curvature *= weights;
       sum.curvature += terms.curvature.sum();
-      kernels::add_gram(directions, terms.slope.data(), sum.meat, rows.digits);
-      kernels::add_gram(directions, terms.curvature.data(), sum.hessian, rows.digits);
+      kernels::add_gram(directions, terms.slope.data(), sum.meat);
+      kernels::add_gram(directions, terms.curvature.data(), sum.hessian);
       if (terms.isotropic.size() > 0) {
         sum.hessian.diagonal().array() += (weights * terms.isotropic).sum();
       }
     };
-    const auto sound = [&](const Sandwich& sums) {
-      return bears_single(sums.hessian, rows.collinear) && bears_single(sums.meat, rows.collinear);
-    };
-    Sandwich sums =
-        rows.with_enough_digits([&] { return rows.reduce(Sandwich(rows.size()), add); }, sound);
+    Sandwich sums = rows.reduce(Sandwich(rows.size()), add);
     kernels::mirror(sums.hessian);
     kernels::mirror(sums.meat);
     return sums;

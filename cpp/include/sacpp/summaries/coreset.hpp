@@ -27,6 +27,7 @@ class Coreset {
     bool sifted = false;
     Quadratic tilt;
     Vector gradient;
+    Matrix kept;  ///< At its top, the picked rows.
   };
 
   Coreset() = default;
@@ -54,6 +55,7 @@ class Coreset {
       return which == Reservoir::position ? static_cast<double>(first + i) : 0.0;
     };
     Anchor<Field>::draw(block, note, latest(), Random(salt_, 2 * first), out);
+    block.gather(out.picks, out.kept);
     if constexpr (is_tilted) {
       out.tilt.reset(anchor_->point().theta);
       out.tilt.add_curvature(out.terms, out.removed, drift_.digits());
@@ -81,10 +83,10 @@ class Coreset {
     if (digest.sifted && !drift_.found()) {
       if constexpr (is_tilted) tilts_.add(digest.tilt);
       tilts_.add_by_batch(digest, [&](Index i) { return static_cast<double>(position_ + i); });
+      reservoir_.append(digest.kept.topRows(Index(digest.picks.size())), digest.notes);
     } else {
-      keep_whole(block, digest);
+      reservoir_.append(block.values, notes_of_whole(block));
     }
-    reservoir_.append(block, digest.picks, digest.notes);
     position_ += block.rows();
     return make_room();
   }
@@ -96,14 +98,11 @@ class Coreset {
       options_ = options;
       return;
     }
-    Digest copy;
     for (Index k = 0; k < other.reservoir_.page_count(); ++k) {
-      const Block page = other.reservoir_.page(k);
-      keep_whole(page, copy);
-      copy.notes = other.reservoir_.notes_of(k);
-      copy.notes.col(Reservoir::witness).array() += static_cast<double>(witnesses_.size());
-      copy.notes.col(Reservoir::position).array() += static_cast<double>(position_);
-      reservoir_.append(page, copy.picks, copy.notes);
+      Matrix notes = other.reservoir_.notes_of(k);
+      notes.col(Reservoir::witness).array() += static_cast<double>(witnesses_.size());
+      notes.col(Reservoir::position).array() += static_cast<double>(position_);
+      reservoir_.append(other.reservoir_.page(k).values, notes);
     }
     position_ += other.position_;
     ordered_ = ordered_ || other.ordered_;
@@ -173,13 +172,13 @@ class Coreset {
 
   bool is_full() const { return reservoir_.rows() + block_rows() > capacity(); }
 
-  void keep_whole(const Block& block, Sifting& out) const {
-    const auto first = static_cast<double>(position_);
-    out.picks.resize(block.rows());
-    std::iota(out.picks.begin(), out.picks.end(), 0);
-    out.notes.setZero(block.rows(), Reservoir::notes);
-    out.notes.col(Reservoir::weight) = row_weights(block);
-    for (const int i : out.picks) out.notes(i, Reservoir::position) = first + i;
+  Matrix notes_of_whole(const Block& block) const {
+    Matrix notes = Matrix::Zero(block.rows(), Reservoir::notes);
+    notes.col(Reservoir::weight) = row_weights(block);
+    for (Index i = 0; i < block.rows(); ++i) {
+      notes(i, Reservoir::position) = static_cast<double>(position_ + i);
+    }
+    return notes;
   }
 
   bool make_room() {
@@ -222,7 +221,7 @@ class Coreset {
   /// `merged` is a coreset whose rows have just been appended.
   void end_stage(const Coreset* merged) {
     const Source rows = pages(options_.n_jobs);
-    Problem problem(rows, field_, options_, true);
+    Problem problem(rows, field_, options_);
     Tilts tilts = carried_tilts(problem.coordinates);
     std::vector<fields::Point> witnesses = carried_witnesses(problem.coordinates);
     if (merged != nullptr) {

@@ -48,28 +48,24 @@ Matrix streaming_meat(const Coreset<Field>& coreset, const Problem& problem,
       if (tilted) remainder -= earlier.col(j) * then.slope;
       if (tilted && then.isotropic.size() > 0) remainder -= then.isotropic * move[j];
     }
-    kernels::add_gram(Design(remainders), rows.weights, meat, problem.digits);
+    kernels::add_gram(Design(remainders), rows.weights, meat);
   };
 
   const auto add_page = [&](GramSum& sum, const Block& page, Index k) {
     if (k == reservoir.page_count()) return;  // These rows are still pending.
     const auto notes = reservoir.notes_of(k);
     std::vector<std::vector<int>> picks(witnesses.size());
+    Matrix gathered;
     for (int i = 0; i < notes.rows(); ++i) {
       if (notes(i, Reservoir::exposure) == 0) continue;
       picks[static_cast<std::size_t>(notes(i, Reservoir::witness))].push_back(i);
     }
     for (std::size_t w = 0; w < picks.size(); ++w) {
-      const auto count = static_cast<Index>(picks[w].size());
-      if (count == 0) continue;
-      Matrix gathered(count, page.cols() + 1);
-      for (Index j = 0; j <= page.cols(); ++j) {
-        const double* from =
-            j < page.cols() ? page.values.col(j).data() : notes.col(Reservoir::exposure).data();
-        for (Index i = 0; i < count; ++i) gathered(i, j) = from[picks[w][i]];
-      }
-      add({gathered.data(), count, page.cols(), count, &gathered(0, page.cols())}, witnesses[w],
-          sum.gram);
+      if (picks[w].empty()) continue;
+      const Vector exposures = notes.col(Reservoir::exposure)(picks[w]);
+      Block rows = page.gather(picks[w], gathered);
+      rows.weights = exposures.data();
+      add(rows, witnesses[w], sum.gram);
     }
   };
   Matrix meat = problem.rows.reduce(GramSum(problem.size()), add_page).gram;

@@ -53,8 +53,7 @@ class Linear {
     result.collinear = marked(fit.collinear);
     const Source sample = sample_of(sampled_, pending, options.n_jobs);
     const bool exact = whole != nullptr && sampled_.anchor();
-    FramedRows rows{exact ? *whole : sample, fit.coordinates};
-    if (!exact && sampled_.anchor()) rows.allow_single();
+    const FramedRows rows{exact ? *whole : sample, fit.coordinates};
     if (options.cov_type == CovType::serial) {
       result.errors = batch_scores(sampled_, pending.rows(), rows, exact, {fit.theta})
                           .errors(fit.coordinates, times_own_transpose(fit.root));
@@ -117,15 +116,13 @@ class Linear {
       fields::LeastSquares::expand(design, point, terms);
       terms.slope *= terms.slope;
       block.weigh(terms.slope);
-      if (!whiten) return kernels::add_gram(design, terms.slope.data(), sum.gram, rows.digits);
+      if (!whiten) return kernels::add_gram(design, terms.slope.data(), sum.gram);
       Matrix values;
       design.write(values);
       const Matrix whitened = values.leftCols(rows.size()) * fit.root;
       kernels::add_gram(Design(whitened), terms.slope.data(), sum.gram);
     };
-    Matrix meat = rows.with_enough_digits(
-        [&] { return rows.reduce(GramSum(rows.size()), add).gram; },
-        [&](const Matrix& sum) { return whiten || bears_single(sum, fit.collinear); });
+    Matrix meat = rows.reduce(GramSum(rows.size()), add).gram;
     kernels::mirror(meat);
     return fit.coordinates.std_errors(whiten ? fit.root : times_own_transpose(fit.root), meat);
   }

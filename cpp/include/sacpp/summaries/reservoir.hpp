@@ -45,15 +45,14 @@ class Reservoir {
     return blocks;
   }
 
-  /// Appends the rows of `block` at the ascending `picks`, with one row of `picked_notes` each.
-  void append(const Block& block, const std::vector<int>& picks, const MatrixView& picked_notes) {
-    const auto count = static_cast<Index>(picks.size());
-    while (Index(pages_.size()) * page_rows() < rows_ + count) {
+  /// Appends rows, each with a row of `new_notes`, which holds their weights.
+  void append(const MatrixView& values, const MatrixView& new_notes) {
+    while (Index(pages_.size()) * page_rows() < rows_ + values.rows()) {
       pages_.emplace_back(Matrix::Zero(page_rows(), columns_ + notes));
     }
-    write(rows_, block, picks, 0, columns_);
-    write_notes(rows_, picked_notes.topRows(count));
-    rows_ += count;
+    write(rows_, 0, values);
+    write(rows_, columns_, new_notes.topRows(values.rows()));
+    rows_ += values.rows();
   }
 
   /// The rows of a page that stay, ascending, and their new notes.
@@ -66,15 +65,17 @@ class Reservoir {
   void keep(const std::vector<Choice>& choices, int threads) {
     const std::vector<Block> old = pages();
     parallel_for(threads, threads, [&](Index share) {
+      const Index left = share * columns_ / threads;
+      const Index width = (share + 1) * columns_ / threads - left;
+      Matrix kept;
       Index row = 0;
       for (std::size_t k = 0; k < old.size(); row += Index(choices[k++].picks.size())) {
-        write(row, old[k], choices[k].picks, share * columns_ / threads,
-              (share + 1) * columns_ / threads);
+        write(row, left, old[k].columns(left, width).gather(choices[k].picks, kept).values);
       }
     });
     rows_ = 0;
     for (const Choice& choice : choices) {
-      write_notes(rows_, choice.notes);
+      write(rows_, columns_, choice.notes);
       rows_ += choice.notes.rows();
     }
   }
@@ -143,40 +144,16 @@ class Reservoir {
 
   Index filled(Index k) const { return std::min(page_rows(), rows_ - k * page_rows()); }
 
-  /// Calls `fill(page, first row in it, done, size)` for each page that `count` rows from `row` on
-  /// fall in.
-  template <class Fill>
-  void each_stretch(Index row, Index count, const Fill& fill) {
+  /// Writes `values` at this row and column, over as many pages as they take.
+  void write(Index row, Index col, const MatrixView& values) {
     const Index length = page_rows();
-    for (Index done = 0; done < count;) {
+    for (Index done = 0; done < values.rows();) {
       const Index first = (row + done) % length;
-      const Index size = std::min(count - done, length - first);
-      fill(pages_[(row + done) / length], first, done, size);
+      const Index size = std::min(values.rows() - done, length - first);
+      pages_[(row + done) / length].block(first, col, size, values.cols()) =
+          values.middleRows(done, size);
       done += size;
     }
-  }
-
-  /// Writes the picked rows' columns in [`left`, `right`), from `row` on.
-  void write(Index row, const Block& block, const std::vector<int>& picks, Index left,
-             Index right) {
-    const auto count = static_cast<Index>(picks.size());
-    each_stretch(row, count, [&](Matrix& page, Index first, Index done, Index size) {
-      for (Index j = left; j < right; ++j) {
-        const double* from = block.values.col(j).data();
-        double* to = &page(first, j);
-        if (count == block.rows()) {
-          std::memmove(to, from + done, size * sizeof(double));
-        } else {
-          for (Index i = 0; i < size; ++i) to[i] = from[picks[done + i]];
-        }
-      }
-    });
-  }
-
-  void write_notes(Index row, const MatrixView& values) {
-    each_stretch(row, values.rows(), [&](Matrix& page, Index first, Index done, Index size) {
-      page.block(first, columns_, size, notes) = values.middleRows(done, size);
-    });
   }
 
   static std::uint64_t side_of(const std::vector<double>& cuts, double place) {

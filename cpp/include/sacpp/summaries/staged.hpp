@@ -25,7 +25,7 @@ class Staged : public Coreset<Field> {
       return Result::unknown(
           Coordinates::size(pending.cols(), Field::response, options.fit_intercept));
     }
-    Problem streamed(sample, this->field(), options, this->anchor().has_value());
+    Problem streamed(sample, this->field(), options);
     const Solution solution =
         this->solve(streamed, this->anchor() ? Precision::streamed : Precision::full);
     if (whole == nullptr || !this->anchor()) {
@@ -36,10 +36,9 @@ class Staged : public Coreset<Field> {
         is_kinked<Field> ? Problem(*whole, this->field(), options) : Problem(*whole, streamed);
     const Vector start = exact.collinear.select(
         0.0, exact.coordinates.carry(fields::Point{solution.theta}, streamed.coordinates).theta);
-    return describe(
-        exact,
-        minimise(this->field(), exact, start, is_kinked<Field> ? Precision::full : Precision::near),
-        pending.rows(), true, options);
+    const Precision precision = is_kinked<Field> ? Precision::full : Precision::near;
+    return describe(exact, minimise(this->field(), exact, start, precision), pending.rows(), true,
+                    options);
   }
 
  private:
