@@ -36,6 +36,14 @@ def test_a_search_evaluates_only_the_draws_that_it_can_move(sample, most):
     assert sum(rows) < most * 300_000
 
 
+def test_the_built_in_quantile_searches_as_its_formula_does():
+    found, expected = (
+        ChaosLearner(field, loss, SIGMA, seed=0).run(300_000)
+        for field in (fields.Quantile(0.99), indicator)
+    )
+    assert_allclose(found.coefficients, expected.coefficients, atol=1e-10)
+
+
 def test_a_field_may_keep_and_change_its_arguments():
     kept = []
 

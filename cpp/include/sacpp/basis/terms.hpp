@@ -66,12 +66,12 @@ class TermValues {
   }
 
   Index rows() const { return z_.rows(); }
-  const Matrix& table(Index input) const { return tables_[input]; }
+  MatrixView table(Index input) const { return tables_[input].topRows(rows()); }
 
   SACPP_KERNEL void write(const Term& term, Eigen::Ref<Vector> values) const {
     if (term.empty()) values.setOnes();
     for (std::size_t k = 0; k < term.size(); ++k) {
-      const auto factor = tables_[term[k].input].col(term[k].degree);
+      const auto factor = tables_[term[k].input].col(term[k].degree).head(rows());
       if (k == 0) {
         values = factor;
       } else {
@@ -157,8 +157,8 @@ class TermValues {
   void fill(bool moved) {
     for (Index i = 0; i < inputs_->size(); ++i) {
       if (!moved && tables_[i].cols() == widths_[i]) continue;
-      tables_[i].resize(rows(), widths_[i]);
-      (*inputs_)[i].evaluate(z_.col(i), tables_[i]);
+      tables_[i].resize((rows() + 7) / 8 * 8, widths_[i]);  // Each column starts a cache line.
+      (*inputs_)[i].evaluate(z_.col(i), tables_[i].topRows(rows()));
     }
   }
 

@@ -151,13 +151,14 @@ class TextbookLearner {
 
   /// rows = columns, with zeros to fill the last register of each. Tiles are transposed in
   /// registers.
-  SACPP_KERNEL static void by_rows(const Matrix& columns, RowMatrix& rows) {
+  SACPP_KERNEL static void by_rows(const MatrixView& columns, RowMatrix& rows) {
     using kernels::lanes;
     const Index count = columns.rows();
     const Index terms = columns.cols();
     const Index width = (terms + lanes - 1) / lanes * lanes;
     rows.resize(count, width);
     const double* from = columns.data();
+    const Index stride = columns.outerStride();
     double* to = rows.data();
     const auto move_tile = [&](Index top, Index left, Index filled) {
       kernels::Tile tile;
@@ -165,7 +166,7 @@ class TextbookLearner {
       SACPP_UNROLL
       for (Index k = 0; k < lanes; ++k) {
         tile.packet[k] =
-            k < filled ? kernels::load(from + (left + k) * count + top) : kernels::splat(0);
+            k < filled ? kernels::load(from + (left + k) * stride + top) : kernels::splat(0);
       }
       Eigen::internal::ptranspose(tile);
 

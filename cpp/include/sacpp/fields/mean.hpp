@@ -7,6 +7,8 @@
 //   (theta, x, h)     writes H(theta, x) to h. The three are Eigen vectors of one orientation.
 // If theta is shaped like x, a third lets vector draws be taken many at a time:
 //   in_place(theta, x)  replaces each row of a block of draws, stored by columns, by its H.
+// A field may also declare itself `monotone` in a scalar theta, which shortens the search for a
+// root.
 
 namespace sacpp::fields {
 

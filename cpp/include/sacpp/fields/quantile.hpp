@@ -11,6 +11,8 @@ class Quantile {
   Quantile() = default;
   explicit Quantile(double level) : level_(checked_probability(level, "level")) {}
 
+  static constexpr bool monotone = true;
+
   double level() const { return level_; }
   static constexpr Index size(Index x_size) { return x_size; }
 

@@ -16,6 +16,7 @@ inline Matrix cross_product(const MatrixView& a, const MatrixView& b) {
 /// a'a, by a dot product for each pair of columns.
 SACPP_KERNEL inline Matrix gram_by_pairs(const MatrixView& a) {
   using Lanes = Eigen::Array<double, 4 * kernels::lanes, 1>;
+  using Register = Eigen::Array<double, kernels::lanes, 1>;
   constexpr Index step = Lanes::SizeAtCompileTime;
   const Index whole = a.rows() / step * step;
   Matrix gram(a.cols(), a.cols());
@@ -25,8 +26,12 @@ SACPP_KERNEL inline Matrix gram_by_pairs(const MatrixView& a) {
       const double* right = a.col(k).data();
       Lanes sums = Lanes::Zero();
       for (Index i = 0; i < whole; i += step) sums += Lanes::Map(left + i) * Lanes::Map(right + i);
-      const Index rest = a.rows() - whole;
-      gram(j, k) = gram(k, j) = sums.sum() + a.col(j).tail(rest).dot(a.col(k).tail(rest));
+      Index i = whole;
+      for (; i + kernels::lanes <= a.rows(); i += kernels::lanes)
+        sums.head<kernels::lanes>() += Register::Map(left + i) * Register::Map(right + i);
+      double dot = sums.sum();
+      for (; i < a.rows(); ++i) dot += left[i] * right[i];
+      gram(j, k) = gram(k, j) = dot;
     }
   }
   return gram;

@@ -55,6 +55,9 @@ class Field {
     return h;
   }
 
+  /// Whether H of each draw is known to be monotone in a scalar theta.
+  virtual bool is_monotone() const { return false; }
+
   /// How many values of H to ask for at once: few stay in the cache, many pay for a costly call.
   virtual Index values_per_call() const { return 2048; }
 };
@@ -92,6 +95,11 @@ inline constexpr bool works_in_place = false;
 template <class Formula>
 inline constexpr bool works_in_place<Formula, std::void_t<decltype(&Formula::in_place)>> = true;
 
+template <class Formula, class = void>
+inline constexpr bool declared_monotone = false;
+template <class Formula>
+inline constexpr bool declared_monotone<Formula, std::enable_if_t<Formula::monotone>> = true;
+
 /// The field of one of `sacpp::fields`.
 template <class Formula>
 class BuiltIn final : public Field {
@@ -102,6 +110,8 @@ class BuiltIn final : public Field {
     require(x_size > 0, "a built-in field needs draws: sample cannot be None");
     return Formula::size(x_size);
   }
+
+  bool is_monotone() const override { return declared_monotone<Formula>; }
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     require(shape.theta == size(shape.x), "this field needs a theta of ", size(shape.x),

@@ -22,6 +22,8 @@ class Sieve {
   static constexpr Index least_rows = 256;
 
   void sift(Trial& trial, const Indices& groups, const Windows& window) {
+    // A monotone H needs no look within: its low end serves.
+    middle_ = trial.is_monotone() ? low : within;
     trial.in_parts(groups, part_, [&](Index rows) {
       const auto count = static_cast<Index>(part_.size());
       for (Matrix& points : points_) points.resize(1, count);
@@ -30,8 +32,10 @@ class Sieve {
         for (const int place : {low, within, high}) points_[place](0, k) = points[place];
       }
       make_room(h_, rows, 3);
-      for (const int place : {low, within, high})
-        trial.evaluate(part_, points_[place], false, h_.block(0, place, rows, 1));
+      for (const int place : {low, within, high}) {
+        if (place != within || middle_ == within)
+          trial.evaluate(part_, points_[place], false, h_.block(0, place, rows, 1));
+      }
       for (Index k = 0, first = 0; k < count; ++k) {
         const Index n = trial.rows(part_[k]);
         if (find_live(first, n)) {
@@ -53,7 +57,7 @@ class Sieve {
   /// A bit for each of a word of rows, set if its H moves.
   std::uint64_t moving(Index first) const {
     const double* below = &h_(first, low);
-    const double* middle = &h_(first, within);
+    const double* middle = &h_(first, middle_);
     const double* above = &h_(first, high);
     std::uint64_t bits = 0;
     for (Index i = 0; i < word; ++i) {
@@ -96,16 +100,17 @@ class Sieve {
     live_.resize(count);
     return std::none_of(live_.begin(), live_.end(), [&](Index i) {
       const auto row = h_.row(first + i);
-      return row[low] == row[high] && row[low] != row[within];
+      return row[low] == row[high] && row[low] != row[middle_];
     });
   }
 
   PartialReading read_rest(Index first, Index n) {
-    double* values = &h_(first, within);
+    double* values = &h_(first, middle_);
     for (auto i = live_.rbegin(); i != live_.rend(); ++i) values[*i] = values[--n];
     return {n, read<true>(values, n)};
   }
 
+  int middle_ = within;  ///< The column of `h_` that the ends are compared with.
   Indices part_;
   std::vector<std::uint64_t> words_;
   Indices live_;

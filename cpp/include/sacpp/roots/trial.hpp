@@ -66,6 +66,9 @@ class Trial {
   virtual void evaluate(const Indices& groups, const Matrix& theta, bool central,
                         Eigen::Ref<Matrix> h) = 0;
 
+  /// As `Field::is_monotone`.
+  virtual bool is_monotone() const { return false; }
+
   /// How many rows are best evaluated at once.
   virtual Index rows_per_call() const { return std::numeric_limits<Index>::max(); }
 
@@ -128,6 +131,8 @@ class StoredTrial final : public Trial {
     }
     field_.evaluate(shape(), runs_, h);
   }
+
+  bool is_monotone() const override { return field_.is_monotone(); }
 
   Index rows_per_call() const override {
     return std::max<Index>(field_.values_per_call() / shape().theta / 16 * 16, 256);
