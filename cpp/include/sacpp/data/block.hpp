@@ -54,12 +54,9 @@ struct Block {
     return {out.data(), count, cols(), out.rows(), nullptr};
   }
 
-  Block columns(Index first, Index count) const {
-    return {values.data() + first * values.outerStride(), rows(), count, values.outerStride(),
-            weights};
+  Block column(Index j) const {
+    return {values.data() + j * values.outerStride(), rows(), 1, values.outerStride(), weights};
   }
-
-  Block column(Index j) const { return columns(j, 1); }
 };
 
 /// Rows in a block of this many columns: enough to repay a Gram update, few enough for the cache,

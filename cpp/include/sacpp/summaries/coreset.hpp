@@ -255,7 +255,7 @@ class Coreset {
     tilts_.move_to(anchor_->point().theta);
     std::vector<std::uint64_t> seeds(reservoir_.page_count());
     std::generate(seeds.begin(), seeds.end(), Random(salt_ + witnesses_.size(), 2 * position_ + 1));
-    std::vector<Reservoir::Choice> choices(seeds.size());
+    std::vector<std::vector<int>> picks(seeds.size());
     struct Removal {
       Quadratic sum;
       Scratch<Sifting> work;
@@ -263,7 +263,7 @@ class Coreset {
     };
     const auto sift = [&](Removal& removed, const Block& page, Index k) {
       Sifting& work = removed.work;
-      const auto notes = reservoir_.notes_of(k);
+      auto notes = reservoir_.notes_of(k);
       anchor_->assess(field_, page, work);
       if (k == 0) work.priorities[0] = 1;  // The sample is never empty.
       Anchor<Field>::draw(page, notes, latest(), Random(seeds[k]), work);
@@ -271,12 +271,13 @@ class Coreset {
         removed.sum.add(work.terms, work.removed, drift_.digits());
       }
       tilts_.add_by_batch(work, [&](Index i) { return notes(i, Reservoir::position); });
-      choices[k] = {work.picks, work.notes.topRows(Index(work.picks.size()))};
+      picks[k] = work.picks;
+      for (Index i = 0; i < Index(picks[k].size()); ++i) notes.row(picks[k][i]) = work.notes.row(i);
     };
     // The batches of serial errors are added to in order.
     const Source rows = pages(tilts_.batches() ? 1 : options_.n_jobs);
     tilts_.add(rows.reduce(Removal{Quadratic(anchor_->point().theta), {}}, sift).sum);
-    reservoir_.keep(choices, thread_count(options_.n_jobs));
+    reservoir_.keep(picks, thread_count(options_.n_jobs));
   }
 
   Source pages(int n_jobs) const {

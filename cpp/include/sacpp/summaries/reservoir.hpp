@@ -55,29 +55,21 @@ class Reservoir {
     rows_ += values.rows();
   }
 
-  /// The rows of a page that stay, ascending, and their new notes.
-  struct Choice {
-    std::vector<int> picks;
-    Matrix notes;
-  };
-
-  /// Closes up the sample in place, given a choice for each page.
-  void keep(const std::vector<Choice>& choices, int threads) {
-    const std::vector<Block> old = pages();
+  /// Closes up the sample in place, given the ascending rows that stay of each page.
+  void keep(const std::vector<std::vector<int>>& picks, int threads) {
     parallel_for(threads, threads, [&](Index share) {
-      const Index left = share * columns_ / threads;
-      const Index width = (share + 1) * columns_ / threads - left;
+      const Index left = share * (columns_ + notes) / threads;
+      const Index width = (share + 1) * (columns_ + notes) / threads - left;
       Matrix kept;
       Index row = 0;
-      for (std::size_t k = 0; k < old.size(); row += Index(choices[k++].picks.size())) {
-        write(row, left, old[k].columns(left, width).gather(choices[k].picks, kept).values);
+      for (Index k = 0; k < page_count(); row += Index(picks[k++].size())) {
+        const Block part(pages_[k].data() + left * page_rows(), filled(k), width, page_rows(),
+                         nullptr);
+        write(row, left, part.gather(picks[k], kept).values);
       }
     });
     rows_ = 0;
-    for (const Choice& choice : choices) {
-      write(rows_, columns_, choice.notes);
-      rows_ += choice.notes.rows();
-    }
+    for (const std::vector<int>& stay : picks) rows_ += Index(stay.size());
   }
 
   /// Joins equal rows, which loses nothing. Rows on either side of one of the ascending `cuts` in
@@ -107,15 +99,14 @@ class Reservoir {
       }
     }
     if (joined == 0) return;
-    std::vector<Choice> choices(page_count());
+    std::vector<std::vector<int>> picks(page_count());
     for (Index k = 0; k < page_count(); ++k) {
-      const auto all = notes_of(k);
-      for (int i = 0; i < all.rows(); ++i) {
-        if (all(i, weight) > 0) choices[k].picks.push_back(i);
+      const Block rows = page(k);
+      for (int i = 0; i < rows.rows(); ++i) {
+        if (rows.weights[i] > 0) picks[k].push_back(i);
       }
-      choices[k].notes = all(choices[k].picks, Eigen::seqN(0, Index{notes}));
     }
-    keep(choices, 1);
+    keep(picks, 1);
   }
 
   /// Frees the pages that `capacity` rows do not need.
