@@ -118,7 +118,7 @@ class Stream {
                           Tally& tally, bool& dirty) {
     const Index size = summary_.block_rows();
 
-    const Index each = std::clamp<Index>((1 << 15) / (size * table.columns()), 1, 32);
+    const Index each = std::clamp<Index>((1 << 18) / (size * table.columns()), 1, 32);
     const Index count = std::min(threads == 1 ? 1 : threads * each, (table.rows() - first) / size);
     slots_.resize(std::max<std::size_t>(slots_.size(), count));
     pending_.reserve(size, size);

@@ -27,7 +27,7 @@ class Coreset {
     bool sifted = false;
     Quadratic tilt;
     Vector gradient;
-    Matrix kept;  ///< At its top, the picked rows.
+    Matrix kept;  ///< At its top, the picked rows. If not sifted, a whole page.
   };
 
   Coreset() = default;
@@ -49,8 +49,11 @@ class Coreset {
   /// `ahead` rows are to be absorbed before this block.
   bool digest(const Block& block, Count ahead, Digest& out) const {
     out.sifted = anchor_ && !drift_.found() && anchor_->assess(field_, block, out);
-    if (!out.sifted) return false;
     const Count first = position_ + ahead;
+    if (!out.sifted) {
+      Reservoir::write_page(block, first, out.kept);
+      return false;
+    }
     const auto note = [&](Index i, Reservoir::Note which) {
       return which == Reservoir::position ? static_cast<double>(first + i) : 0.0;
     };
@@ -85,7 +88,8 @@ class Coreset {
       tilts_.add_by_batch(digest, [&](Index i) { return static_cast<double>(position_ + i); });
       reservoir_.append(digest.kept.topRows(Index(digest.picks.size())), digest.notes);
     } else {
-      reservoir_.append(block.values, notes_of_whole(block));
+      if (digest.sifted) Reservoir::write_page(block, position_, digest.kept);
+      reservoir_.append_page(digest.kept);
     }
     position_ += block.rows();
     return make_room();
@@ -171,15 +175,6 @@ class Coreset {
   }
 
   bool is_full() const { return reservoir_.rows() + block_rows() > capacity(); }
-
-  Matrix notes_of_whole(const Block& block) const {
-    Matrix notes = Matrix::Zero(block.rows(), Reservoir::notes);
-    notes.col(Reservoir::weight) = row_weights(block);
-    for (Index i = 0; i < block.rows(); ++i) {
-      notes(i, Reservoir::position) = static_cast<double>(position_ + i);
-    }
-    return notes;
-  }
 
   bool make_room() {
     if (!is_full()) return false;

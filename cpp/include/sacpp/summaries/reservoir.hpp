@@ -55,6 +55,27 @@ class Reservoir {
     rows_ += values.rows();
   }
 
+  /// Makes a page of a whole block, whose first row is at `first` in the stream.
+  static void write_page(const Block& block, Count first, Matrix& page) {
+    page.resize(block.rows(), block.cols() + notes);
+    page.leftCols(block.cols()) = block.values;
+    auto noted = page.rightCols(Index{notes});
+    noted.setZero();
+    for (Index i = 0; i < block.rows(); ++i) {
+      noted(i, weight) = block.weight(i);
+      noted(i, position) = static_cast<double>(first + i);
+    }
+  }
+
+  /// May take over the page's storage.
+  void append_page(Matrix& page) {
+    if (rows_ < Index(pages_.size()) * page_rows()) {
+      return append(page.leftCols(columns_), page.rightCols(Index{notes}));
+    }
+    pages_.emplace_back().swap(page);
+    rows_ += page_rows();
+  }
+
   /// Closes up the sample in place, given the ascending rows that stay of each page.
   void keep(const std::vector<std::vector<int>>& picks, int threads) {
     parallel_for(threads, threads, [&](Index share) {

@@ -30,7 +30,11 @@ inline bool shows_order(const Reservoir& rows) {
     const auto balance = [&](Index k) {
       const Block page = rows.page(k);
       const auto values = page.values.col(j).array();
-      return (values > pivots[j]).count() - (values < pivots[j]).count();
+      const double pivot = pivots[j];
+      Index excess = 0;
+      for (Index i = 0; i < values.size(); ++i)
+        excess += Index{values[i] > pivot} - Index{values[i] < pivot};
+      return excess;
     };
     Index gap = 0;
     for (Index k = 0; k < quarter; ++k) gap += balance(k) - balance(full_pages - 1 - k);
