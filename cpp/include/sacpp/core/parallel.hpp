@@ -142,4 +142,22 @@ void parallel_for(Index count, int threads, const Task& task) {
   for (Index i = 0; i < count; ++i) task(i);
 }
 
+/// Calls `task(0)`, `task(1)` and so on one after the other, each on the thread that `parallel_for`
+/// gives that number to first.
+template <class Task>
+void in_turns(int threads, const Task& task) {
+  std::atomic<Index> turn{0};
+  parallel_for(threads, threads, [&](Index i) {
+    while (turn < i) std::this_thread::yield();
+    if (turn > i) return;
+    try {
+      task(i);
+    } catch (...) {
+      turn = threads;
+      throw;
+    }
+    ++turn;
+  });
+}
+
 }  // namespace sacpp

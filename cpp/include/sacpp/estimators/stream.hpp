@@ -12,11 +12,18 @@
 //   digest(block, ahead, digest) const   does the work on any thread; X and a real y may not be
 //                                        finite yet, and it says if it has seen that they are;
 //   absorb(block, digest)                joins it in, and says if digests made earlier are stale.
-// `absorb` may be interrupted only once the block is wholly in.
+// Neither may be interrupted or start threads. Work that does belongs in make_room(), which, if the
+// summary has it, is called on the caller's thread whenever digests have become stale.
 // It also has merge(other, options), result(pending, options, whole), is_for(columns, options),
 // footprint() in doubles, serialize, and max_features.
 
 namespace sacpp {
+
+template <class Summary, class = void>
+inline constexpr bool has_stages = false;
+
+template <class Summary>
+inline constexpr bool has_stages<Summary, std::void_t<decltype(&Summary::make_room)>> = true;
 
 /// Feeds a summary in blocks that start at fixed row counts, holding back the rows of the last one.
 /// So neither the chunking, nor the threads, nor reading a result midway changes a single bit.
@@ -93,7 +100,7 @@ class Stream {
     const Block rows = pending_.block();
     pending_.clear();
     summary_.digest(rows, 0, slots_[0].digest);
-    summary_.absorb(rows, slots_[0].digest);
+    if (summary_.absorb(rows, slots_[0].digest)) make_room();
   }
 
   void feed(const Table& table, const Screen& screen, int threads, Tally& tally) {
@@ -114,17 +121,23 @@ class Stream {
   }
 
   /// Digests a wave of blocks at once and absorbs them in order. Returns the rows taken.
+  ///
+  /// Each thread has a run of blocks, and absorbs them itself when its turn comes: digests are
+  /// larger than the summary, and moving them between cores can cost as much as making them.
   Index feed_whole_blocks(const Table& table, Index first, const Screen& screen, int threads,
                           Tally& tally, bool& dirty) {
     const Index size = summary_.block_rows();
-
-    const Index each = std::clamp<Index>((1 << 18) / (size * table.columns()), 1, 32);
-    const Index count = std::min(threads == 1 ? 1 : threads * each, (table.rows() - first) / size);
+    const Index most =
+        threads == 1 ? 1 : std::clamp<Index>((1 << 18) / (size * table.columns()), 1, 32);
+    const Index count = std::min(threads * most, (table.rows() - first) / size);
+    const Index run = (count + threads - 1) / threads;
     slots_.resize(std::max<std::size_t>(slots_.size(), count));
     pending_.reserve(size, size);
-    parallel_for(count, threads, [&](Index k) {
+    parallel_for(threads * run, threads, [&](Index task) {
+      const Index k = task % threads * run + task / threads;
+      if (k >= count) return;
       Slot& slot = slots_[k];
-      table.read_ahead(first + (k + threads) * size, size);
+      table.read_ahead(first + (k + 1 + ((k + 1) % run == 0 ? count - run : 0)) * size, size);
       const Block block = view(table, first + k * size, k == 0 ? pending_ : slot.buffer);
       slot.block.reset();
       if (screen.passes_labels_and_weights(block) &&
@@ -132,15 +145,24 @@ class Stream {
         slot.block.emplace(block);
       }
     });
+
     Index taken = 0;
-    for (bool stale = false; !stale && taken < count; ++taken) {
-      Slot& slot = slots_[taken];
-      dirty = !slot.block;
-      if (dirty) break;
-      tally.seen += size;
-      stale = summary_.absorb(*slot.block, slot.digest);
-    }
+    bool stale = false;
+    in_turns(threads, [&](Index turn) {
+      for (; !stale && !dirty && taken < std::min((turn + 1) * run, count); ++taken) {
+        Slot& slot = slots_[taken];
+        dirty = !slot.block;
+        if (dirty) break;
+        tally.seen += size;
+        stale = summary_.absorb(*slot.block, slot.digest);
+      }
+    });
+    if (stale) make_room();
     return taken * size;
+  }
+
+  void make_room() {
+    if constexpr (has_stages<Summary>) summary_.make_room();
   }
 
   /// One block of the table, in place if it can be, and otherwise as a draft in `buffer`.

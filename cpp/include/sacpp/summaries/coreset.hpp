@@ -92,7 +92,31 @@ class Coreset {
       reservoir_.append_page(digest.kept);
     }
     position_ += block.rows();
-    return make_room();
+    return is_full();
+  }
+
+  /// Ends a stage if the reservoir is full.
+  void make_room() {
+    if (!is_full()) return;
+    if (expects_duplicates_) {
+      reservoir_.join_duplicates(tilts_.cuts());
+      expects_duplicates_ = 16 * reservoir_.rows() < 15 * (capacity() - block_rows());
+      if (!anchor_ && 4 * reservoir_.rows() <= 3 * capacity()) return;
+    }
+    if (is_tilted && !ordered_ && (anchor_ ? drift_.found() : shows_order(reservoir_))) {
+      const Index before = capacity();
+      ordered_ = true;
+      if (capacity() > before && !is_full()) return;
+    }
+    // While the rows follow the anchor, a Newton step serves as the next one, two times in three.
+    if (warm_ && !drift_.found() && quick_stages_ < 2) {
+      ++quick_stages_;
+      anchor_->advance(drift_.correction(anchor_->point().theta.size()));
+      drift_.restart();
+      thin();
+      if (3 * reservoir_.rows() <= 2 * capacity()) return;
+    }
+    end_stage(nullptr);
   }
 
   void merge(const Coreset& other, const Options& options) {
@@ -175,30 +199,6 @@ class Coreset {
   }
 
   bool is_full() const { return reservoir_.rows() + block_rows() > capacity(); }
-
-  bool make_room() {
-    if (!is_full()) return false;
-    if (expects_duplicates_) {
-      reservoir_.join_duplicates(tilts_.cuts());
-      expects_duplicates_ = 16 * reservoir_.rows() < 15 * (capacity() - block_rows());
-      if (!anchor_ && 4 * reservoir_.rows() <= 3 * capacity()) return false;
-    }
-    if (is_tilted && !ordered_ && (anchor_ ? drift_.found() : shows_order(reservoir_))) {
-      const Index before = capacity();
-      ordered_ = true;
-      if (capacity() > before && !is_full()) return true;
-    }
-    // While the rows follow the anchor, a Newton step serves as the next one, two times in three.
-    if (warm_ && !drift_.found() && quick_stages_ < 2) {
-      ++quick_stages_;
-      anchor_->advance(drift_.correction(anchor_->point().theta.size()));
-      drift_.restart();
-      thin();
-      if (3 * reservoir_.rows() <= 2 * capacity()) return true;
-    }
-    end_stage(nullptr);
-    return true;
-  }
 
   Solution solve_tilted(Problem& problem, Precision precision) const {
     std::optional<Vector> start;

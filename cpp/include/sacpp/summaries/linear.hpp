@@ -34,6 +34,8 @@ class Linear {
     return sampled_.absorb(block, digest.sampled) || stale;
   }
 
+  void make_room() { sampled_.make_room(); }
+
   void merge(const Linear& other, const Options& options) {
     exact_.merge(other.exact_);
     sampled_.merge(other.sampled_, options);
