@@ -12,7 +12,7 @@
 #include "sacpp/basis/hermite.hpp"
 #include "sacpp/basis/legendre.hpp"
 #include "sacpp/basis/trigonometric.hpp"
-#include "sacpp/core/finite_rows.hpp"
+#include "sacpp/kernels/finite_rows.hpp"
 #include "sacpp/kernels/transpose.hpp"
 
 namespace sacpp {

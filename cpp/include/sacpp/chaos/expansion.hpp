@@ -196,7 +196,8 @@ class ChaosExpansion {
     for (Index first = 0; first < w.rows(); first += block) {
       if (first % (64 * block) == 0) poll_interrupt();
       const auto rows = w.middleRows(first, std::min(block, w.rows() - first));
-      if (w.outerStride() == w.cols() ? !all_finite(rows.data(), rows.size()) : first == 0) {
+      if (w.outerStride() == w.cols() ? !kernels::are_finite(rows.data(), rows.size())
+                                      : first == 0) {
         inputs_.require_points(w);
       }
       values.move_to(rows);

@@ -6,6 +6,8 @@
 #include "sacpp/fields/geometric_median.hpp"
 #include "sacpp/fields/mean.hpp"
 #include "sacpp/fields/quantile.hpp"
+#include "sacpp/kernels/readahead.hpp"
+#include "sacpp/kernels/row_lanes.hpp"
 #include "sacpp/solvers/iterate_average.hpp"
 #include "sacpp/solvers/options.hpp"
 
@@ -26,44 +28,6 @@ struct Steps {
   Index count;
   Count before;  ///< The steps taken earlier.
   WeightedSum* batch;
-};
-
-/// Lays the coefficients of a row out in whole vector registers. The last register ends with the
-/// row, and its lanes that repeat earlier values, or pass the row's end, count as 0.
-class RowLanes {
- public:
-  explicit RowLanes(Index features)
-      : whole((features - 1) / kernels::lanes * kernels::lanes),
-        last_(std::max<Index>(features - kernels::lanes, 0)),
-        rest_(features - whole) {}
-
-  const Index whole;  ///< The values before those of the last register.
-
-  Index size() const { return whole + kernels::lanes; }
-
-  kernels::Lanes mask() const {
-    std::array<double, kernels::lanes> ones{};
-    for (Index k = 0; k < kernels::lanes; ++k)
-      ones[k] = last_ + k >= whole && last_ + k < whole + rest_ ? 1 : 0;
-    return kernels::load(ones.data());
-  }
-
-  kernels::Lanes unmasked_last(const double* row) const { return kernels::load(row + last_); }
-
-  void spread(const double* values, double* out) const {
-    std::copy_n(values, whole, out);
-    kernels::store(out + whole, kernels::splat(0));
-    std::copy_n(values + whole, rest_, out + 2 * whole - last_);
-  }
-
-  void collect(const double* spread, double* values) const {
-    std::copy_n(spread, whole, values);
-    std::copy_n(spread + 2 * whole - last_, rest_, values + whole);
-  }
-
- private:
-  Index last_;
-  Index rest_;
 };
 
 /// Textbook steps of a regression: its scalar field, lifted by the row's regressors.
@@ -90,7 +54,7 @@ class RegressionStep {
   SACPP_KERNEL void operator()(Vector& theta, const Steps& steps) {
     const Index features = last_row_.size();
     const Index lead = theta.size() - features;
-    const RowLanes layout(features);
+    const kernels::RowLanes layout(features);
     work_.resize(layout.size(), 3);
     Iterate iterate{&work_(0, 0), &work_(0, 1), steps.batch != nullptr ? &work_(0, 2) : nullptr};
     layout.spread(lagged_.data() + lead, iterate.lagged);
@@ -143,7 +107,7 @@ class RegressionStep {
 
   /// After t rows the penalty weighs 1 / t against the mean loss. It is applied implicitly, which
   /// is stable at any step: both parts of the iterate shrink, but not its intercept.
-  void descend(const RowLanes& layout, double lead, const Steps& steps, Iterate& state) {
+  void descend(const kernels::RowLanes& layout, double lead, const Steps& steps, Iterate& state) {
     using namespace kernels;
     const Index whole = layout.whole;
     const Lanes mask = layout.mask();

@@ -8,7 +8,7 @@
 #include "sacpp/solvers/options.hpp"
 #include "sacpp/solvers/result.hpp"
 
-// A summary takes clean blocks of `block_rows()` rows in two steps:
+// A summary takes blocks of `block_rows()` rows in two steps:
 //   digest(block, ahead, digest) const   does the work on any thread; X and a real y may not be
 //                                        finite yet, and it says if it has seen that they are;
 //   absorb(block, digest)                joins it in, and says if digests made earlier are stale.

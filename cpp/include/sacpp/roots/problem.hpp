@@ -4,11 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "sacpp/core/finite_rows.hpp"
 #include "sacpp/core/method.hpp"
 #include "sacpp/core/projections.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/core/schedules.hpp"
+#include "sacpp/kernels/finite_rows.hpp"
 #include "sacpp/roots/field.hpp"
 
 namespace sacpp {
