@@ -50,6 +50,19 @@ const check::Case shared_threads("loops that share a crew run each task once", [
   CHECK(runs == std::vector<int>(60, 200));
 });
 
+const check::Case turns("turns come in order, and an error ends them", [] {
+  const Crew crew;
+  for (int round = 0; round < 100; ++round) {
+    std::vector<Index> order;
+    const auto take = [&](Index turn) {
+      order.push_back(turn);
+      require(turn < 2, "bad");
+    };
+    CHECK(throws<InputError>([&] { in_turns(4, take); }));
+    CHECK((order == std::vector<Index>{0, 1, 2}));
+  }
+});
+
 const check::Case thread_errors("an error on any thread reaches the caller", [] {
   CHECK(throws<InputError>([] { parallel_for(100, 2, [](Index i) { require(i != 57, "bad"); }); }));
 });
