@@ -101,7 +101,6 @@ template <class Model>
 py::class_<Guarded<Estimator<Model>>> bind_estimator(py::module_& module) {
   using Core = Estimator<Model>;
   using Self = Guarded<Core>;
-
   using Column = std::optional<py::array>;
   const auto getter = [](auto member) {
     return [member](Self& self) { return self.peek([&](Core& core) { return (core.*member)(); }); };
@@ -121,7 +120,6 @@ py::class_<Guarded<Estimator<Model>>> bind_estimator(py::module_& module) {
            }),
            "options"_a, "names"_a)
       .def("take_chunk", take_chunk<Model>)
-
       .def("absorb",
            [](Self& self, const Panels& x, const Column& y, const Column& weights, bool exactly) {
              const Table table = table_of(x, y, weights);

@@ -47,12 +47,14 @@ void bind_parts(py::module_& module) {
       .def_property_readonly("settled", [](const Result& result) {
         return result.converged && result.collinear.empty() && result.separated.empty();
       });
+  // Whether each value is 0, 1 or missing.
   module.def("are_labels", [](const py::array& y) {
     const Panel panel = prepared_panel(y);
     Vector part;
     for (Index first = 0; first < panel.rows(); first += part.size()) {
       part.resize(std::min<Index>(panel.rows() - first, 1024));
       panel.read(first, part);
+      for (double& label : part) label = std::isnan(label) ? 0 : label;
       if (!Screen::are_labels(part)) return false;
     }
     return true;

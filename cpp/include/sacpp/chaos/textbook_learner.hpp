@@ -149,38 +149,12 @@ class TextbookLearner {
     return Eigen::Map<const RowMatrix>(flat.data(), flat.size() / size, size);
   }
 
-  /// rows = columns, with zeros to fill the last register of each. Tiles are transposed in
-  /// registers.
-  SACPP_KERNEL static void by_rows(const MatrixView& columns, RowMatrix& rows) {
+  /// rows = columns, in rows that are padded to whole registers.
+  static void by_rows(const MatrixView& columns, RowMatrix& rows) {
     using kernels::lanes;
-    const Index count = columns.rows();
-    const Index terms = columns.cols();
-    const Index width = (terms + lanes - 1) / lanes * lanes;
-    rows.resize(count, width);
-    const double* from = columns.data();
-    const Index stride = columns.outerStride();
-    double* to = rows.data();
-    const auto move_tile = [&](Index top, Index left, Index filled) {
-      kernels::Tile tile;
-
-      SACPP_UNROLL
-      for (Index k = 0; k < lanes; ++k) {
-        tile.packet[k] =
-            k < filled ? kernels::load(from + (left + k) * stride + top) : kernels::splat(0);
-      }
-      Eigen::internal::ptranspose(tile);
-
-      SACPP_UNROLL
-      for (Index k = 0; k < lanes; ++k)
-        kernels::store(to + (top + k) * width + left, tile.packet[k]);
-    };
-    Index top = 0;
-    for (; top + lanes <= count; top += lanes) {
-      for (Index left = 0; left + lanes <= terms; left += lanes) move_tile(top, left, lanes);
-      if (width > terms) move_tile(top, width - lanes, terms % lanes);
-    }
-    rows.bottomRows(count - top).setZero();
-    rows.bottomLeftCorner(count - top, terms) = columns.bottomRows(count - top);
+    rows.resize(columns.rows(), (columns.cols() + lanes - 1) / lanes * lanes);
+    kernels::transpose(columns.data(), columns.outerStride(),
+                       rows.transpose().topRows(columns.cols()));
   }
 
   static Bounds ball_of(const LearnerSetup& setup) {

@@ -13,16 +13,9 @@
 namespace sacpp {
 
 template <class Test>
-Indices those(const Indices& groups, const Test& test) {
-  Indices kept;
-  kept.reserve(groups.size());
-  std::copy_if(groups.begin(), groups.end(), std::back_inserter(kept), test);
-  return kept;
-}
-
-template <class Test>
-void drop_unless(Indices& groups, const Test& test) {
+Indices those(Indices groups, const Test& test) {
   groups.erase(std::remove_if(groups.begin(), groups.end(), std::not_fn(test)), groups.end());
+  return groups;
 }
 
 /// Brings each group of a trial to a point from which one Newton step reaches its root. That is
@@ -188,7 +181,7 @@ class LocalSolver : public Prober {
         return !brackets[group] || !brackets[group]->done();
       };
       Indices open = those(groups, unfinished);
-      for (int round = 1; !open.empty(); ++round, drop_unless(open, unfinished)) {
+      for (int round = 1; !open.empty(); ++round, open = those(std::move(open), unfinished)) {
         if (round == 12) {  // A search this long is closing in on an atom, digit by digit.
           sift(trial, those(open, [&](Index group) { return brackets[group]->is_bracketed(); }),
                [&](Index group) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sacpp/roots/cross_product.hpp"
+#include "sacpp/roots/differences.hpp"
 #include "sacpp/roots/linearization.hpp"
 
 namespace sacpp {
@@ -31,7 +32,10 @@ class Prober {
   void look(Trial& trial, const Indices& groups, bool central, const Point& point, const Use& use) {
     for (const Index group : groups) trial.admit(group, limits_.clip(point(group))[0]);
     trial.in_parts(groups, part_, [&](Index rows) {
-      evaluate(trial, rows, central, point, h_);
+      poll_interrupt();
+      locate(trial, point, points_);
+      make_room(h_, rows, points_.rows());
+      trial.evaluate(part_, points_, central, h_.topRows(rows));
       Index first = 0;
       for (const Index group : part_) {
         use(group, h_.middleRows(first, trial.rows(group)));
@@ -77,8 +81,8 @@ class Prober {
   }
 
  private:
-  static constexpr double full_support =
-      1e6;  ///< Of a probe whose response has no noise to speak of.
+  /// Of a probe whose response has no noise to speak of.
+  static constexpr double full_support = 1e6;
 
   /// The search for one probe's length, as a multiple of its present one.
   struct Search {
@@ -108,15 +112,6 @@ class Prober {
   void locate(const Trial& trial, const Point& point, Matrix& points) const {
     points.resize(trial.shape().theta, static_cast<Index>(part_.size()));
     for (Index k = 0; k < points.cols(); ++k) points.col(k) = limits_.clip(point(part_[k]));
-  }
-
-  /// Evaluates the groups in `part_`, which have so many rows.
-  template <class Point>
-  void evaluate(Trial& trial, Index rows, bool central, const Point& point, Matrix& h) {
-    poll_interrupt();
-    locate(trial, point, points_);
-    make_room(h, rows, points_.rows());
-    trial.evaluate(part_, points_, central, h.topRows(rows));
   }
 
   void describe(const Trial& trial, Index group, Eigen::Ref<Matrix>& h) {
@@ -221,57 +216,16 @@ class Prober {
       poll_interrupt();
       locate(trial, lower, lower_points_);
       locate(trial, upper, points_);
-      take_differences(trial, rows);
+      differences_.take(trial, part_, rows, lower_points_, points_, h_);
       for (Index k = 0, first = 0; k < points_.cols(); first += trial.rows(part_[k++])) {
         const Index group = part_[k];
         const Index n = trial.rows(group);
-        lower_ = lower_sums_.col(k) / static_cast<double>(n);
+        lower_ = differences_.lower_sums().col(k) / static_cast<double>(n);
         lower_[0] = trial.set_aside(group).with({lower_[0]}, n).mean;
         if (!accept(trial, group, j, h_.middleRows(first, n))) open[kept++] = group;
       }
     });
     open.resize(kept);
-  }
-
-  /// Writes H at `points_` less H at `lower_points_` to `h_`, for the groups in `part_`. A long
-  /// group goes in slices, which stay in the cache until they are subtracted.
-  void take_differences(Trial& trial, Index rows) {
-    const Index size = points_.rows();
-    const Index most = std::min(rows, trial.rows_per_call());
-    make_room(h_, rows, size);
-    make_room(below_, most, size);
-    lower_sums_.setZero(size, points_.cols());
-    const auto take = [&](Index k, Index first, Index first_below, Index n) {
-      for (Index i = 0; i < size; ++i)
-        lower_sums_(i, k) += subtract(&h_(first, i), &below_(first_below, i), n);
-    };
-    if (rows > most) {
-      for (Index first = 0; first < rows; first += most) {
-        const Index n = std::min(most, rows - first);
-        trial.evaluate_slice(part_[0], lower_points_, first, below_.topRows(n));
-        trial.evaluate_slice(part_[0], points_, first, h_.middleRows(first, n));
-        take(0, first, 0, n);
-      }
-      return;
-    }
-    trial.evaluate(part_, lower_points_, false, below_.topRows(rows));
-    trial.evaluate(part_, points_, false, h_.topRows(rows));
-    for (Index k = 0, first = 0; k < points_.cols(); first += trial.rows(part_[k++]))
-      take(k, first, first, trial.rows(part_[k]));
-  }
-
-  /// Takes `lower` from `upper`, and returns the sum of `lower`.
-  SACPP_KERNEL static double subtract(double* upper, const double* lower, Index n) {
-    using Lanes = Eigen::Array<double, 2 * kernels::lanes, 1>;
-    Lanes sums = Lanes::Zero();
-    Index i = 0;
-    for (; i + sums.size() <= n; i += sums.size()) {
-      sums += Lanes::Map(lower + i);
-      Lanes::Map(upper + i) -= Lanes::Map(lower + i);
-    }
-    double sum = sums.sum();
-    for (; i < n; ++i) sum += lower[i], upper[i] -= lower[i];
-    return sum;
   }
 
   bool accept(const Trial& trial, Index group, Index j, Eigen::Ref<Matrix> change) {
@@ -372,9 +326,8 @@ class Prober {
   Indices part_;
   Matrix points_;
   Matrix lower_points_;
-  Matrix lower_sums_;
   Matrix h_;
-  Matrix below_;
+  Differences differences_;
   Vector change_;
   Vector lower_;  ///< The mean at the lower end of a probe.
 };
