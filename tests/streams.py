@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import sacpp
-from sacpp._estimator import Estimator
-from sacpp._regressions import Regression
+from sacpp._estimators.base import Estimator
+from sacpp._estimators.regressions import Regression
 
 PUBLIC = [getattr(sacpp, name) for name in sacpp.__all__]
 ESTIMATORS = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, Estimator)]

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import sacpp
-from sacpp import _frames
+from sacpp._input import frames
 from streams import assert_same, every_estimator, every_method, make, rows_for
 
 
@@ -107,9 +107,9 @@ def test_what_needs_converting_is_converted_a_window_at_a_time(layout, monkeypat
 
         return windows(spy, *sizes)
 
-    windows = _frames._core.Windows
-    monkeypatch.setattr(_frames, "_WINDOW", 30_000)
-    monkeypatch.setattr(_frames, "_core", SimpleNamespace(Windows=spied))
+    windows = frames._core.Windows
+    monkeypatch.setattr(frames, "_WINDOW", 30_000)
+    monkeypatch.setattr(frames, "_core", SimpleNamespace(Windows=spied))
     model = sacpp.LinearRegression(n_jobs=2).fit(held, y)
     assert_same(model, expected)
     np.testing.assert_allclose(model.predict(held), expected.predict(X), atol=1e-12)

@@ -10,7 +10,7 @@ from figures import Figures, legend, print_table
 
 import sacpp
 from sacpp import PowerGrowth, PowerStep
-from sacpp._plots import COLOURS, DASHES
+from sacpp._common.plots import COLOURS, DASHES
 
 DECADES = (10**3, 10**4, 10**5)
 WARM_UP = (16, 128, 1024)

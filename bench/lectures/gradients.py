@@ -9,7 +9,7 @@ from scipy import stats
 
 import sacpp
 from sacpp import PowerStep, theory
-from sacpp._plots import COLOURS, MARKERS
+from sacpp._common.plots import COLOURS, MARKERS
 
 ROOT = np.linspace(-1, 1, 5) / np.sqrt(2.5)  # At distance 1 from the start, 0.
 STEP = PowerStep(2, 2 / 3)

@@ -98,7 +98,7 @@ class Guarded {
 };
 
 /// Binds `Guarded<T>` under the name `T::kind`, with checkpoints. Its pickle is a checkpoint opened
-/// by `sacpp._checkpoint.restore`, so it names no instruction-set build.
+/// by `sacpp._storage.checkpoint.restore`, so it names no instruction-set build.
 template <class T>
 py::class_<Guarded<T>> bind_state(py::module_& module) {
   const auto dump = [](Guarded<T>& self, const std::string& note) {
@@ -113,7 +113,7 @@ py::class_<Guarded<T>> bind_state(py::module_& module) {
           },
           "bytes"_a)
       .def("__reduce__", [dump](Guarded<T>& self) -> py::tuple {
-        return py::make_tuple(py::module_::import("sacpp._checkpoint").attr("restore"),
+        return py::make_tuple(py::module_::import("sacpp._storage.checkpoint").attr("restore"),
                               py::make_tuple(dump(self, "")));
       });
 }

@@ -12,7 +12,7 @@ namespace sacpp::bindings {
 namespace {
 
 void set_error(const char* name, const std::exception& error) {
-  py::set_error(py::module_::import("sacpp._errors").attr(name), error.what());
+  py::set_error(py::module_::import("sacpp._common.errors").attr(name), error.what());
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is pybind11's.

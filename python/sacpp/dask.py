@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from sacpp._estimator import Estimator
-from sacpp._labels import _missing, classes_in, label_array, two_classes
-from sacpp._options import whole
-from sacpp._regressions import LogisticRegression, Regression
+from sacpp._common.options import whole
+from sacpp._estimators.base import Estimator
+from sacpp._estimators.regressions import LogisticRegression, Regression
+from sacpp._input.labels import _missing, classes_in, label_array, two_classes
 
 __all__ = ["fit"]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from sacpp import _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._options import real
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.options import real
 
 __all__ = ["ExpectedShortfall", "Field", "GeometricMedian", "Mean", "Quantile"]
 

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sacpp import _core
-from sacpp._bases import Seed
-from sacpp._callbacks import Code, TwoLevel, noise_at, noise_laws
-from sacpp._checkpoint import Checkpointable
-from sacpp._errors import ConvergenceWarning
-from sacpp._expansion import ChaosExpansion
-from sacpp._laws import InputSpec
-from sacpp._layout import Layout
-from sacpp._options import Ball, Box, PowerGrowth, PowerStep, native_growth, whole
-from sacpp._root_options import native_options, progress_bar
-from sacpp._roots import entry_names, settle_layout
+from sacpp._basis.families import Seed
+from sacpp._basis.laws import InputSpec
+from sacpp._chaos.expansion import ChaosExpansion
+from sacpp._common.errors import ConvergenceWarning
+from sacpp._common.options import Ball, Box, PowerGrowth, PowerStep, native_growth, whole
+from sacpp._simulation.callbacks import Code, TwoLevel, noise_at, noise_laws
+from sacpp._simulation.layout import Layout
+from sacpp._simulation.options import native_options, progress_bar
+from sacpp._simulation.roots import entry_names, settle_layout
+from sacpp._storage.checkpoint import Checkpointable
 
 _CALLBACKS = ("field", "sample", "noise", "control", "transition")
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sacpp._arrays import Floats
-from sacpp._summary import _printable
+from sacpp._common.arrays import Floats
+from sacpp._common.summary import _printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

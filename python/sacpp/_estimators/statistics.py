@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sacpp._estimator import Estimator
-from sacpp._options import PowerStep
+from sacpp._common.options import PowerStep
+from sacpp._estimators.base import Estimator
 
 
 class Mean(Estimator):

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sacpp import _core
-from sacpp._options import real
-from sacpp._plots import COLOURS, MARKERS, axes, banded, legend, look, name_rows, plain
+from sacpp._common.options import real
+from sacpp._common.plots import COLOURS, MARKERS, axes, banded, legend, look, name_rows, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from sacpp._expansion import ChaosExpansion, SobolIndices
-    from sacpp._roots import Root
+    from sacpp._chaos.expansion import ChaosExpansion, SobolIndices
+    from sacpp._simulation.roots import Root
 
 _MOST_CURVES = 12
 

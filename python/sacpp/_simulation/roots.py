@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sacpp import _chaos_plots, _core
-from sacpp._arrays import Floats
-from sacpp._callbacks import Code
-from sacpp._errors import ConvergenceWarning
-from sacpp._layout import Layout
-from sacpp._options import Ball, Box, PowerGrowth, PowerStep, real, whole
-from sacpp._root_options import native_options, progress_bar
-from sacpp._summary import Summary
+from sacpp import _core
+from sacpp._chaos import plots
+from sacpp._common.arrays import Floats
+from sacpp._common.errors import ConvergenceWarning
+from sacpp._common.options import Ball, Box, PowerGrowth, PowerStep, real, whole
+from sacpp._common.summary import Summary
+from sacpp._simulation.callbacks import Code
+from sacpp._simulation.layout import Layout
+from sacpp._simulation.options import native_options, progress_bar
 from sacpp.fields import ExpectedShortfall, Field
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class Root:
         self, ax: "Axes | None" = None, *, entry: int | None = None, confidence: float = 0.95
     ) -> "Axes":
         """The trace with its band, for every entry of theta or for one."""
-        return _chaos_plots.trace(self, ax, entry, confidence)
+        return plots.trace(self, ax, entry, confidence)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sacpp import _core
-from sacpp._arrays import as_floats
+from sacpp._common.arrays import as_floats
 
 
 def real(value: Any, name: str) -> float:

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
-from sacpp import _core, _plots
-from sacpp._arrays import Floats
-from sacpp._estimator import Estimator, _Indirect
-from sacpp._labels import are_zero_and_one, classes_in, encode, label_array, two_classes
-from sacpp._options import PowerStep
-from sacpp._tables import Columns, numbers
+from sacpp import _core
+from sacpp._common import plots
+from sacpp._common.arrays import Floats
+from sacpp._common.options import PowerStep
+from sacpp._estimators.base import Estimator, _Indirect
+from sacpp._input.labels import are_zero_and_one, classes_in, encode, label_array, two_classes
+from sacpp._input.tables import Columns, numbers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,7 +77,7 @@ class Regression(Estimator):
         shown = slice(None if intercept else -self.n_features_in_, None)
         estimate, known = self.estimate_, not self._result().no_errors
         ends = self.conf_int(confidence) if known else np.full((len(estimate), 2), np.nan)
-        return _plots.intervals(
+        return plots.intervals(
             ax, self._entry_names()[shown], estimate[shown], ends[shown], confidence
         )
 

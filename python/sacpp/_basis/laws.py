@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from sacpp import _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._bases import Basis, Hermite, LawBasis, Legendre
+from sacpp._basis.families import Basis, Hermite, LawBasis, Legendre
+from sacpp._common.arrays import Floats, as_floats
 
 _SPACING = 1 / 64  # Of the normal scores at which a continuous law is tabulated.
 _MOST_VALUES = 2**20  # Of a discrete law that are listed one by one.

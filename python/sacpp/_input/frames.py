@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sacpp import _core
-from sacpp._arrays import as_floats, is_readable
+from sacpp._common.arrays import as_floats, is_readable
 
 _WINDOW = 2**19  # The values converted at a time.
 _LONG = 2**16  # The rows from which it pays to fetch the columns one by one.

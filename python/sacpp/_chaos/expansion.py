@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sacpp import _chaos_plots, _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._bases import Seed
-from sacpp._checkpoint import Checkpointable
-from sacpp._laws import InputSpec
-from sacpp._layout import Layout
-from sacpp._options import native_seed, real, whole
-from sacpp._summary import Summary
+from sacpp import _core
+from sacpp._basis.families import Seed
+from sacpp._basis.laws import InputSpec
+from sacpp._chaos import plots
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.options import native_seed, real, whole
+from sacpp._common.summary import Summary
+from sacpp._simulation.layout import Layout
+from sacpp._storage.checkpoint import Checkpointable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,7 +37,7 @@ class SobolIndices:
 
     def plot(self, ax: "Axes | None" = None, *, entry: int = 0) -> "Axes":
         """Bars of both indices, for one entry of theta."""
-        return _chaos_plots.sobol(self, ax, entry)
+        return plots.sobol(self, ax, entry)
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -155,15 +156,15 @@ class ChaosExpansion(Checkpointable):
         confidence: float = 0.95,
     ) -> "Axes":
         """theta(w) with its band, `along` one input, with the others at their medians."""
-        return _chaos_plots.function(self, ax, along, entry, confidence)
+        return plots.function(self, ax, along, entry, confidence)
 
     def plot_law(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
         """The density of theta(W), between its 0.1% and 99.9% points."""
-        return _chaos_plots.law(self, ax, entry)
+        return plots.law(self, ax, entry)
 
     def plot_coefficients(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
         """The decay of the coefficients, beside their standard errors."""
-        return _chaos_plots.decay(self, ax, entry)
+        return plots.decay(self, ax, entry)
 
     def summary(self) -> Summary:
         columns = {"mean": self.mean, "std error of mean": self.mean_std_error, "sd": self.std}

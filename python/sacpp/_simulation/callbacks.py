@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sacpp import _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._compiled import CompiledSampler, compiled_field, is_compiled
-from sacpp._laws import is_law, quantile_function
-from sacpp._layout import FLOAT64, Layout
-from sacpp._options import whole
+from sacpp._basis.laws import is_law, quantile_function
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.options import whole
+from sacpp._simulation.compiled import CompiledSampler, compiled_field, is_compiled
+from sacpp._simulation.layout import FLOAT64, Layout
 from sacpp.fields import Field
 
 Words = NDArray[np.uint64]

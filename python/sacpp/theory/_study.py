@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sacpp import _core, _plots
-from sacpp._arrays import Floats, as_floats
-from sacpp._errors import ConvergenceWarning, IdentifiabilityWarning
-from sacpp._options import choice, native_seed, real, whole
-from sacpp._study_runs import subject_of
-from sacpp._summary import Summary
+from sacpp import _core
+from sacpp._common import plots
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning
+from sacpp._common.options import choice, native_seed, real, whole
+from sacpp._common.summary import Summary
+from sacpp.theory._study_runs import subject_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -99,13 +100,11 @@ class ConvergenceStudy:
         """
         by_draws = choice(against, "against", ("draws", "iterations")) == "draws"
         x, rate = (self.draws, self.rate) if by_draws else (self.iterations, self.iteration_rate)
-        ax = _plots.axes(ax)
+        ax = plots.axes(ax)
         label = f"{self.name}, rate {rate:.2f}" if label is None else label
-        _plots.banded(
-            ax, x, self.mse, self.band[:, 0], self.band[:, 1], _plots.plain(label), **style
-        )
+        plots.banded(ax, x, self.mse, self.band[:, 0], self.band[:, 1], plots.plain(label), **style)
         ax.set(xscale="log", yscale="log", xlabel=against, ylabel="mean squared error")
-        _plots.legend(ax, always=True)
+        plots.legend(ax, always=True)
         return ax
 
 

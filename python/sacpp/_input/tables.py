@@ -7,8 +7,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sacpp._arrays import as_floats, is_readable
-from sacpp._frames import frame_panels, in_windows, series_numbers, series_panel
+from sacpp._common.arrays import as_floats, is_readable
+from sacpp._input.frames import frame_panels, in_windows, series_numbers, series_panel
 
 
 class Columns(NamedTuple):

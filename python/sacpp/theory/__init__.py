@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sacpp import _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._callbacks import Code
-from sacpp._layout import Layout
-from sacpp._options import PowerStep, native_step, real, whole
-from sacpp._roots import settle_layout
-from sacpp._schedule_check import ScheduleCheck, check_schedule
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.options import PowerStep, native_step, real, whole
+from sacpp._simulation.callbacks import Code
+from sacpp._simulation.layout import Layout
+from sacpp._simulation.roots import settle_layout
+from sacpp.theory._schedule import ScheduleCheck, check_schedule
 
 __all__ = [
     "Constants",

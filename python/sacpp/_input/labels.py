@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sacpp import _core
-from sacpp._arrays import is_readable
+from sacpp._common.arrays import is_readable
 
 
 def label_array(y: Any) -> NDArray[Any]:

@@ -13,13 +13,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from sacpp import _core
-from sacpp._arrays import Floats
-from sacpp._checkpoint import Checkpointable
-from sacpp._errors import ConvergenceWarning, IdentifiabilityWarning, UnavailableError
-from sacpp._estimator_options import native_options, python_options
-from sacpp._options import PowerStep, real
-from sacpp._summary import Summary
-from sacpp._tables import Columns, columns_of, row_of, weights_of
+from sacpp._common.arrays import Floats
+from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning, UnavailableError
+from sacpp._common.options import PowerStep, real
+from sacpp._common.summary import Summary
+from sacpp._estimators.options import native_options, python_options
+from sacpp._input.tables import Columns, columns_of, row_of, weights_of
+from sacpp._storage.checkpoint import Checkpointable
 
 _Self = TypeVar("_Self", bound="Estimator")
 _starting: "WeakValueDictionary[int, Any]" = WeakValueDictionary()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from sacpp import _core
-from sacpp._arrays import as_floats
-from sacpp._options import PowerStep, choice, native_method, native_step, real, whole
+from sacpp._common.arrays import as_floats
+from sacpp._common.options import PowerStep, choice, native_method, native_step, real, whole
 
 _NAN_POLICIES = {"raise": _core.NanPolicy.raise_, "omit": _core.NanPolicy.omit}
 

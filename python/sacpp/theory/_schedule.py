@@ -6,9 +6,9 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from sacpp import _core
-from sacpp._bases import Legendre, Trigonometric
-from sacpp._laws import basis_for
-from sacpp._options import real
+from sacpp._basis.families import Legendre, Trigonometric
+from sacpp._basis.laws import basis_for
+from sacpp._common.options import real
 
 
 class Condition(NamedTuple):

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from sacpp import _core
-from sacpp._arrays import as_floats
-from sacpp._callbacks import Code, noise_laws
-from sacpp._options import (
+from sacpp._common.arrays import as_floats
+from sacpp._common.options import (
     native_bounds,
     native_growth,
     native_method,
@@ -18,6 +17,7 @@ from sacpp._options import (
     native_step,
     real,
 )
+from sacpp._simulation.callbacks import Code, noise_laws
 
 
 def native_options(

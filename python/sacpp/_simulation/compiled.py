@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sacpp import _core
-from sacpp._options import whole
+from sacpp._common.options import whole
 
 _POINTERS = (ctypes.POINTER(ctypes.c_double), ctypes.c_void_p)
 _WIDE = (ctypes.c_uint64, ctypes.c_int64)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sacpp._arrays import Floats, as_floats
+from sacpp._common.arrays import Floats, as_floats
 
 FLOAT64 = np.dtype(np.float64)
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sacpp import _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._errors import ConvergenceWarning
-from sacpp._options import Ball, Box, PowerStep, native_bounds, native_step, real, whole
-from sacpp._tables import columns_of, weights_of
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.errors import ConvergenceWarning
+from sacpp._common.options import Ball, Box, PowerStep, native_bounds, native_step, real, whole
+from sacpp._input.tables import columns_of, weights_of
 
 
 def _finished(run: tuple[Floats, int, bool], shape: tuple[int, ...], solver: str) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 
 import sacpp
 from sacpp import _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._learner import ChaosLearner
-from sacpp._options import native_growth
+from sacpp._chaos.learner import ChaosLearner
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.options import native_growth
 
 _ERROR_POINTS = 2**13
 
@@ -62,7 +62,7 @@ def _squared_distance(estimate: Any, truth: Floats) -> float:
 def _of_estimator(pattern: Any, truth: Floats, sample: Any) -> Subject:
     from sklearn.base import clone
 
-    from sacpp._estimator import Estimator
+    from sacpp._estimators.base import Estimator
 
     if not isinstance(pattern, Estimator):
         raise TypeError(f"subject must be a sacpp estimator, got {type(pattern).__name__}")

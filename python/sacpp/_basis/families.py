@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sacpp import _core
-from sacpp._arrays import Floats, as_floats
-from sacpp._options import native_seed, real, whole
+from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.options import native_seed, real, whole
 
 Seed = int | np.random.Generator | None
 

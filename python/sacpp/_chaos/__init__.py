@@ -1,0 +1,1 @@
+"""The chaos learner and its expansion."""

@@ -1,0 +1,1 @@
+"""What every job shares: arguments, errors, tables of results and plots."""

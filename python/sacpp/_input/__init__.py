@@ -1,0 +1,1 @@
+"""Users' tables and labels, as numbers for the core."""

@@ -1,0 +1,1 @@
+"""Users' fields and simulators, and `find_root`."""
