@@ -1,18 +1,29 @@
 """The built-in fields H(theta, x), for `find_root` and `ChaosLearner`. They run in C++."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from numpy.typing import ArrayLike
 
 from sacpp import _core
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import real
+from sacpp._simulation.names import (
+    columns_of,
+    entries_of,
+    matched,
+    require_same_rows,
+    stack,
+    unnamed,
+)
 
 __all__ = ["ExpectedShortfall", "Field", "GeometricMedian", "Mean", "Quantile"]
 
 
 class Field:
     """A built-in field. It takes the dimension of theta from the draws."""
+
+    _entries: ClassVar[tuple[str, ...]] = ()  # The names of theta's entries, unless they are x's.
 
     def _native(self) -> _core.Callbacks:
         raise NotImplementedError
@@ -22,10 +33,17 @@ class Field:
 
     def __call__(self, theta: ArrayLike, x: ArrayLike, w: object = None) -> Floats:
         """A row of H for each draw, at one theta or at one for each draw."""
-        draws, point = as_floats(x, "x"), as_floats(theta, "theta")
+        columns = columns_of(x, "x")
+        draws = as_floats(x, "x") if columns is None else stack(columns, list(columns), "x")
+        names = self._entries or list(columns or ())
+        flat = draws.ndim == 1 and not self._entries
+        if names and (named := entries_of(theta, "theta")) is not None:
+            point = matched(named, names, "theta")
+        else:
+            point = as_floats(theta, "theta") if flat else unnamed(theta, "theta")
+        require_same_rows({"x": x, "theta": theta if point.ndim == draws.ndim else None})
         if draws.ndim not in (1, 2) or not len(draws):
             raise ValueError(f"x must have shape (n,) or (n, d), got {draws.shape}")
-        flat = draws.ndim == 1 and not isinstance(self, ExpectedShortfall)
         thetas = point.reshape(-1, 1) if flat else point.reshape(-1, *point.shape[-1:] or (1,))
         h = self._native().evaluate(thetas, draws.reshape(len(draws), -1))
         return h[:, 0] if flat else h
@@ -54,6 +72,7 @@ class ExpectedShortfall(Field):
     """For scalar draws; theta is the value at risk and the mean of the tail above `level`."""
 
     level: float
+    _entries: ClassVar[tuple[str, ...]] = ("VaR", "ES")
 
     def _native(self) -> _core.Callbacks:
         return _core.Callbacks.expected_shortfall(real(self.level, "level"))

@@ -1,6 +1,7 @@
 """The root of an expectation as a function of uncertain inputs."""
 
 import warnings
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -16,8 +17,8 @@ from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import Ball, Box, PowerGrowth, PowerStep, native_growth, whole
 from sacpp._simulation.callbacks import Code, TwoLevel, noise_at, noise_laws
 from sacpp._simulation.layout import Layout
+from sacpp._simulation.names import columns_of, index_of, require_same_rows
 from sacpp._simulation.options import native_options, progress_bar
-from sacpp._simulation.roots import entry_names, settle_layout
 from sacpp._storage.checkpoint import Checkpointable
 
 _CALLBACKS = ("field", "sample", "noise", "control", "transition")
@@ -27,14 +28,28 @@ def _layout_of(spec: InputSpec) -> Layout:
     return Layout(flat_w=spec.flat, names=None if spec.names is None else list(spec.names))
 
 
+def _require_same_inputs(given: Layout, known: Layout, source: str) -> None:
+    if given.names is not None and known.names is not None and given.names != known.names:
+        raise ValueError(
+            f"{source} must have the inputs {known.names}, in that order, got {given.names}"
+        )
+
+
+def _any_column(table: Any) -> Any:
+    """What carries the index of a table: for a mapping, one of its series."""
+    if not isinstance(table, Mapping):
+        return table
+    return next((column for column in table.values() if index_of(column) is not None), None)
+
+
 def _truncation(truncation: PowerGrowth | int | None) -> _core.PowerGrowth | None:
     return None if truncation is None else native_growth(truncation, "truncation")
 
 
 def _wrap(state: _core.ChaosExpansion, code: Code, spec: InputSpec | None) -> ChaosExpansion:
-    settle_layout(code)
+    code.settle_layout()
     size = state.facts()[0]
-    return ChaosExpansion(state, code.layout, spec, entry_names(code.field, size)[:size])
+    return ChaosExpansion(state, code.layout, spec, code.entry_names(size)[:size])
 
 
 class ChaosLearner(Checkpointable):
@@ -79,6 +94,9 @@ class ChaosLearner(Checkpointable):
         self._spec: InputSpec | None = spec
         self._layout = _layout_of(spec)
         start = theta0 if isinstance(theta0, ChaosExpansion) else None
+        if start is not None:
+            _require_same_inputs(start._layout, self._layout, "theta0")
+            self._layout.theta_names = start._layout.theta_names
         options = native_options(
             self._code(),
             theta0 if start is None else start.coefficients[0],
@@ -141,6 +159,9 @@ class ChaosLearner(Checkpointable):
         """
         code = replace(self._checked_code(), sample=None)
         points, shape = self._layout.points(w, self._state.facts()[1])
+        if self._layout.flat_w and shape[1:] == (1,) and columns_of(w, "w") is not None:
+            shape = shape[:1]
+        require_same_rows({"w": _any_column(w), "x": _any_column(x)})
         if len(shape) != 1:
             raise ValueError(
                 f"w must hold a row for each draw, as ask gives it, got shape {np.shape(w)}"
@@ -169,7 +190,8 @@ class ChaosLearner(Checkpointable):
         if len(noise_laws(self.noise)) != noise:
             raise ValueError(f"noise must have {noise} laws, as when the learner was made")
         if not draws and self.transition is None:
-            self._layout.x_shape = None  # Draws that were refused settle nothing.
+            # Draws that were refused settle nothing.
+            self._layout.x_shape = self._layout.x_names = None
         return code
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -186,13 +208,17 @@ class ChaosLearner(Checkpointable):
             raise TypeError(f"a learner takes {', '.join(_CALLBACKS)} and basis, not {unknown}")
         _, inputs, _, _, entries = state.facts()
         basis = callbacks.get("basis")
+        spec = None if basis is None else InputSpec.of(basis)
+        layout = Layout.from_note(note, entries, inputs)
+        if spec is not None:
+            _require_same_inputs(_layout_of(spec), layout, "basis")
         learner = cls.__new__(cls)
         learner.__setstate__(
             {
                 **{name: callbacks.get(name) for name in _CALLBACKS},
                 "_state": state,
-                "_spec": None if basis is None else InputSpec.of(basis),
-                "_layout": Layout.from_note(note, entries, inputs),
+                "_spec": spec,
+                "_layout": layout,
             }
         )
         return learner

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from dataclasses import field as attribute
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sacpp import _core
 from sacpp._basis.laws import is_law, quantile_function
@@ -16,9 +16,17 @@ from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import whole
 from sacpp._simulation.compiled import CompiledSampler, compiled_field, is_compiled
 from sacpp._simulation.layout import FLOAT64, Layout
-from sacpp.fields import Field
+from sacpp._simulation.names import (
+    are_positions,
+    columns_of,
+    entries_of,
+    matched,
+    names_in_order,
+    require_own_order,
+)
+from sacpp._simulation.streams import BlockStreams, Words
+from sacpp.fields import ExpectedShortfall, Field
 
-Words = NDArray[np.uint64]
 _LOOKAHEAD = 64  # Blocks given to an executor before their turn.
 
 
@@ -38,24 +46,6 @@ class TwoLevel:
     def __post_init__(self) -> None:
         if whole(self.ratio, "ratio", 1) > 4096:
             raise ValueError(f"ratio can be at most 4096, got {self.ratio}")
-
-
-class _Stream:
-    """One generator, set to the state of each block in turn: making one a block would cost more."""
-
-    def __init__(self) -> None:
-        self._rng: np.random.Generator | None = None
-
-    def at(self, words: Words) -> np.random.Generator:
-        if self._rng is None:
-            self._rng = np.random.Generator(np.random.SFC64(words))
-        self._rng.bit_generator.state = {
-            "bit_generator": "SFC64",
-            "state": {"state": words},
-            "has_uint32": 0,
-            "uinteger": 0,
-        }
-        return self._rng
 
 
 def noise_laws(noise: Any) -> list[Any]:
@@ -84,12 +74,12 @@ class _Simulation:
     flat_w: bool
 
     def __call__(
-        self, words: Words, w: Floats, uniforms: Floats, stream: _Stream | None = None
+        self, words: Words, w: Floats, uniforms: Floats, stream: BlockStreams | None = None
     ) -> Any:
         points = w[:, 0] if self.has_w and self.flat_w else w
         if self.noise is not None:
             return self.sample(noise_at(self.noise, uniforms), *[points] * self.has_w)
-        rng = (stream or _Stream()).at(words)
+        rng = (stream or BlockStreams()).at(words)
         if not isinstance(self.sample, TwoLevel):
             return self.sample(rng, points if self.has_w else len(w))
         ratio = int(self.sample.ratio)
@@ -110,6 +100,8 @@ class Code:
     noise: Any = None
     control: Any = None
     transition: Any = None
+    _control_layout: Layout = attribute(default_factory=Layout)
+    _equations: list[str] | None = None  # The columns of the first frame that the field gave.
 
     def check(self) -> None:
         if isinstance(self.field, type) or not (callable(self.field) or is_compiled(self.field)):
@@ -128,6 +120,33 @@ class Code:
         ):
             raise ValueError("noise and control need a sample that is a plain Python function")
 
+    def theta_entries(self, values: Any, source: str) -> Floats:
+        """A number or a vector like theta. The first that has names sets the entries' order."""
+        if (named := entries_of(values, source)) is None:
+            vector = as_floats(values, source)
+        else:
+            names = names_in_order(named)
+            if not are_positions(names):
+                shortfall = isinstance(self.field, ExpectedShortfall)
+                names = list(ExpectedShortfall._entries) if shortfall else names
+                names = self.layout.theta_names = self.layout.theta_names or names
+            vector = matched(named, names, source)
+        if vector.ndim > 1 and source == "theta0":
+            raise ValueError(f"theta0 must be a number or have shape (q,), got {vector.shape}")
+        return vector
+
+    def entry_names(self, size: int) -> list[str]:
+        if isinstance(self.field, ExpectedShortfall):
+            return list(ExpectedShortfall._entries)
+        if self.layout.theta_names is not None and len(self.layout.theta_names) == size:
+            return self.layout.theta_names
+        return ["theta"] if size == 1 else [f"theta[{j}]" for j in range(size)]
+
+    def settle_layout(self) -> None:
+        """A built-in field's theta is a scalar when its draws are."""
+        if isinstance(self.field, Field):
+            self.layout.flat_theta = not self.layout.x_shape
+
     def native_field(self) -> _core.Callbacks:
         if isinstance(self.field, Field):
             callbacks = self.field._native()
@@ -143,7 +162,7 @@ class Code:
     def running(self, executor: Executor | None = None) -> Iterator[_core.Callbacks]:
         """The callbacks of one run. A search may try a field far out, so NumPy is kept quiet."""
         callbacks = self.native_field()
-        stream = _Stream()
+        stream = BlockStreams()
         simulate = _Simulation(self.sample, self.noise, self.has_w, self.layout.flat_w)
         pending: deque[Future[Any]] = deque()
 
@@ -156,6 +175,8 @@ class Code:
                 announce(words, w.copy(), uniforms)
             kept = w.copy() if self.control is not None else w
             x = pending.popleft().result() if pending else simulate(words, w, uniforms, stream)
+            if self.has_w:
+                require_own_order(x, "the result of sample")
             return self.draw_rows(x, kept, "the result of sample")
 
         def advance(words: Words, theta: Floats, x: Floats, w: Floats) -> Floats:
@@ -166,6 +187,7 @@ class Code:
                     f"transition must return states of shape {states.shape}, as it was given, "
                     f"got {np.shape(moved)}; x0 sets that shape"
                 )
+            require_own_order(moved, "the result of transition")
             return self.layout.draw_rows(moved, len(x), "the result of transition")
 
         compiled = is_compiled(self.sample) or isinstance(self.sample, CompiledSampler)
@@ -198,11 +220,23 @@ class Code:
                 raise ValueError("exact and cheap draws must have the same shape")
             return np.hstack([*parts, many.reshape(n, -1)]), 0
         rows = self.layout.draw_rows(x, n, source)
+        if self.layout.x_names is not None:
+            self._match_theta_to_draws(self.layout.x_names)
         if self.control is None:
             return rows, 0
         found = self.control(self.layout.x(rows.copy()), *self._w(w))
-        variates = Layout().draw_rows(found, n, "the result of control")
+        require_own_order(found, "the result of control")
+        variates = self._control_layout.draw_rows(found, n, "the result of control")
         return np.hstack([rows, variates]), variates.shape[1]
+
+    def _match_theta_to_draws(self, columns: list[str]) -> None:
+        """A built-in field of vectors pairs entry j of theta with column j of the draws."""
+        names = self.layout.theta_names
+        if isinstance(self.field, Field) and len(columns) > 1 and names not in (None, columns):
+            raise ValueError(
+                f"theta0 and bounds must name the columns of the draws in their order, {columns}, "
+                f"got {names}"
+            )
 
     def _theta(self, rows: Floats) -> Any:
         return self.layout.theta(rows if self.has_w else rows[0])
@@ -217,7 +251,7 @@ class Code:
         else:
             h = self.field(layout.theta(theta[0]), layout.x(x))
         if type(h) is not np.ndarray or h.dtype != FLOAT64:
-            h = as_floats(h, "the result of field")
+            h = self._field_values(h)
         n, size = len(x), theta.shape[1]
         if not (size == 1 and h.shape == (n,)) and h.shape != (n, size):
             expected = (n,) if size == 1 else (n, size)
@@ -226,3 +260,14 @@ class Code:
                 f"of theta0, got {h.shape}"
             )
         return h
+
+    def _field_values(self, h: Any) -> Floats:
+        """Columns that are named as the entries of theta are take their places."""
+        source = "the result of field"
+        require_own_order(h, source)
+        if (columns := columns_of(h, source)) is None:
+            return as_floats(h, source)
+        if self._equations is None:
+            names = self.layout.theta_names or []
+            self._equations = names if set(names) == set(columns) else names_in_order(columns)
+        return matched(columns, self._equations, source)

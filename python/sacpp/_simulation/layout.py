@@ -7,19 +7,29 @@ from typing import Any
 import numpy as np
 
 from sacpp._common.arrays import Floats, as_floats
+from sacpp._simulation.names import (
+    are_positions,
+    columns_of,
+    entries_of,
+    matched,
+    names_in_order,
+    stack,
+)
 
 FLOAT64 = np.dtype(np.float64)
 
 
 @dataclass
 class Layout:
-    """Scalars stay flat: this records which of theta, w and x are scalars."""
+    """Which of theta, w and x are scalars, which stay flat, and the names of their entries."""
 
     flat_theta: bool = True
     flat_w: bool = True
-    names: list[str] | None = None
+    names: list[str] | None = None  # Of the inputs.
     x_shape: list[int] | None = None  # Of one draw, once one has been seen.
     x_dtype: str = "float64"
+    x_names: list[str] | None = None  # Of the first frame of draws.
+    theta_names: list[str] | None = None
 
     @classmethod
     def from_note(cls, note: Mapping[str, Any], entries: int, inputs: int) -> "Layout":
@@ -48,8 +58,11 @@ class Layout:
         return rows.reshape(len(rows), *shape).astype(self.x_dtype, copy=False)
 
     def draw_rows(self, draws: Any, n: int, source: str) -> Floats:
-        """A matrix of `n` draws. Their shape and type are noted."""
+        """A matrix of `n` draws. Their shape, type and names are noted."""
         plain = type(draws) is np.ndarray and draws.dtype == FLOAT64
+        if not plain and (columns := columns_of(draws, source)) is not None:
+            self.x_names = self.x_names or names_in_order(columns)
+            draws = matched(columns, self.x_names, source)
         x = draws if plain else as_floats(draws, source)
         if x.shape[:1] != (n,) or not x.size:
             raise ValueError(f"{source} must have shape ({n},) or ({n}, d), got {x.shape}")
@@ -63,15 +76,31 @@ class Layout:
 
     def points(self, w: Any, inputs: int) -> tuple[Floats, tuple[int, ...]]:
         """A matrix of points, and the shape that they were given in."""
-        if self.names is not None and (isinstance(w, Mapping) or hasattr(w, "columns")):
-            given = {str(name): name for name in (w if isinstance(w, Mapping) else w.columns)}
-            if missing := [name for name in self.names if name not in given]:
-                raise ValueError(f"w lacks the inputs {missing}")
-            columns = (as_floats(w[given[name]], name) for name in self.names)
-            w = np.stack(np.broadcast_arrays(*columns), axis=-1)
-        array = as_floats(w, "w")
+        plain = type(w) is np.ndarray and w.dtype == FLOAT64
+        array = w if plain else self._in_order(w, inputs)
         if self.flat_w:
             return array.reshape(-1, 1), array.shape
         if array.shape[-1:] != (inputs,):
             raise ValueError(f"w must have shape (n, {inputs}) or ({inputs},), got {array.shape}")
         return array.reshape(-1, inputs), array.shape[:-1]
+
+    def _in_order(self, w: Any, inputs: int) -> Floats:
+        """w as numbers, with the inputs along its last axis unless there is only one."""
+        if self.flat_w:
+            columns = columns_of(w, "w")
+            return as_floats(w, "w") if columns is None else stack(columns, list(columns), "w")
+        if isinstance(w, list | tuple) and w and entries_of(w[0], "w") is not None:
+            return np.stack([self._in_order(point, inputs) for point in w])
+        if (named := entries_of(w, "w")) is None:
+            return as_floats(w, "w")
+        names = self.names or [f"w[{i}]" for i in range(inputs)]
+        if self.names is None and not set(names) <= set(named):
+            names = names_in_order(named)
+            if inputs > 1 and not are_positions(names):
+                raise ValueError(
+                    f"w has the names {names}, but the inputs have none to match them with: "
+                    "give basis as a dict, or pass w as an array"
+                )
+        if missing := [name for name in names if name not in named]:
+            raise ValueError(f"w lacks the inputs {missing}")
+        return stack(named, names, "w")

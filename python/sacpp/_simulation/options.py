@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from sacpp import _core
-from sacpp._common.arrays import as_floats
 from sacpp._common.options import (
+    Box,
     native_bounds,
     native_growth,
     native_method,
@@ -34,15 +34,15 @@ def native_options(
 ) -> _core.RootOptions:
     """Checks the arguments, and notes the shapes of theta and of the chains' states."""
     code.check()
-    start = as_floats(theta0, "theta0")
-    if start.ndim > 1:
-        raise ValueError(f"theta0 must be a number or have shape (q,), got {start.shape}")
+    start = code.theta_entries(theta0, "theta0")
     code.layout.flat_theta = start.ndim == 0
+    if isinstance(bounds, Box):
+        bounds = Box(code.theta_entries(bounds.low, "low"), code.theta_entries(bounds.high, "high"))
     states = np.empty((0, 0))
     if x0 is not None:
         if code.transition is None:
             raise ValueError("x0 is the start of a transition, and none was given")
-        block = np.atleast_1d(x0)
+        block: Any = x0 if np.ndim(x0) else [x0]
         states = code.layout.draw_rows(block, len(block), "x0")
     if isinstance(stabilize, bool | np.bool_):
         stabilize = 1 + float(np.linalg.norm(start)) if stabilize else math.inf

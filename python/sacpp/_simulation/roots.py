@@ -16,7 +16,6 @@ from sacpp._common.summary import Summary
 from sacpp._simulation.callbacks import Code
 from sacpp._simulation.layout import Layout
 from sacpp._simulation.options import native_options, progress_bar
-from sacpp.fields import ExpectedShortfall, Field
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,18 +75,6 @@ class Root:
         return self.summary()._repr_html_()
 
 
-def entry_names(field: Any, size: int) -> list[str]:
-    if isinstance(field, ExpectedShortfall):
-        return ["VaR", "ES"]
-    return ["theta"] if size == 1 else [f"theta[{j}]" for j in range(size)]
-
-
-def settle_layout(code: Code) -> None:
-    """A built-in field's theta is a scalar when its draws are."""
-    if isinstance(code.field, Field):
-        code.layout.flat_theta = not code.layout.x_shape
-
-
 def find_root(
     field: Any,
     sample: Any,
@@ -139,8 +126,8 @@ def find_root(
     budget = whole(n_draws, "n_draws", 1)
     with code.running() as callbacks, progress_bar(progress, budget) as advance:
         found = _core.find_root(callbacks, budget, options, advance)
-    settle_layout(code)
-    names = tuple(entry_names(field, len(found["estimate"])))
+    code.settle_layout()
+    names = tuple(code.entry_names(len(found["estimate"])))
     for name in ("estimate", "std_error", "trace", "trace_std_error"):
         found[name] = code.layout.theta(np.array(found[name]))
     found["trace_draws"] = np.array(found["trace_draws"], dtype=np.int64)

@@ -15,7 +15,7 @@ from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import PowerStep, native_step, real, whole
 from sacpp._simulation.callbacks import Code
 from sacpp._simulation.layout import Layout
-from sacpp._simulation.roots import settle_layout
+from sacpp._simulation.names import require_same_rows
 from sacpp.theory._schedule import ScheduleCheck, check_schedule
 
 __all__ = [
@@ -201,6 +201,7 @@ def regression_constants_from_moments(
 
 def regression_constants(X: ArrayLike, y: ArrayLike, fit_intercept: bool = False) -> Constants:
     """For linear regression, from the moments of rows. The noise may depend on X."""
+    require_same_rows({"X": X, "y": y})
     rows, response = as_floats(X, "X"), as_floats(y, "y")
     if rows.ndim != 2 or response.ndim != 1:
         raise ValueError(f"X must be 2-D and y flat, got shapes {rows.shape} and {response.shape}")
@@ -220,13 +221,14 @@ def asymptotic_covariance(field: Any, x: ArrayLike, theta0: ArrayLike = 0.0) -> 
     >>> print(f"{asymptotic_covariance(fields.Mean(), [1, 2, 3, 4, 5]):.3f}")
     2.500
     """
-    start = as_floats(theta0, "theta0")
-    if start.ndim > 1 or np.ndim(x) == 0:
-        raise ValueError("theta0 must be a number or flat, and x must hold a row for each draw")
-    code = Code(False, Layout(flat_theta=start.ndim == 0), field)
+    if np.ndim(x) == 0:
+        raise ValueError("x must hold a row for each draw")
+    code = Code(False, Layout(), field)
     code.check()
-    rows = code.layout.draw_rows(x, np.shape(x)[0], "x")
+    start = code.theta_entries(theta0, "theta0")
+    code.layout.flat_theta = start.ndim == 0
+    rows, _ = code.draw_rows(x, np.empty((np.shape(x)[0], 0)), "x")
     with code.running() as callbacks:
         covariance = _core.asymptotic_covariance(callbacks, rows, start.ravel())
-    settle_layout(code)
+    code.settle_layout()
     return code.layout.theta(code.layout.theta(covariance))

@@ -12,6 +12,7 @@ from sacpp import _core
 from sacpp._chaos.learner import ChaosLearner
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import native_growth
+from sacpp._simulation.names import unnamed
 
 _ERROR_POINTS = 2**13
 
@@ -41,8 +42,8 @@ def subject_of(subject: Any, truth: Any, sample: Any, options: dict[str, Any]) -
             raise TypeError("a learner has its own sample")
         return _of_learner(subject, truth)
     if is_estimator:
-        return _of_estimator(subject, _finite(truth), sample)
-    return _of_field(subject, _finite(truth), sample, options)
+        return _of_estimator(subject, _finite(unnamed(truth, "truth")), sample)
+    return _of_field(subject, _finite(unnamed(truth, "truth")), sample, options)
 
 
 def _finite(truth: Any) -> Floats:

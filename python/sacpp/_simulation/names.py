@@ -1,0 +1,108 @@
+"""Values that carry names or an index are matched by them, or refused."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sacpp._common.arrays import Floats, as_floats
+
+Named = dict[str, Any]
+
+
+def _by_text(labels: Any, parts: Any, source: str) -> Named:
+    named = dict(zip(map(str, labels), parts, strict=True))
+    if len(named) < len(labels):
+        raise ValueError(f"{source} has a name twice, so it cannot be matched: {list(labels)}")
+    return named
+
+
+def index_of(values: Any) -> Any:
+    """The index of a pandas series or frame, or None."""
+    return values.index if hasattr(type(values), "iloc") else None
+
+
+def columns_of(values: Any, source: str) -> Named | None:
+    """The columns of a mapping, a record array or a frame of any library, or None."""
+    kind = type(values)
+    if isinstance(values, Mapping):
+        labels = list(values)
+    elif isinstance(values, np.ndarray | np.void):
+        labels = list(values.dtype.names or ())
+    elif any(hasattr(kind, lazy) for lazy in ("collect", "npartitions", "to_table", "fetchall")):
+        raise TypeError(f"{source} must be in memory, got a lazy {kind.__name__}: collect it first")
+    elif hasattr(kind, "column_names"):
+        labels = values.column_names
+    else:
+        labels = list(values.columns) if hasattr(kind, "columns") else []
+    return _by_text(labels, (values[label] for label in labels), source) if labels else None
+
+
+def entries_of(values: Any, source: str) -> Named | None:
+    """The entries of one vector, from a series, a named tuple or `columns_of`, or None."""
+    if hasattr(type(values), "_fields"):
+        return _by_text(values._fields, values, source)
+    if (index := index_of(values)) is not None and np.ndim(values) == 1:
+        return _by_text(index, values, source)
+    return columns_of(values, source)
+
+
+def names_in_order(named: Named) -> list[str]:
+    """The names as they come, except that the labels 0, 1, ... stand for those positions."""
+    positions = [str(j) for j in range(len(named))]
+    return positions if set(named) == set(positions) else list(named)
+
+
+def are_positions(names: Sequence[str]) -> bool:
+    return all(name == str(j) for j, name in enumerate(names))
+
+
+def stack(named: Named, names: Sequence[str], source: str) -> Floats:
+    """The parts with these names, along a last axis."""
+    require_same_rows({f"{source}[{name!r}]": named[name] for name in names})
+    parts = (as_floats(named[name], f"{source}[{name!r}]") for name in names)
+    return np.stack(np.broadcast_arrays(*parts), axis=-1)
+
+
+def matched(named: Named, names: Sequence[str], source: str) -> Floats:
+    """`stack`, for a value that must have these names and no other."""
+    if set(named) != set(names):
+        raise ValueError(f"{source} must have the names {list(names)}, got {list(named)}")
+    return stack(named, names, source)
+
+
+def require_same_rows(tables: Named) -> None:
+    """Rows are paired by position, which is refused if their indexes would pair them otherwise."""
+    indexed = [
+        (name, index_of(rows)) for name, rows in tables.items() if index_of(rows) is not None
+    ]
+    for name, index in indexed[1:]:
+        first, known = indexed[0]
+        if len(index) == len(known) and not index.equals(known) and set(index) == set(known):
+            raise ValueError(
+                f"{first} and {name} have the same index in another order: "
+                "reindex one by the other, or pass arrays to pair the rows by position"
+            )
+
+
+def require_own_order(result: Any, source: str) -> None:
+    """Row i of a callback's result belongs to row i of its arguments."""
+    index = index_of(result)
+    if index is None or index.dtype.kind not in "iu" or index.is_monotonic_increasing:
+        return
+    if np.array_equal(np.sort(index), np.arange(len(index))):
+        raise ValueError(
+            f"{source} has its index out of order, so its rows would be paired with other "
+            "arguments: return it after sort_index(), or return an array"
+        )
+
+
+def unnamed(values: Any, source: str) -> Floats:
+    """A vector that has no names to be matched with."""
+    if (named := entries_of(values, source)) is None:
+        return as_floats(values, source)
+    if len(named) > 1 and not are_positions(names_in_order(named)):
+        raise ValueError(
+            f"{source} has the names {list(named)}, and nothing to match them with: pass an array"
+        )
+    return stack(named, names_in_order(named), source)
