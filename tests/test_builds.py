@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from sacpp import _core, _cpu
+from sacpp import _core
 from toolchain import ROOT, need, program, run
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="one build on this processor")
 
 
-@pytest.mark.parametrize("other", [name for name in _cpu.runnable if name != _core.variant])
+@pytest.mark.parametrize("other", [name for name in _core.runnable if name != _core.variant])
 def test_the_recursions_hold_on_the_other_builds(other):
     command = [sys.executable, "-m", "pytest", "-m", "both_builds", "-p", "no:cacheprovider"]
     report = run(*command, cwd=ROOT, SACPP_VARIANT=other, PYTEST_ADDOPTS="")
@@ -23,7 +23,7 @@ def test_the_recursions_hold_on_the_other_builds(other):
 @x86_only
 @pytest.mark.skipif(sys.platform != "linux", reason="qemu emulates Linux processes")
 def test_both_main_jobs_run_on_a_processor_without_avx():
-    need("baseline" in _cpu.runnable, "the baseline build")
+    need("baseline" in _core.runnable, "the baseline build")
     emulator = [program("qemu-x86_64"), "-cpu", "Nehalem"]
     # The kernel that OpenBLAS was told to use on the real processor may not run on this one.
     settings = {"SACPP_VARIANT": "", "OPENBLAS_CORETYPE": "Nehalem"}

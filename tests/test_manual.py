@@ -16,7 +16,7 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 MODULES = [
     module.name
     for module in pkgutil.iter_modules(sacpp.__path__, "sacpp.")
-    if not module.name.startswith(("sacpp._core", "sacpp._cpu"))
+    if not module.name.startswith(("sacpp._core", "sacpp._kernels"))
 ]
 STRICT = """\
 import warnings, sacpp

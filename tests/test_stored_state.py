@@ -10,13 +10,12 @@ from numpy.testing import assert_allclose
 
 import sacpp
 import stored
-from sacpp import _core
 
 pytestmark = pytest.mark.both_builds
 FOLDER = Path(__file__).parent / "fixtures"
 STATES = [
     (f"v{version}.zip", name.removesuffix(".json"))
-    for version in range(1, _core.format_version + 1)
+    for version in [1]
     for name in zipfile.ZipFile(FOLDER / f"v{version}.zip").namelist()
     if name.endswith(".json")
 ]

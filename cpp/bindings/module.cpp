@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "common.hpp"
-#include "sacpp/core/distributions.hpp"
+#include "dispatch.hpp"
 #include "sacpp/core/method.hpp"
 #include "sacpp/core/projections.hpp"
 #include "sacpp/core/schedules.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
 
 namespace sacpp::bindings {
 namespace {
@@ -57,7 +58,7 @@ void bind_options(py::module_& module) {
 
 void bind_core(py::module_& module) {
   py::register_local_exception_translator(translate);
-  module.attr("variant") = SACPP_VARIANT;
+  load_kernels(module);
   module.attr("compiler") = SACPP_COMPILER;
   module.attr("eigen") =
       EIGEN_MAJOR_VERSION >= 5
@@ -70,8 +71,8 @@ void bind_core(py::module_& module) {
   module.def(
       "read_header",
       [](const py::bytes& bytes) {
-        const CheckpointHeader header = read_header(std::string_view(bytes));
-        return std::pair(header.kind, header.note);
+        const detail::Envelope envelope{std::string_view(bytes)};
+        return std::pair(envelope.kind(), envelope.note());
       },
       "bytes"_a);
   bind_options(module);
@@ -82,7 +83,7 @@ const Topic topic(Topic::core, bind_core);
 }  // namespace
 }  // namespace sacpp::bindings
 
-PYBIND11_MODULE(SACPP_MODULE, module) {
+PYBIND11_MODULE(_core, module) {
   auto topics = sacpp::bindings::Topic::all();
   std::stable_sort(topics.begin(), topics.end(),
                    [](const auto& a, const auto& b) { return a.first < b.first; });

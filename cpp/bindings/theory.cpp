@@ -111,7 +111,8 @@ class PythonRun {
     try {
       call();
     } catch (const py::error_already_set& error) {
-      if (!error.matches(py::module_::import("sacpp._common.errors").attr("DivergenceError"))) throw;
+      if (!error.matches(py::module_::import("sacpp._common.errors").attr("DivergenceError")))
+        throw;
       throw DivergenceError(error.what());
     }
   }

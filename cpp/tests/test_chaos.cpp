@@ -5,7 +5,7 @@
 #include "sacpp/chaos/learner.hpp"
 #include "sacpp/chaos/output_law.hpp"
 #include "sacpp/chaos/sobol.hpp"
-#include "sacpp/core/parallel.hpp"
+#include "sacpp/detail/base/parallel.hpp"
 #include "sacpp/fields/expected_shortfall.hpp"
 #include "sacpp/fields/mean.hpp"
 #include "sacpp/roots/find_root.hpp"

@@ -1,8 +1,8 @@
 #include "check.hpp"
 #include "sacpp/core/checkpoint.hpp"
-#include "sacpp/core/distributions.hpp"
-#include "sacpp/core/parallel.hpp"
-#include "sacpp/solvers/robbins_monro.hpp"
+#include "sacpp/detail/base/parallel.hpp"
+#include "sacpp/detail/solvers/robbins_monro.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
 
 namespace {
 

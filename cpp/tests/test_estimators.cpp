@@ -101,7 +101,6 @@ const check::Case any_eigen_type("any Eigen type is read in place", [] {
 });
 
 const check::Case gram_kernel("the Gram kernel matches a plain product at every edge", [] {
-  using kernels::Digits;
   for (const Index columns : {1, 2, 3, 4, 5, 9, 170}) {
     for (const auto& [digits, size, precision] :
          {std::tuple(Digits::full, 1.0, 1e-13), std::tuple(Digits::single, 1.0, 1e-5),
@@ -109,8 +108,8 @@ const check::Case gram_kernel("the Gram kernel matches a plain product at every 
       const Matrix z = size * Matrix::Random(columns == 9 ? 1301 : 37, columns);
       const Vector weights = 1e60 * Vector::Random(z.rows());
       Matrix gram = Matrix::Zero(columns, columns);
-      kernels::add_gram(Design(z), weights.data(), gram, digits);
-      kernels::mirror(gram);
+      add_gram(Design(z), weights.data(), gram, digits);
+      mirror(gram);
       CHECK(gram.isApprox(z.transpose() * weights.asDiagonal() * z, precision));
     }
   }
@@ -119,9 +118,9 @@ const check::Case gram_kernel("the Gram kernel matches a plain product at every 
 const check::Case single_precision("single precision is refused where no pivot is small", [] {
   const Mask none = Mask::Zero(30);
   Matrix factor = Matrix::Identity(30, 30);
-  CHECK(bears_single(factor, none));
+  CHECK(digits_for(factor, none) == Digits::single);
   factor.triangularView<Eigen::StrictlyLower>().setConstant(-0.5);
-  CHECK(!bears_single(factor * factor.transpose(), none));
+  CHECK(digits_for(factor * factor.transpose(), none) == Digits::full);
 });
 
 }  // namespace

@@ -1,5 +1,5 @@
 #include "check.hpp"
-#include "sacpp/solvers/robbins_monro.hpp"
+#include "sacpp/detail/solvers/robbins_monro.hpp"
 #include "sacpp/theory/recursions.hpp"
 #include "sacpp/theory/study.hpp"
 

@@ -5,7 +5,7 @@ import numpy
 import numpy.typing
 import os
 import typing
-__all__: list[str] = ['Ball', 'Box', 'Callbacks', 'ChaosExpansion', 'ChaosLearner', 'CovType', 'Covariance', 'GeometricMedian', 'Inputs', 'LinearRegression', 'LogisticRegression', 'Mean', 'Method', 'NanPolicy', 'Options', 'OutputLaw', 'PowerGrowth', 'PowerStep', 'Quantile', 'QuantileRegression', 'Result', 'RootOptions', 'Unbounded', 'Windows', 'are_labels', 'asymptotic_covariance', 'batch_of', 'check_schedule', 'class_probabilities', 'compiler', 'completed_steps', 'constants_from_moments', 'constants_from_rows', 'critical_value', 'eigen', 'error_curve', 'even_inputs', 'find_root', 'fitted_rate', 'format_version', 'gradient_descent', 'log_corollary_bound', 'log_gaussian_regression_mse', 'log_lemma_bound', 'log_mse_bound', 'log_mse_recursion', 'log_proposition_bound', 'most_inputs', 'nested_monte_carlo', 'read_header', 'replace_file', 'replicate', 'restarted', 'variant', 'weiszfeld']
+__all__: list[str] = ['Ball', 'Box', 'Callbacks', 'ChaosExpansion', 'ChaosLearner', 'CovType', 'Covariance', 'GeometricMedian', 'Inputs', 'LinearRegression', 'LogisticRegression', 'Mean', 'Method', 'NanPolicy', 'Options', 'OutputLaw', 'PowerGrowth', 'PowerStep', 'Quantile', 'QuantileRegression', 'Result', 'RootOptions', 'Unbounded', 'Windows', 'are_labels', 'asymptotic_covariance', 'batch_of', 'check_schedule', 'class_probabilities', 'compiler', 'completed_steps', 'constants_from_moments', 'constants_from_rows', 'critical_value', 'eigen', 'error_curve', 'even_inputs', 'find_root', 'fitted_rate', 'format_version', 'gradient_descent', 'log_corollary_bound', 'log_gaussian_regression_mse', 'log_lemma_bound', 'log_mse_bound', 'log_mse_recursion', 'log_proposition_bound', 'most_inputs', 'nested_monte_carlo', 'read_header', 'replace_file', 'replicate', 'restarted', 'runnable', 'variant', 'weiszfeld']
 class Method:
     """
     Members:
@@ -731,6 +731,7 @@ def weiszfeld(arg0: collections.abc.Sequence[typing.Any], arg1: numpy.ndarray | 
     ...
 compiler: str
 eigen: str
-format_version: int = 1
+format_version: int = 2
 most_inputs: int = 1000
+runnable: list = ['v3']
 variant: str

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sacpp import _core, _cpu
+from sacpp import _core
 
 _INSTRUCTION_SETS = {"baseline": "baseline", "v3": "x86-64-v3", "v4": "x86-64-v4"}
 
@@ -14,7 +14,7 @@ def show_config() -> dict[str, str]:
     facts = {
         "version": version("sacpp"),
         "build": _INSTRUCTION_SETS[_core.variant],
-        "builds that run here": ", ".join(_INSTRUCTION_SETS[name] for name in _cpu.runnable),
+        "builds that run here": ", ".join(_INSTRUCTION_SETS[name] for name in _core.runnable),
         "compiler": _core.compiler,
         "eigen": _core.eigen,
         "checkpoint format": str(_core.format_version),

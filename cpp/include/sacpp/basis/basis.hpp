@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "sacpp/core/distributions.hpp"
 #include "sacpp/core/errors.hpp"
-#include "sacpp/core/kernel.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/core/types.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
 
 namespace sacpp {
 
@@ -88,7 +88,7 @@ struct Interval {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(low, high);
+    archive("low", low)("high", high);
     archive.expect(is_valid());
   }
 };

@@ -63,7 +63,8 @@ class ContinuousLaw final : public Basis {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(table_, first_, spacing_, bounded_, centre_, scale_, recurrence_);
+    archive("table", table_)("first", first_)("spacing", spacing_)("bounded", bounded_)(
+        "centre", centre_)("scale", scale_)("recurrence", recurrence_);
     archive.expect(is_valid() && std::isfinite(centre_) && scale_ > 0);
   }
 

@@ -74,9 +74,10 @@ class DiscreteLaw final : public Basis {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(law_.nodes, law_.weights, centre_, scale_, compressed_, recurrence_);
+    archive("nodes", law_.nodes)("weights", law_.weights)("centre", centre_)("scale", scale_)(
+        "compressed", compressed_)("recurrence", recurrence_);
     archive.expect(is_valid() && std::isfinite(centre_) && scale_ > 0);
-    if constexpr (Archive::loading) accumulate();
+    if (archive.loading()) accumulate();
   }
 
  private:

@@ -38,7 +38,7 @@ class Hermite final : public Basis {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(mean_, std_);
+    archive("mean", mean_)("std", std_);
     archive.expect(is_valid());
   }
 
@@ -85,7 +85,7 @@ class LogHermite final : public Basis {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(normal_, shift_);
+    archive("normal", normal_)("shift", shift_);
     archive.expect(std::isfinite(shift_));
   }
 

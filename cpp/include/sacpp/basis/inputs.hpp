@@ -12,8 +12,7 @@
 #include "sacpp/basis/hermite.hpp"
 #include "sacpp/basis/legendre.hpp"
 #include "sacpp/basis/trigonometric.hpp"
-#include "sacpp/kernels/finite_rows.hpp"
-#include "sacpp/kernels/transpose.hpp"
+#include "sacpp/detail/linalg/rows.hpp"
 
 namespace sacpp {
 
@@ -88,7 +87,7 @@ class Inputs {
       z = Eigen::Map<const Vector>(w.data(), w.rows());
     } else {
       z.resize(w.rows(), w.cols());
-      kernels::transpose(w.data(), w.outerStride(), z);
+      transpose(w.data(), w.outerStride(), z);
     }
     for (Index i = 0; correlated() && i < size(); ++i) {
       z.col(i).array() -= mean_[i];
@@ -118,12 +117,30 @@ class Inputs {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(bases_, mean_, factor_);
+    std::vector<StoredBasis> stored;
+    stored.reserve(bases_.size());
+    for (const AnyBasis& basis : bases_) stored.push_back({basis});
+    archive("bases", stored)("mean", mean_)("factor", factor_);
+    if (archive.loading()) {
+      bases_.clear();
+      for (StoredBasis& basis : stored) bases_.push_back(std::move(basis.family));
+    }
     archive.expect(size() >= 1 && size() <= most_inputs && factor_.rows() == mean_.size() &&
                    factor_.cols() == mean_.size() && (!correlated() || mean_.size() == size()));
   }
 
  private:
+  struct StoredBasis {
+    AnyBasis family;
+
+    template <class Archive>
+    void serialize(Archive& archive) {
+      archive.choice(
+          "family", family,
+          {"legendre", "hermite", "trigonometric", "log_hermite", "continuous", "discrete", "own"});
+    }
+  };
+
   std::vector<AnyBasis> bases_;
   Vector mean_;
   Matrix factor_;

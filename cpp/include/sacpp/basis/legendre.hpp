@@ -27,7 +27,7 @@ class Legendre final : public Basis {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(range_);
+    archive("range", range_);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "sacpp/basis/basis.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
 
 namespace sacpp {
 
@@ -79,10 +80,10 @@ class Recurrence {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(a_, b_);
+    archive("a", a_)("b", b_);
     archive.expect(size() >= 1 && size() <= 4096 && b_.size() == size() && all_finite(a_) &&
                    all_finite(b_) && (b_ > 0).all());
-    if constexpr (Archive::loading) prepare();
+    if (archive.loading()) prepare();
   }
 
  private:

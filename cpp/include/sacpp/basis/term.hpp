@@ -24,7 +24,7 @@ struct Factor {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(input, degree);
+    archive("input", input)("degree", degree);
   }
 };
 
@@ -64,8 +64,8 @@ class Term {
   template <class Archive>
   void serialize(Archive& archive) {
     std::vector<Factor> factors(begin(), end());
-    archive(factors);
-    if constexpr (Archive::loading) assign(factors);
+    archive("factors", factors);
+    if (archive.loading()) assign(factors);
   }
 
  private:

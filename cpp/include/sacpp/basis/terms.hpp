@@ -6,6 +6,8 @@
 
 #include "sacpp/basis/inputs.hpp"
 #include "sacpp/basis/term.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
 
 namespace sacpp {
 

@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "sacpp/basis/basis.hpp"
-#include "sacpp/kernels/lanes.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
 
 namespace sacpp {
 
@@ -28,7 +29,7 @@ class Trigonometric final : public Basis {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(range_);
+    archive("range", range_);
   }
 
  private:

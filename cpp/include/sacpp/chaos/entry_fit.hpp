@@ -17,7 +17,7 @@ struct FitMemory {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(terms, misfit, crowded);
+    archive("terms", terms)("misfit", misfit)("crowded", crowded);
     archive.expect(misfit >= 0);
   }
 };

@@ -9,7 +9,7 @@
 #include "sacpp/basis/terms.hpp"
 #include "sacpp/core/interrupt.hpp"
 #include "sacpp/core/projections.hpp"
-#include "sacpp/core/quasi_random.hpp"
+#include "sacpp/detail/base/quasi_random.hpp"
 
 namespace sacpp {
 
@@ -24,7 +24,8 @@ struct ExpansionErrors {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(factors, correlation, doubtful, doubts, unresolved);
+    archive("factors", factors)("correlation", correlation)("doubtful", doubtful)("doubts", doubts)(
+        "unresolved", unresolved);
   }
 };
 
@@ -160,7 +161,8 @@ class ChaosExpansion {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(n_draws, warning, inputs_, terms_, coefficients_, errors_, box_);
+    archive("n_draws", n_draws)("warning", warning)("inputs", inputs_)("terms", terms_)(
+        "coefficients", coefficients_)("errors", errors_)("box", box_);
     archive.expect(is_valid());
   }
 
@@ -196,8 +198,7 @@ class ChaosExpansion {
     for (Index first = 0; first < w.rows(); first += block) {
       if (first % (64 * block) == 0) poll_interrupt();
       const auto rows = w.middleRows(first, std::min(block, w.rows() - first));
-      if (w.outerStride() == w.cols() ? !kernels::are_finite(rows.data(), rows.size())
-                                      : first == 0) {
+      if (w.outerStride() == w.cols() ? !kernel.are_finite(rows.data(), rows.size()) : first == 0) {
         inputs_.require_points(w);
       }
       values.move_to(rows);

@@ -97,8 +97,10 @@ class ChaosLearner {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(setup_, shape_, draws_, issued_, awaited_, method_);
-    if constexpr (Archive::loading) {
+    archive("setup", setup_)("shape", shape_)("draws", draws_)("issued", issued_)("awaited",
+                                                                                  awaited_)
+        .choice("method", method_, {"staged", "textbook"});
+    if (archive.loading()) {
       archive.expect(
           shape_.w == setup_.inputs.size() && draws_ >= 0 && draws_ <= issued_ && awaited_ >= 0 &&
           awaited_ <= issued_ && issued_ < Count{1} << 60 &&

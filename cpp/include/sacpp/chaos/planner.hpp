@@ -8,7 +8,7 @@
 
 #include "sacpp/basis/tilted_law.hpp"
 #include "sacpp/chaos/entry_fit.hpp"
-#include "sacpp/core/quasi_random.hpp"
+#include "sacpp/detail/base/quasi_random.hpp"
 
 namespace sacpp {
 
@@ -96,7 +96,7 @@ class Planner {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(informed_, least_, least_seen_);
+    archive("informed", informed_)("least", least_)("least_seen", least_seen_);
     archive.expect(least_ >= 2 && least_ <= largest && least_seen_ >= 2 && least_seen_ <= largest);
   }
 

@@ -57,7 +57,7 @@ class ScaleModel {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(series_, low_, high_, sign_, scatter_);
+    archive("series", series_)("low", low_)("high", high_)("sign", sign_)("scatter", scatter_);
   }
 
  private:

@@ -25,7 +25,7 @@ struct Series {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(terms, coefficients);
+    archive("terms", terms)("coefficients", coefficients);
     archive.expect(length(terms) == coefficients.rows());
   }
 };
@@ -68,7 +68,7 @@ struct LearnerSetup {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(inputs, options, truncation, start);
+    archive("inputs", inputs)("options", options)("truncation", truncation)("start", start);
     archive.expect(!start || (!start->terms.empty() && are_valid(start->terms, inputs)));
   }
 };

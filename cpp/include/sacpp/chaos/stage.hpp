@@ -20,7 +20,8 @@ struct Forecast {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(anchor, deviation, slope, scatter, is_sound, knew);
+    archive("anchor", anchor)("deviation", deviation)("slope", slope)("scatter", scatter)(
+        "is_sound", is_sound)("knew", knew);
   }
 };
 
@@ -39,7 +40,8 @@ struct Node {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(size, quota, taken, asked, found, depth, margin, waiting);
+    archive("size", size)("quota", quota)("taken", taken)("asked", asked)("found", found)(
+        "depth", depth)("margin", margin)("waiting", waiting);
     archive.expect(size >= 1 && size <= 1 << 24 && quota >= size && quota < Count{1} << 50 &&
                    quota % size == 0 && taken >= 0 && taken <= quota && asked >= 0 &&
                    asked <= quota - taken && found >= 0 && found <= taken / size &&
@@ -162,7 +164,9 @@ struct Stage {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(w, importance, nodes, size, first, forecast, value, variance, contrast, slope, support);
+    archive("w", w)("importance", importance)("nodes", nodes)("size", size)("first", first)(
+        "forecast", forecast)("value", value)("variance", variance)("contrast", contrast)(
+        "slope", slope)("support", support);
   }
 
  private:

@@ -10,7 +10,7 @@
 #include "sacpp/chaos/planner.hpp"
 #include "sacpp/chaos/staged_fit.hpp"
 #include "sacpp/chaos/visitor.hpp"
-#include "sacpp/core/scratch.hpp"
+#include "sacpp/detail/base/scratch.hpp"
 #include "sacpp/roots/repeat.hpp"
 
 namespace sacpp {
@@ -172,7 +172,8 @@ class StagedLearner {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(source_, planner_, stages_, memory_, states_);
+    archive("source", source_)("planner", planner_)("stages", stages_)("memory", memory_)("states",
+                                                                                          states_);
   }
 
  private:

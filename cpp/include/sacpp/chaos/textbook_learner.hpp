@@ -9,6 +9,7 @@
 #include "sacpp/basis/tilted_law.hpp"
 #include "sacpp/chaos/expansion.hpp"
 #include "sacpp/chaos/scale_model.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
 #include "sacpp/roots/recursion.hpp"
 
 namespace sacpp {
@@ -141,7 +142,8 @@ class TextbookLearner {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(recursion_, least_terms_, slopes_, states_);
+    archive("recursion", recursion_)("least_terms", least_terms_)("slopes", slopes_)("states",
+                                                                                     states_);
   }
 
  private:
@@ -153,8 +155,7 @@ class TextbookLearner {
   static void by_rows(const MatrixView& columns, RowMatrix& rows) {
     using kernels::lanes;
     rows.resize(columns.rows(), (columns.cols() + lanes - 1) / lanes * lanes);
-    kernels::transpose(columns.data(), columns.outerStride(),
-                       rows.transpose().topRows(columns.cols()));
+    transpose(columns.data(), columns.outerStride(), rows.transpose().topRows(columns.cols()));
   }
 
   static Bounds ball_of(const LearnerSetup& setup) {

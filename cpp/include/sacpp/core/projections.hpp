@@ -44,7 +44,7 @@ class Box {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(low_, high_);
+    archive("low", low_)("high", high_);
     archive.expect(is_valid());
   }
 
@@ -78,7 +78,7 @@ class Ball {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(radius_);
+    archive("radius", radius_);
     archive.expect(radius_ > 0);
   }
 

@@ -55,7 +55,7 @@ class PowerStep {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(scale_, exponent_);
+    archive("scale", scale_)("exponent", exponent_);
     archive.expect(scale_ > 0 && scale_ < infinity && exponent_ >= 0 && exponent_ <= 1);
   }
 
@@ -88,7 +88,7 @@ class PowerGrowth {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(scale_, exponent_);
+    archive("scale", scale_)("exponent", exponent_);
     archive.expect(scale_ >= 0 && scale_ < infinity && exponent_ >= 0 && exponent_ < infinity);
   }
 

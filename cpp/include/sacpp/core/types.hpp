@@ -14,6 +14,10 @@ using Matrix = Eigen::MatrixXd;
 using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using VectorView = Eigen::Ref<const Vector>;
 using MatrixView = Eigen::Ref<const Matrix>;
+using RowView = Eigen::Ref<const RowMatrix>;
+
+namespace detail {}
+using namespace detail;  // Until every internal header has moved to detail/.
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double undefined = std::numeric_limits<double>::quiet_NaN();

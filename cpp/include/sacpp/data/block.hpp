@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "sacpp/core/scratch.hpp"
 #include "sacpp/data/table.hpp"
+#include "sacpp/detail/base/scratch.hpp"
 
 namespace sacpp {
 
@@ -33,9 +33,9 @@ struct Block {
 
   /// Has this thread fetch these rows while it works on earlier ones.
   void read_ahead() const {
-    kernels::Readahead::next_block();
+    kernel.start_readahead();
     for (Index j = 0; j < cols(); ++j) {
-      kernels::Readahead::expect(values.col(j).data(), rows() * Index{sizeof(double)});
+      kernel.read_ahead(values.col(j).data(), rows() * Index{sizeof(double)});
     }
   }
 
@@ -123,12 +123,12 @@ class BlockBuffer {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    if constexpr (!Archive::loading) {
+    if (!archive.loading()) {
       values_.bottomRows(capacity() - rows_).setZero();
       weights_.conservativeResize(weighted_ ? capacity() : 0);
       if (weighted_) weights_.tail(capacity() - rows_).setZero();
     }
-    archive(rows_, weighted_, values_, weights_);
+    archive("rows", rows_)("weighted", weighted_)("values", values_)("weights", weights_);
     archive.expect(rows_ >= 0 && rows_ <= capacity() &&
                    weights_.size() == (weighted_ ? capacity() : 0));
     archive.expect(all_finite(values_) && all_finite(weights_));

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "sacpp/data/source.hpp"
-#include "sacpp/kernels/design.hpp"
+#include "sacpp/detail/linalg/design.hpp"
 
 namespace sacpp {
 
@@ -111,7 +111,7 @@ class Frame {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(centre_, scale_);
+    archive("centre", centre_)("scale", scale_);
     archive.expect(centre_.size() == scale_.size() && all_finite(centre_) && all_finite(scale_) &&
                    (scale_ > 0).all());
   }

@@ -6,7 +6,7 @@
 
 #include "sacpp/data/block.hpp"
 #include "sacpp/data/table.hpp"
-#include "sacpp/kernels/finite.hpp"
+#include "sacpp/detail/kernels/kernels.hpp"
 
 namespace sacpp {
 
@@ -27,7 +27,7 @@ struct Tally {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(seen, omitted);
+    archive("seen", seen)("omitted", omitted);
     archive.expect(seen >= 0 && omitted >= 0 && std::max(seen, omitted) < Count{1} << 54);
   }
 };
@@ -44,12 +44,12 @@ class Screen {
   static bool are_finite(const Block& rows) {
     const Index count = rows.rows();
     if (count == rows.values.outerStride()) {
-      return kernels::are_finite(rows.values.data(), rows.values.size());
+      return kernel.are_finite(rows.values.data(), rows.values.size());
     }
     bool finite = true;
     for (Index j = 0; j < rows.cols(); ++j) {
       const double* column = rows.values.col(j).data();
-      finite &= count == 1 ? std::abs(*column) < infinity : kernels::are_finite(column, count);
+      finite &= count == 1 ? std::abs(*column) < infinity : kernel.are_finite(column, count);
     }
     return finite;
   }

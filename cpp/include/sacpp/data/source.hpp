@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "sacpp/core/interrupt.hpp"
-#include "sacpp/core/parallel.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/data/screen.hpp"
+#include "sacpp/detail/base/parallel.hpp"
 
 namespace sacpp {
 

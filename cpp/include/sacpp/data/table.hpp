@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "sacpp/core/errors.hpp"
-#include "sacpp/kernels/transpose.hpp"
+#include "sacpp/detail/linalg/rows.hpp"
 
 namespace sacpp {
 
@@ -78,10 +78,10 @@ class Panel {
     if (count <= 0 || reader_ != nullptr) return;
     if (row_stride_ == item_size_) {
       for (Index j = 0; j < cols_; ++j) {
-        kernels::Readahead::expect(at(first) + j * col_stride_, count * item_size_);
+        kernel.read_ahead(at(first) + j * col_stride_, count * item_size_);
       }
     } else if (row_stride_ > 0 && row_stride_ <= 2 * cols_ * item_size_ + 64) {
-      kernels::Readahead::expect(at(first), count * row_stride_);
+      kernel.read_ahead(at(first), count * row_stride_);
     }
   }
 
@@ -93,11 +93,11 @@ class Panel {
   /// Fills `out` with the rows from `first` on.
   void read(Index first, Eigen::Ref<Matrix> out) const {
     if (reader_ != nullptr) return reader_->read(first, out);
-    if (has_plain_rows() && cols_ > 1) return kernels::transpose(row(first), row_step(), out);
+    if (has_plain_rows() && cols_ > 1) return transpose(row(first), row_step(), out);
     if (has_packed_rows() && cols_ > 1) {
       Vector rows(out.size());
       read_packed(first, out.rows(), rows.data());
-      return kernels::transpose(rows.data(), cols_, out);
+      return transpose(rows.data(), cols_, out);
     }
     // A few rows at a time, so that rows which lie side by side are fetched once.
     const Index step = std::abs(row_stride_) <= word ? out.rows() : 64;
@@ -168,7 +168,7 @@ struct Table {
 
   /// Has this thread fetch these rows while it works on earlier ones.
   void read_ahead(Index first, Index count) const {
-    kernels::Readahead::next_block();
+    kernel.start_readahead();
     for (const Panel& panel : x) panel.expect(first, count);
     if (y) y->expect(first, count);
     if (weights) weights->expect(first, count);

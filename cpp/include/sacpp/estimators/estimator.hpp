@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "sacpp/core/distributions.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
 #include "sacpp/estimators/stream.hpp"
 
 namespace sacpp {
@@ -160,9 +160,10 @@ class Estimator {
   template <class Archive>
   void serialize(Archive& archive) {
     std::optional<Result> exact = exact_ ? cached_ : std::nullopt;
-    archive(options_, features_, names_, tally_, exact);
-    if (features_ > 0) archive(solver_);
-    if constexpr (Archive::loading) {
+    archive("options", options_)("features", features_)("names", names_)("tally", tally_)("exact",
+                                                                                          exact);
+    if (features_ > 0) archive.choice("solver", solver_, {"newton", "self_scaled", "textbook"});
+    if (archive.loading()) {
       Model::validate(options_);
       archive.expect(features_ >= 0 && features_ <= max_columns && (features_ > 0 || !exact));
       const auto fits = [&](const auto& solver) {

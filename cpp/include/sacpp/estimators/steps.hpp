@@ -3,12 +3,14 @@
 #include <type_traits>
 #include <vector>
 
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
+#include "sacpp/detail/kernels/readahead.hpp"
+#include "sacpp/detail/solvers/iterate_average.hpp"
 #include "sacpp/fields/geometric_median.hpp"
 #include "sacpp/fields/mean.hpp"
 #include "sacpp/fields/quantile.hpp"
-#include "sacpp/kernels/readahead.hpp"
 #include "sacpp/kernels/row_lanes.hpp"
-#include "sacpp/solvers/iterate_average.hpp"
 #include "sacpp/solvers/options.hpp"
 
 namespace sacpp {
@@ -92,7 +94,8 @@ class RegressionStep {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(field_, penalty_, lagged_, last_row_, last_length_);
+    archive("field", field_)("penalty", penalty_)("lagged", lagged_)("last_row", last_row_)(
+        "last_length", last_length_);
   }
 
  private:
@@ -221,7 +224,7 @@ class LocationStep {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(levels_, h_);
+    archive("levels", levels_)("h", h_);
   }
 
  private:

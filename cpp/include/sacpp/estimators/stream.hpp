@@ -82,7 +82,7 @@ class Stream {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(summary_, pending_);
+    archive("summary", summary_)("pending", pending_);
   }
 
  private:

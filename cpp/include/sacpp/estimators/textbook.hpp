@@ -3,8 +3,8 @@
 #include <optional>
 #include <type_traits>
 
+#include "sacpp/detail/solvers/robbins_monro.hpp"
 #include "sacpp/estimators/steps.hpp"
-#include "sacpp/solvers/robbins_monro.hpp"
 #include "sacpp/summaries/mean.hpp"
 
 namespace sacpp {
@@ -78,7 +78,7 @@ class Textbook {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(solver_, step_, moments_);
+    archive("solver", solver_)("step", step_)("moments", moments_);
   }
 
  private:
@@ -117,8 +117,8 @@ class Textbook {
         const Tally read = screen.read(table, first, count, backup_.buffer, size);
         const Block block = backup_.buffer.block();
         double* transposed = room_for(block.rows() * features);
-        kernels::transpose(block.values.data(), block.values.outerStride(),
-                           Matrix::Map(transposed, features, block.rows()));
+        transpose(block.values.data(), block.values.outerStride(),
+                  Matrix::Map(transposed, features, block.rows()));
         backup_.y = block.values.rightCols<1>();
         run(transposed, features, block.rows(), block.weights, single);
         if (moments_) moments_->add(block);
@@ -150,7 +150,7 @@ class Textbook {
     }
     backup_.y.resize(count);
     if (table.y) table.y->read(first, backup_.y);
-    return kernels::are_finite(rows, count * x.cols()) && is_clean(backup_.y) ? rows : nullptr;
+    return kernel.are_finite(rows, count * x.cols()) && is_clean(backup_.y) ? rows : nullptr;
   }
 
   static bool is_clean(const Vector& y) {

@@ -17,11 +17,8 @@ struct Distance {
     for (Index j = 0; j < design.cols(); ++j) {
       out.directions[j] = {design[j].raw, -design[j].scale, -design[j].shift, theta[j]};
     }
-    const auto take = [](Index /*j*/, auto offset, auto* sums) {
-      sums[0] = kernels::multiply_add(offset, offset, sums[0]);
-    };
-    out.directions.fold_rows<1>(
-        design.cols(), take, [](auto* sums) { return sums[0]; }, out.residual);
+    out.residual.resize(design.rows());
+    kernel.squared_norms(out.directions.left(design.cols()), out.residual.data());
     out.slope.resize(design.rows());
     for (Index i = 0; i < design.rows(); ++i) {
       const double length = out.residual[i] = std::sqrt(out.residual[i]);

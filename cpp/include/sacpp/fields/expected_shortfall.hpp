@@ -28,7 +28,7 @@ class ExpectedShortfall {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(quantile_);
+    archive("quantile", quantile_);
   }
 
  private:

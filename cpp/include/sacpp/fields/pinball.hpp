@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "sacpp/core/distributions.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
 #include "sacpp/fields/quantile.hpp"
 #include "sacpp/fields/terms.hpp"
 
@@ -59,7 +59,7 @@ class Pinball {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(quantile_);
+    archive("quantile", quantile_);
   }
 
  private:

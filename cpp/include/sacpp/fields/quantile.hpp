@@ -36,7 +36,7 @@ class Quantile {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(level_);
+    archive("level", level_);
     archive.expect(level_ > 0 && level_ < 1);
   }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "sacpp/data/screen.hpp"
-#include "sacpp/kernels/design.hpp"
+#include "sacpp/detail/linalg/design.hpp"
 
 // A field that is the gradient of a row's loss also serves the default one-pass solver. It adds:
 //   response, degree            what y is, and the power of y's unit that the loss has;
@@ -24,7 +24,7 @@ struct Point {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(theta, reach, bandwidth);
+    archive("theta", theta)("reach", reach)("bandwidth", bandwidth);
   }
 };
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace sacpp::kernels {
+namespace sacpp::detail::kernels {
 
 /// 1 / (1 + exp(-x)), for a recursion that must wait for it.
 ///
@@ -28,4 +28,4 @@ inline double expit(double x) {
   return (even - r * odd_over_r) / ((power + 1) * even + (power - 1) * r * odd_over_r);
 }
 
-}  // namespace sacpp::kernels
+}  // namespace sacpp::detail::kernels

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "sacpp/core/random.hpp"
-#include "sacpp/kernels/cholesky.hpp"
-#include "sacpp/kernels/design.hpp"
+#include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/linalg/design.hpp"
 
 namespace sacpp {
 
@@ -34,23 +34,14 @@ class Leverage {
 
   /// Writes the leverage of each row of `z`.
   void score(const Design& z, Array& scores) const {
-    using namespace kernels;
-    const auto take = [probes = probes_.data(), size = size()](Index j, auto value, auto* sums) {
-      using Value = decltype(value);
-      sums[0] = multiply_add(multiply(value, value), splat<Value>(probes[j]), sums[0]);
-      sums[1] = multiply_add(value, splat<Value>(probes[size + j]), sums[1]);
-      sums[2] = multiply_add(value, splat<Value>(probes[2 * size + j]), sums[2]);
-    };
-    const auto finish = [](auto* sums) {
-      const auto squares = add(sums[0], splat<std::remove_pointer_t<decltype(sums)>>(1.0 / 3));
-      return multiply_add(sums[1], sums[1], multiply_add(sums[2], sums[2], squares));
-    };
-    z.fold_rows<3>(size(), take, finish, scores);
+    scores.resize(z.rows());
+    kernel.quadratic_form(z.left(size()), probes_.data(), scores.data());
+    scores += 1.0 / 3;
   }
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(probes_);
+    archive("probes", probes_);
     archive.expect(probes_.rows() == 0 || probes_.cols() == 3);
   }
 

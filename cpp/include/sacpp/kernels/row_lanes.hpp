@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "sacpp/kernels/lanes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
 
-namespace sacpp::kernels {
+namespace sacpp::detail::kernels {
 
 /// Lays the coefficients of a row out in whole vector registers. The last register ends with the
 /// row, and its lanes that repeat earlier values, or pass the row's end, count as 0.
@@ -45,4 +45,4 @@ class RowLanes {
   Index rest_;
 };
 
-}  // namespace sacpp::kernels
+}  // namespace sacpp::detail::kernels

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sacpp/core/kernel.hpp"
-#include "sacpp/kernels/lanes.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
 
 namespace sacpp {
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
 #include "sacpp/roots/trial.hpp"
 
 namespace sacpp {

@@ -6,7 +6,7 @@
 
 #include "sacpp/core/errors.hpp"
 #include "sacpp/core/types.hpp"
-#include "sacpp/kernels/transpose.hpp"
+#include "sacpp/detail/linalg/rows.hpp"
 
 namespace sacpp {
 
@@ -22,7 +22,7 @@ struct Shape {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(theta, x, controls, w);
+    archive("theta", theta)("x", x)("controls", controls)("w", w);
     for (const Index size : {theta, x, controls, w}) archive.expect(size >= 0 && size <= 1 << 24);
   }
 };
@@ -161,7 +161,7 @@ class BuiltIn final : public Field {
   void of_vectors(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix>& h) const {
     Index first = 0;
     for (const Run& run : runs) {
-      kernels::transpose(run.x, shape.stride(), h.middleRows(first, run.rows));
+      transpose(run.x, shape.stride(), h.middleRows(first, run.rows));
       formula_.in_place(run.theta, h.middleRows(first, run.rows));
       first += run.rows;
     }

@@ -4,9 +4,9 @@
 #include <map>
 #include <vector>
 
+#include "sacpp/detail/solvers/iterate_average.hpp"
 #include "sacpp/roots/linearization.hpp"
 #include "sacpp/roots/root.hpp"
-#include "sacpp/solvers/iterate_average.hpp"
 
 namespace sacpp {
 

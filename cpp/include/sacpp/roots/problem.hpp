@@ -8,7 +8,7 @@
 #include "sacpp/core/projections.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/core/schedules.hpp"
-#include "sacpp/kernels/finite_rows.hpp"
+#include "sacpp/detail/linalg/rows.hpp"
 #include "sacpp/roots/field.hpp"
 
 namespace sacpp {
@@ -130,7 +130,9 @@ struct RootOptions {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(theta0, method, step, batch, bounds, stabilize, noise, x0, seed);
+    archive("theta0", theta0)("method", method)("step", step)("batch", batch)
+        .choice("bounds", bounds, {"unbounded", "box", "ball"})("stabilize", stabilize)(
+            "noise", noise)("x0", x0)("seed", seed);
     archive.expect(theta0.size() >= 1 && method <= Method::sgd && batch.scale() >= 1 &&
                    stabilize > 0 && noise >= 0 && noise <= most_noise_dimensions);
   }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sacpp/core/kernel.hpp"
-#include "sacpp/kernels/lanes.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
 
 namespace sacpp {
 

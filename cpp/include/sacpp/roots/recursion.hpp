@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "sacpp/kernels/lanes.hpp"
+#include "sacpp/detail/kernels/lanes.hpp"
+#include "sacpp/detail/solvers/robbins_monro.hpp"
 #include "sacpp/roots/linearization.hpp"
-#include "sacpp/solvers/robbins_monro.hpp"
 
 namespace sacpp {
 
@@ -77,7 +77,7 @@ class RunningControl {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(seen_, gram_, cross_, coefficients_);
+    archive("seen", seen_)("gram", gram_)("cross", cross_)("coefficients", coefficients_);
     archive.expect(seen_ >= 0 && seen_ < Count{1} << 62);
   }
 
@@ -172,7 +172,9 @@ class Recursion {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(solver_, batch_, radius_, cap_, gain_, start_, sum_, filled_, restarts_, control_);
+    archive("solver", solver_)("batch", batch_)("radius", radius_)("cap", cap_)("gain", gain_)(
+        "start", start_)("sum", sum_)("filled", filled_)("restarts", restarts_)("control",
+                                                                                control_);
     archive.expect(start_.size() == sum_.size() && sum_.size() == solver_.theta().size() &&
                    radius_ > 0 && batch_.scale() >= 1 && filled_ >= 0 &&
                    filled_ < batch_(solver_.steps() + 1) && restarts_ >= 0 &&

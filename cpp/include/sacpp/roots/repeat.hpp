@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "sacpp/core/kernel.hpp"
 #include "sacpp/core/types.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
 
 namespace sacpp {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "sacpp/core/quasi_random.hpp"
+#include "sacpp/detail/base/quasi_random.hpp"
 #include "sacpp/roots/problem.hpp"
 
 namespace sacpp {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <vector>
 
+#include "sacpp/detail/kernels/attributes.hpp"
 #include "sacpp/roots/trial.hpp"
 
 namespace sacpp {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "sacpp/data/frame.hpp"
+#include "sacpp/detail/linalg/gram.hpp"
 #include "sacpp/fields/terms.hpp"
-#include "sacpp/kernels/gram.hpp"
 
 namespace sacpp {
 
@@ -30,19 +30,19 @@ struct Quadratic {
   void reset(const Vector& point) {
     at = point;
     slope.setZero(at.size());
-    kernels::clear_lower(curvature, at.size());
+    clear_lower(curvature, at.size());
   }
 
   /// Adds the rows' expansions at `at`, with these weights of any sign.
-  void add(const fields::Terms& terms, const Array& weights, kernels::Digits digits) {
+  void add(const fields::Terms& terms, const Array& weights, Digits digits) {
     const Array factors = weights * terms.slope;
     terms.directions.add_transposed_times(factors.data(), slope);
     add_curvature(terms, weights, digits);
   }
 
-  void add_curvature(const fields::Terms& terms, const Array& weights, kernels::Digits digits) {
+  void add_curvature(const fields::Terms& terms, const Array& weights, Digits digits) {
     const Array factors = weights * terms.curvature;
-    kernels::add_gram(terms.directions, factors.data(), curvature, digits);
+    add_gram(terms.directions, factors.data(), curvature, digits);
     if (terms.isotropic.size() > 0) {
       curvature.diagonal().array() += (weights * terms.isotropic).sum();
     }
@@ -50,7 +50,7 @@ struct Quadratic {
 
   void merge(const Quadratic& other) {
     slope += other.at == at ? other.slope : other.gradient(at);
-    kernels::add_lower(other.curvature, curvature);
+    add_lower(other.curvature, curvature);
   }
 
   bool has_size(Index size) const {
@@ -60,7 +60,7 @@ struct Quadratic {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(at, slope, curvature);
+    archive("at", at)("slope", slope)("curvature", curvature);
   }
 };
 
@@ -155,7 +155,7 @@ class Coordinates {
     sum.at = carry(sum.at, change);
     if (!is_location()) {
       sum.slope = carry_regressors(sum.slope, change);
-      kernels::mirror(sum.curvature);
+      mirror(sum.curvature);
       sum.curvature = carry_regressors(carry_regressors(sum.curvature, change).transpose(), change);
     }
     if (degree == 1) sum.curvature /= unit;
@@ -174,7 +174,7 @@ class Coordinates {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(frame_, response_, intercept_);
+    archive("frame", frame_)("response", response_)("intercept", intercept_);
   }
 
  private:

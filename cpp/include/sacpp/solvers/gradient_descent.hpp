@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "sacpp/core/interrupt.hpp"
-#include "sacpp/solvers/robbins_monro.hpp"
+#include "sacpp/detail/solvers/robbins_monro.hpp"
 
 namespace sacpp {
 

@@ -81,8 +81,8 @@ class InteriorPoint {
     const Index step = block_rows(z_.cols());
     for (Index first = 0; first < z_.rows(); first += step) {
       poll_interrupt();
-      kernels::add_gram(Design(z_.middleRows(first, std::min(step, z_.rows() - first))),
-                        &work_[first], gram);
+      add_gram(Design(z_.middleRows(first, std::min(step, z_.rows() - first))), &work_[first],
+               gram);
     }
     return gram;
   }

@@ -3,9 +3,9 @@
 #include <array>
 #include <optional>
 
+#include "sacpp/detail/solvers/iterate_average.hpp"
 #include "sacpp/fields/least_squares.hpp"
 #include "sacpp/fields/logistic.hpp"
-#include "sacpp/solvers/iterate_average.hpp"
 #include "sacpp/solvers/problem.hpp"
 #include "sacpp/solvers/quasi_newton.hpp"
 
@@ -39,13 +39,13 @@ LocalModel local_model(const Field& field, const Problem& problem, const fields:
     sum.expansion.curvature.diagonal() += problem.ridge;
     return sum;
   };
-  if (problem.size() <= kernels::narrow || problem.rows.rows() < 2000) {
-    problem.digits = kernels::Digits::full;
+  if (problem.size() <= 8 || problem.rows.rows() < 2000) {
+    problem.digits = Digits::full;
   }
   LocalModel model = sum_rows();
-  if (problem.digits == kernels::Digits::single &&
-      !bears_single(model.expansion.curvature, problem.collinear)) {
-    problem.digits = kernels::Digits::full;
+  if (problem.digits == Digits::single &&
+      digits_for(model.expansion.curvature, problem.collinear) == Digits::full) {
+    problem.digits = Digits::full;
     model = sum_rows();
   }
   problem.add_tilt_and_ridge(point.theta, model.loss, model.expansion.slope);

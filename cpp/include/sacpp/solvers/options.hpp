@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "sacpp/core/method.hpp"
-#include "sacpp/core/parallel.hpp"
 #include "sacpp/core/schedules.hpp"
 #include "sacpp/data/screen.hpp"
+#include "sacpp/detail/base/parallel.hpp"
 
 namespace sacpp {
 
@@ -74,8 +74,9 @@ struct Options {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(method, step, theta0, nan_policy, cov_type, n_jobs, fit_intercept, penalty, levels,
-            std_errors, reservoir_size);
+    archive("method", method)("step", step)("theta0", theta0)("nan_policy", nan_policy)(
+        "cov_type", cov_type)("n_jobs", n_jobs)("fit_intercept", fit_intercept)("penalty", penalty)(
+        "levels", levels)("std_errors", std_errors)("reservoir_size", reservoir_size);
     validate();
   }
 };

@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "sacpp/kernels/cholesky.hpp"
+#include "sacpp/detail/linalg/cholesky.hpp"
 #include "sacpp/solvers/coordinates.hpp"
 #include "sacpp/solvers/options.hpp"
 
@@ -59,10 +59,10 @@ struct FramedRows {
     const auto add = [&](GramSum& sum, const Block& block, const Design& design,
                          fields::Terms& terms) {
       const Array weights = weigh(block, design, terms);
-      kernels::add_gram(design, weights.data(), sum.gram);
+      add_gram(design, weights.data(), sum.gram);
     };
     Matrix total = reduce(GramSum(size()), add).gram;
-    kernels::mirror(total);
+    mirror(total);
     return total;
   }
 };
@@ -76,7 +76,7 @@ struct Problem : FramedRows {
   Mask collinear;  ///< Coordinates held at 0, since earlier ones explain them.
 
   /// For Hessians that only steer. It rises for good once one proves ill-conditioned.
-  mutable kernels::Digits digits = kernels::Digits::single;
+  mutable Digits digits = Digits::single;
 
   /// Surveys the rows, of which there must be some, and chooses coordinates for them.
   template <class Field>

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "sacpp/core/batches.hpp"
-#include "sacpp/solvers/iterate_average.hpp"
+#include "sacpp/detail/base/batches.hpp"
+#include "sacpp/detail/solvers/iterate_average.hpp"
 
 namespace sacpp {
 
@@ -30,7 +30,9 @@ struct Result {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(estimate, errors, no_errors, sides, companion, collinear, separated, converged);
+    archive("estimate", estimate)("values", errors.values)("dof", errors.dof)(
+        "no_errors", no_errors)("sides", sides)("companion", companion)("collinear", collinear)(
+        "separated", separated)("converged", converged);
     const Index size = estimate.size();
     archive.expect(!no_errors.empty() || errors.values.size() == size);
     archive.expect(sides.size() == 0 || (sides.rows() == size && sides.cols() == 2));

@@ -37,15 +37,15 @@ struct Sandwich {
       terms.slope *= pulls;
       terms.curvature *= weights;
       sum.curvature += terms.curvature.sum();
-      kernels::add_gram(directions, terms.slope.data(), sum.meat);
-      kernels::add_gram(directions, terms.curvature.data(), sum.hessian);
+      add_gram(directions, terms.slope.data(), sum.meat);
+      add_gram(directions, terms.curvature.data(), sum.hessian);
       if (terms.isotropic.size() > 0) {
         sum.hessian.diagonal().array() += (weights * terms.isotropic).sum();
       }
     };
     Sandwich sums = rows.reduce(Sandwich(rows.size()), add);
-    kernels::mirror(sums.hessian);
-    kernels::mirror(sums.meat);
+    mirror(sums.hessian);
+    mirror(sums.meat);
     return sums;
   }
 

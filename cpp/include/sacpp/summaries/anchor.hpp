@@ -141,7 +141,8 @@ class Anchor {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(coordinates_, point_, leverage_, concern_unit_, odds_);
+    archive("coordinates", coordinates_)("point", point_)("leverage", leverage_)(
+        "concern_unit", concern_unit_)("odds", odds_);
   }
 
  private:

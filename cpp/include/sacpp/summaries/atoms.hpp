@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "sacpp/detail/kernels/lanes.hpp"
 #include "sacpp/summaries/condense.hpp"
 
 namespace sacpp {
@@ -34,32 +35,6 @@ inline Atoms merged(const Atoms& one, const Atoms& two) {
   both.resize(std::copy(b, b_end, std::copy(a, a_end, out)) - both.data());
   return both;
 }
-
-/// The least value whose cumulative weight reaches a rank.
-class InverseCdf {
- public:
-  explicit InverseCdf(Atoms atoms) : cumulative_(std::move(atoms)) {
-    for (std::size_t i = 1; i < cumulative_.size(); ++i) {
-      cumulative_[i].weight += cumulative_[i - 1].weight;
-    }
-  }
-
-  /// Ranks beyond either end give the extreme value.
-  double operator()(double rank) const {
-    if (cumulative_.empty()) return undefined;
-    return std::partition_point(cumulative_.begin(), cumulative_.end() - 1,
-                                [&](const Atom& atom) { return atom.weight < rank; })
-        ->value;
-  }
-
-  double weight_up_to(double value) const {
-    const auto above = std::upper_bound(cumulative_.begin(), cumulative_.end(), Atom{value, 0});
-    return above == cumulative_.begin() ? 0 : std::prev(above)->weight;
-  }
-
- private:
-  Atoms cumulative_;
-};
 
 /// How much weight one atom may stand for, as a share of the whole. The unit is the sampling error
 /// of a rank, sqrt(F (1 - F) / rows), so that a summary's own error stays a fraction of it.

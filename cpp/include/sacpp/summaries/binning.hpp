@@ -7,7 +7,9 @@
 #include <cstring>
 
 #include "sacpp/core/random.hpp"
-#include "sacpp/kernels/finite.hpp"
+#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/kernels/kernels.hpp"
+#include "sacpp/detail/kernels/readahead.hpp"
 
 namespace sacpp {
 
@@ -36,7 +38,7 @@ class Binning {
     for (Index first = 0; first < count; first += run) {
       const Index size = std::min(run, count - first);
       if (!assign(values + first, size, cuts_, bins.data()) &&
-          !kernels::are_finite(values + first, size)) {
+          !kernel.are_finite(values + first, size)) {
         return false;
       }
       Index i = 0;

@@ -9,25 +9,10 @@
 #include <vector>
 
 #include "sacpp/data/block.hpp"
+#include "sacpp/detail/stats/inverse_cdf.hpp"
 #include "sacpp/summaries/binning.hpp"
 
 namespace sacpp {
-
-/// A data value, and the weight that it stands for.
-struct Atom {
-  double value = 0;
-  double weight = 0;
-
-  bool operator<(const Atom& other) const { return value < other.value; }
-
-  template <class Archive>
-  void serialize(Archive& archive) {
-    archive(value, weight);
-  }
-};
-
-/// A distribution: atoms in ascending order.
-using Atoms = std::vector<Atom>;
 
 inline void append_atom(Atoms& atoms, double value, double weight) {
   if (!atoms.empty() && atoms.back().value == value) {

@@ -65,9 +65,8 @@ class Coreset {
       out.gradient.setZero(out.tilt.at.size());
       const Array left = out.removed * out.terms.slope;
       const Array all = row_weights(block) * out.terms.slope;
-      out.terms.directions.template add_transposed_times<2>(
-          out.gradient.size(), {left.data(), all.data()},
-          {out.tilt.slope.data(), out.gradient.data()});
+      out.terms.directions.add_transposed_times(left.data(), out.tilt.slope);
+      out.terms.directions.add_transposed_times(all.data(), out.gradient);
     }
     return true;
   }
@@ -160,8 +159,10 @@ class Coreset {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(field_, options_, reservoir_, anchor_, witnesses_, tilts_, drift_, position_, salt_,
-            expects_duplicates_, warm_, ordered_, quick_stages_);
+    archive("field", field_)("options", options_)("reservoir", reservoir_)("anchor", anchor_)(
+        "witnesses", witnesses_)("tilts", tilts_)("drift", drift_)("position", position_)(
+        "salt", salt_)("expects_duplicates", expects_duplicates_)("warm", warm_)(
+        "ordered", ordered_)("quick_stages", quick_stages_);
     archive.expect(anchor_ || !warm_);
     archive.expect(position_ >= reservoir_.rows() && position_ < Count{1} << 53 &&
                    (position_ == 0) == (reservoir_.rows() == 0));

@@ -48,7 +48,7 @@ Matrix streaming_meat(const Coreset<Field>& coreset, const Problem& problem,
       if (tilted) remainder -= earlier.col(j) * then.slope;
       if (tilted && then.isotropic.size() > 0) remainder -= then.isotropic * move[j];
     }
-    kernels::add_gram(Design(remainders), rows.weights, meat);
+    add_gram(Design(remainders), rows.weights, meat);
   };
 
   const auto add_page = [&](GramSum& sum, const Block& page, Index k) {
@@ -69,7 +69,7 @@ Matrix streaming_meat(const Coreset<Field>& coreset, const Problem& problem,
     }
   };
   Matrix meat = problem.rows.reduce(GramSum(problem.size()), add_page).gram;
-  kernels::mirror(meat);
+  mirror(meat);
   return meat;
 }
 

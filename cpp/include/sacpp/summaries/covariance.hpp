@@ -30,7 +30,7 @@ class CovarianceSummary : public Moments {
     if (weight == 0) return Result::unknown(size * size, size);
     const double dof = weight > 1 ? weight - 1 : undefined;
     Matrix covariance = all.total().scatter.topLeftCorner(size, size) / dof;
-    kernels::mirror(covariance);
+    mirror(covariance);
     const Vector mean = all.total().mean.head(size);
     Result result;
     result.estimate = to_raw(covariance, all.frame());
@@ -40,7 +40,7 @@ class CovarianceSummary : public Moments {
     if (options.cov_type == CovType::serial) {
       result.errors = serial_errors(all, size * size, [&](const CentredSums& batch) -> Vector {
         Matrix products = batch.scatter / batch.weight;
-        kernels::mirror(products);
+        mirror(products);
         products += (batch.mean - mean) * (batch.mean - mean).transpose();
         return products.reshaped();
       });
@@ -50,7 +50,7 @@ class CovarianceSummary : public Moments {
       errors = (errors / dof).cwiseSqrt();
     } else if (options.std_errors) {
       Matrix features = all.total().scatter / weight;
-      kernels::mirror(features);
+      mirror(features);
       errors = (product_variances(features, mean) / dof).cwiseSqrt();
     } else {
       result.errors.values.resize(0);

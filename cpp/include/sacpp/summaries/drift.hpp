@@ -21,7 +21,7 @@ class Drift {
   }
 
   /// What a correction to this Hessian needs.
-  kernels::Digits digits() const { return digits_; }
+  Digits digits() const { return digits_; }
 
   bool found() const { return found_; }
   void declare() { found_ = true; }
@@ -58,21 +58,18 @@ class Drift {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(inverse_, pull_, anchor_weight_, weight_, found_);
+    archive("inverse", inverse_)("pull", pull_)("anchor_weight", anchor_weight_)("weight", weight_)(
+        "found", found_);
     archive.expect(inverse_.rows() == pull_.size() && inverse_.cols() == pull_.size());
-    if constexpr (Archive::loading) choose_digits();
+    if (archive.loading()) choose_digits();
   }
 
  private:
   static constexpr double tolerance = 0.1;
 
-  void choose_digits() {
-    const bool single =
-        pull_.size() > kernels::narrow && bears_single(inverse_, Mask::Zero(pull_.size()));
-    digits_ = single ? kernels::Digits::single : kernels::Digits::full;
-  }
+  void choose_digits() { digits_ = digits_for(inverse_, Mask::Zero(pull_.size())); }
 
-  kernels::Digits digits_ = kernels::Digits::full;
+  Digits digits_ = Digits::full;
   Matrix inverse_;
   Vector pull_;
   double anchor_weight_ = 0;

@@ -77,7 +77,7 @@ class Linear {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(exact_, sampled_);
+    archive("exact", exact_)("sampled", sampled_);
     archive.expect((exact_.weight() > 0) == (sampled_.position() > 0));
   }
 
@@ -118,14 +118,14 @@ class Linear {
       fields::LeastSquares::expand(design, point, terms);
       terms.slope *= terms.slope;
       block.weigh(terms.slope);
-      if (!whiten) return kernels::add_gram(design, terms.slope.data(), sum.gram);
+      if (!whiten) return add_gram(design, terms.slope.data(), sum.gram);
       Matrix values;
       design.write(values);
       const Matrix whitened = values.leftCols(rows.size()) * fit.root;
-      kernels::add_gram(Design(whitened), terms.slope.data(), sum.gram);
+      add_gram(Design(whitened), terms.slope.data(), sum.gram);
     };
     Matrix meat = rows.reduce(GramSum(rows.size()), add).gram;
-    kernels::mirror(meat);
+    mirror(meat);
     return fit.coordinates.std_errors(whiten ? fit.root : times_own_transpose(fit.root), meat);
   }
 

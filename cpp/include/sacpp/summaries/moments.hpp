@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "sacpp/core/batches.hpp"
 #include "sacpp/data/frame.hpp"
-#include "sacpp/kernels/gram.hpp"
+#include "sacpp/detail/base/batches.hpp"
+#include "sacpp/detail/linalg/gram.hpp"
 
 namespace sacpp {
 
@@ -48,7 +48,7 @@ struct CentredSums {
     map(mean);
     mean.head(count).array() += by.shift;
     if (mean.size() > count) mean.tail(count).array() += by.shift.square();
-    if (!is_diagonal()) kernels::mirror(scatter);
+    if (!is_diagonal()) mirror(scatter);
     map(scatter);
     if (!is_diagonal()) scatter.transposeInPlace();
     map(scatter);
@@ -56,7 +56,7 @@ struct CentredSums {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(weight, mean, scatter);
+    archive("weight", weight)("mean", mean)("scatter", scatter);
   }
 };
 
@@ -98,7 +98,7 @@ class Moments {
   bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
     if (total_.weight == 0) return false;
     sum(block, out);
-    return kernels::are_finite(out.sums.mean.data(), features());
+    return kernel.are_finite(out.sums.mean.data(), features());
   }
 
   /// Returns whether digests made before this call are now stale.
@@ -144,7 +144,8 @@ class Moments {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(columns_, order_, centred_, total_, frame_, batches_);
+    archive("columns", columns_)("order", order_)("centred", centred_)("total", total_)(
+        "frame", frame_)("batches", batches_);
     archive.expect(columns_ >= 1 && columns_ <= total_.mean.size() && order_ <= Order::fourth);
     archive.expect(total_.weight == 0 || (total_.weight > 0 && frame_.columns() == columns_));
     const auto fits = [&](const CentredSums& sums) {
@@ -200,27 +201,15 @@ class Moments {
       sums.scatter.setZero(features(), 1);
       add_powers(design, block.weights, out.squares, sums.scatter.col(0));
     } else {
-      kernels::clear_lower(sums.scatter, features());
-      kernels::add_gram(design, block.weights, sums.scatter);
+      clear_lower(sums.scatter, features());
+      add_gram(design, block.weights, sums.scatter);
     }
   }
 
   /// Adds each column's weighted sum to `first`, and that of its squares to `second`.
   static void add_powers(const Design& design, const double* weights, Vector& first,
                          Eigen::Ref<Vector> second) {
-    using namespace kernels;
-    const auto fold = [&](const auto& weigh) {
-      const auto take = [&](Index i, auto value, auto* sums) {
-        const auto weighted = weigh(i, value);
-        sums[0] = kernels::add(weighted, sums[0]);
-        sums[1] = multiply_add(weighted, value, sums[1]);
-      };
-      design.fold_columns<2>(design.cols(), take, {first.data(), second.data()});
-    };
-    if (weights == nullptr) return fold([](Index /*i*/, auto value) { return value; });
-    fold([weights](Index i, auto value) {
-      return multiply(value, load<decltype(value)>(weights + i));
-    });
+    kernel.add_power_sums(design.left(design.cols()), weights, first.data(), second.data());
   }
 
   void move_to(const Frame& frame) {

@@ -69,7 +69,7 @@ class Brackets {
       if (rank <= bracket.under || rank > bracket.through_high) continue;
       if (rank <= bracket.through_low) return bracket.low;
       if (!bracket.inside) bracket.inside.emplace(bracket.sorted());
-      return (*bracket.inside)(rank);
+      return bracket.inside->at_rank(rank);
     }
     return undefined;
   }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "sacpp/core/distributions.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
 #include "sacpp/solvers/options.hpp"
 #include "sacpp/solvers/result.hpp"
 #include "sacpp/summaries/order_statistics.hpp"
@@ -36,7 +36,7 @@ struct Distributions {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(columns);
+    archive("columns", columns);
   }
 };
 
@@ -99,7 +99,7 @@ class QuantileSummary {
     for (Index j = 0; j < columns(); ++j) {
       const auto at = [&](double level) {
         const double value = exact[j].select(level * weight);
-        return std::isnan(value) ? quantiles[j](level * weight) : value;
+        return std::isnan(value) ? quantiles[j].at_rank(level * weight) : value;
       };
       for (Index k = 0; k < Index(levels_.size()); ++k) {
         const double level = levels_[k];
@@ -118,7 +118,8 @@ class QuantileSummary {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(levels_, seen_, rows_, weight_, batches_);
+    archive("levels", levels_)("seen", seen_)("rows", rows_)("weight", weight_)("batches",
+                                                                                batches_);
     archive.expect(columns() >= 1 && seen_.has_columns(columns()) && rows_ >= 0 &&
                    rows_ < Count{1} << 54 && weight_ >= 0 && weight_ < infinity);
     if (!batches_) return;
@@ -196,8 +197,9 @@ class QuantileSummary {
         for (const double level : levels) {
           const double half = width * (4 * resolution.sampling_error(level, rows) +
                                        3 * resolution.coarsest(level, rows));
-          brackets[j].add(level > half ? quantiles[j]((level - half) * weight) : -infinity,
-                          level + half < 1 ? quantiles[j]((level + half) * weight) : infinity);
+          brackets[j].add(
+              level > half ? quantiles[j].at_rank((level - half) * weight) : -infinity,
+              level + half < 1 ? quantiles[j].at_rank((level + half) * weight) : infinity);
         }
       }
       whole.for_each([&](const Block& block, Index /*index*/) {

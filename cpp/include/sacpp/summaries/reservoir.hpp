@@ -4,9 +4,10 @@
 #include <cstring>
 #include <vector>
 
-#include "sacpp/core/parallel.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/data/block.hpp"
+#include "sacpp/detail/base/parallel.hpp"
+#include "sacpp/detail/kernels/readahead.hpp"
 
 namespace sacpp {
 
@@ -138,7 +139,7 @@ class Reservoir {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(columns_, rows_, pages_);
+    archive("columns", columns_)("rows", rows_)("pages", pages_);
     archive.expect(columns_ >= 1 && columns_ <= Index{1} << 20 && rows_ >= 0 &&
                    rows_ <= Index(pages_.size()) * page_rows());
     for (const Matrix& page : pages_) {

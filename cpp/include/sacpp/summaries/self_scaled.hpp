@@ -123,8 +123,9 @@ class SelfScaled {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(field_, intercept_, penalty_, moments_, size_, raw_, curvature_, rows_, measured_rows_,
-            average_);
+    archive("field", field_)("intercept", intercept_)("penalty", penalty_)("moments", moments_)(
+        "size", size_)("raw", raw_)("curvature", curvature_)("rows", rows_)(
+        "measured_rows", measured_rows_)("average", average_);
     archive.expect(rows_ >= 0 && rows_ < Count{1} << 54 && measured_rows_ >= 0 &&
                    measured_rows_ <= rows_ && (rows_ > 0) == (moments_.total().weight > 0) &&
                    (rows_ > 0) != average_.empty());

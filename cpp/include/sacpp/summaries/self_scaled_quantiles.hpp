@@ -65,7 +65,7 @@ class SelfScaledQuantiles {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(runs_);
+    archive("runs", runs_);
   }
 
  private:

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "sacpp/core/batches.hpp"
+#include "sacpp/detail/base/batches.hpp"
 #include "sacpp/summaries/anchor.hpp"
 
 namespace sacpp {
@@ -80,7 +80,7 @@ class Tilts {
         run.isotropic = rows.terms.isotropic.segment(first, count);
       }
       run.directions = rows.terms.directions.part(first, count);
-      batch.summary.add(run, rows.removed.segment(first, count), kernels::Digits::full);
+      batch.summary.add(run, rows.removed.segment(first, count), Digits::full);
       first += count;
     }
   }
@@ -105,7 +105,7 @@ class Tilts {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(total_, batches_);
+    archive("total", total_)("batches", batches_);
   }
 
  private:

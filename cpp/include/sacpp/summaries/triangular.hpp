@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "sacpp/kernels/cholesky.hpp"
-#include "sacpp/kernels/householder.hpp"
+#include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/linalg/householder.hpp"
 #include "sacpp/solvers/coordinates.hpp"
 
 namespace sacpp {
@@ -52,8 +52,8 @@ class Triangular {
     out.has_gram = budget_.size() > 0;
     if (!out.has_gram) return;
     frame_.view(block, intercept_, out.design);
-    kernels::clear_lower(out.gram, size());
-    kernels::add_gram(out.design, block.weights, out.gram);
+    clear_lower(out.gram, size());
+    add_gram(out.design, block.weights, out.gram);
   }
 
   /// Returns whether digests made before this call are now stale.
@@ -62,7 +62,7 @@ class Triangular {
     const bool had_budget = budget_.size() > 0;
     if (digest.has_gram && !affords(digest.gram)) settle();
     if (digest.has_gram && affords(digest.gram)) {
-      kernels::add_lower(digest.gram, gram_);
+      add_lower(digest.gram, gram_);
       weight_ += weight;
       return false;
     }
@@ -76,7 +76,7 @@ class Triangular {
     if (block.weights != nullptr) {
       rows.array().colwise() *= Array::Map(block.weights, block.rows()).sqrt();
     }
-    kernels::absorb_rows(factor_, rows);
+    absorb_rows(factor_, rows);
     weight_ += weight;
     if (had_budget || weight_ > 1.25 * settled_weight_) settle();
     return outside || had_budget != (budget_.size() > 0);
@@ -87,7 +87,7 @@ class Triangular {
     if (weight_ == 0) frame_ = other.frame_;
     move_to(frame_.widened(other.frame_));
     other.move_to(frame_);
-    kernels::absorb_rows(factor_, other.factor_);
+    absorb_rows(factor_, other.factor_);
     weight_ += other.weight_;
     settle();
   }
@@ -102,7 +102,7 @@ class Triangular {
     if (penalty > 0) {
       Matrix ridge = Matrix::Zero(count, size());
       ridge.diagonal() = result.coordinates.ridge(penalty, 2).cwiseSqrt();
-      kernels::absorb_rows(factor, ridge);
+      absorb_rows(factor, ridge);
     }
     result.collinear = drop_collinear(factor);
     result.root = upper_inverse(factor.topLeftCorner(count, count));
@@ -123,7 +123,8 @@ class Triangular {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(intercept_, factor_, gram_, budget_, frame_, weight_, settled_weight_);
+    archive("intercept", intercept_)("factor", factor_)("gram", gram_)("budget", budget_)(
+        "frame", frame_)("weight", weight_)("settled_weight", settled_weight_);
     archive.expect(factor_.cols() == size() && gram_.rows() == size() && gram_.cols() == size());
     archive.expect(budget_.size() == 0 || (budget_.size() == size() && weight_ > 0));
     archive.expect(weight_ == 0 || (weight_ > 0 && frame_.columns() + lead() == size()));
@@ -147,7 +148,7 @@ class Triangular {
 
   void fold() {
     if (gram_.diagonal().isZero(0)) return;
-    kernels::add_gram(Design(factor_), nullptr, gram_);
+    add_gram(Design(factor_), nullptr, gram_);
     const Cholesky whole(gram_);
     factor_ = whole.lower().transpose();
     for (const Index j : marked(whole.dropped())) factor_(j, j) = 0;
@@ -204,7 +205,7 @@ class Triangular {
       factor.col(j).setZero();
       Matrix rest = factor.row(j);
       factor.row(j).setZero();
-      kernels::absorb_rows(factor, rest);
+      absorb_rows(factor, rest);
       factor(j, j) = 1;
     }
     return collinear;

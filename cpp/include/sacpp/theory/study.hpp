@@ -6,10 +6,10 @@
 #include <functional>
 #include <vector>
 
-#include "sacpp/core/distributions.hpp"
 #include "sacpp/core/interrupt.hpp"
-#include "sacpp/core/parallel.hpp"
 #include "sacpp/core/random.hpp"
+#include "sacpp/detail/base/parallel.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
 
 namespace sacpp::theory {
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "sacpp/detail/kernels/bins.hpp"
+#include "sacpp/detail/kernels/folds.hpp"
+#include "sacpp/detail/kernels/gram.hpp"
+#include "sacpp/detail/kernels/product.hpp"
+#include "sacpp/detail/kernels/transpose.hpp"
+#include "sacpp/detail/kernels/vectors.hpp"
+
+namespace sacpp::detail::kernels {
+
+/// The kernels, for the instruction set that this file is compiled for.
+constexpr KernelTable compiled() {
+  KernelTable table{};
+  table.are_finite = are_finite;
+  table.exp = exp;
+  table.log = log;
+  table.dot = dot;
+  table.add_scaled = add_scaled;
+  table.transpose = transpose;
+  table.add_product = add_product;
+  table.times = times;
+  table.squared_norms = squared_norms;
+  table.quadratic_form = quadratic_form;
+  table.add_transposed_times = add_transposed_times;
+  table.add_power_sums = add_power_sums;
+  table.add_gram = add_gram;
+  table.assign_bins = assign_bins;
+  table.start_readahead = Readahead::next_block;
+  table.read_ahead = Readahead::expect;
+  return table;
+}
+
+}  // namespace sacpp::detail::kernels

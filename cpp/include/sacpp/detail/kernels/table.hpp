@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sacpp/core/types.hpp"
+
+namespace sacpp::detail {
+
+/// A column that is standardised as it is read, which costs less than storing the result. Its
+/// values are (raw * scale + shift) + origin.
+struct Column {
+  const double* raw = nullptr;
+  double scale = 1;
+  double shift = 0;
+  double origin = 0;
+};
+
+/// A matrix Z of such columns.
+struct Columns {
+  const Column* at;
+  Index rows;
+  Index cols;
+};
+
+/// A matrix in memory, column after column.
+template <class Number>
+struct Strided {
+  Number* data;
+  Index rows;
+  Index cols;
+  Index stride;  ///< From one column to the next.
+};
+
+/// The precision of the products in a Gram update. Single is twice as fast, and errs by 1e-7 of the
+/// diagonal. It is for Hessians that only steer a solver, or that multiply a short step.
+enum class Digits : std::uint8_t { single, full };
+
+/// Which factor of a matrix product is transposed.
+enum class Transposed : std::uint8_t { neither, left, right };
+
+/// Ascending bins of t = (value / 2 - centre) * scale. On each side of 0, each of the first
+/// `octaves` octaves of 1 + |t| is cut into `cuts` equal bins, and the last bin is open.
+struct Bins {
+  static constexpr int octaves = 4;
+  double centre;
+  double scale;
+  std::uint32_t cuts;
+};
+
+/// The inner loops that gain from wide registers. A wheel compiles these alone for each instruction
+/// set. They take plain pointers, so that no object crosses from one build to another.
+struct KernelTable {
+  /// Whether no value is NaN or infinite.
+  bool (*are_finite)(const double* values, Index count);
+  /// Each in place.
+  void (*exp)(double* values, Index count);
+  void (*log)(double* values, Index count);
+  double (*dot)(const double* a, const double* b, Index count);
+  /// y += factor * x.
+  void (*add_scaled)(double factor, const double* x, double* y, Index count);
+  /// Copies rows that lie `stride` numbers apart into `out`.
+  void (*transpose)(const double* rows, Index stride, Strided<double> out);
+  /// out += factor * a b, with a or b transposed as asked.
+  void (*add_product)(double factor, Strided<const double> a, Strided<const double> b, Transposed,
+                      Strided<double> out);
+
+  /// out = Z theta.
+  void (*times)(Columns z, const double* theta, double* out);
+  /// out = the squared length of each row.
+  void (*squared_norms)(Columns z, double* out);
+  /// out = sum_j a_j z_j^2 + (b'z)^2 + (c'z)^2 for each row z, where `abc` holds a, b and c.
+  void (*quadratic_form)(Columns z, const double* abc, double* out);
+  /// out += Z' weights.
+  void (*add_transposed_times)(Columns z, const double* weights, double* out);
+  /// Adds each column's weighted sum to `sums`, and that of its squares to `squares`.
+  void (*add_power_sums)(Columns z, const double* weights, double* sums, double* squares);
+  /// Adds Z' diag(weights) Z to the lower triangle of `gram`. The weights may have any sign.
+  /// Here and above, null weights are all 1.
+  void (*add_gram)(Columns z, const double* weights, Digits digits, Strided<double> gram);
+
+  /// Writes each value's bin. False if some t is not finite in single precision.
+  bool (*assign_bins)(const double* values, Index count, Bins bins, std::uint32_t* out);
+
+  /// Forgets the memory that this thread was to fetch, and names more for it to fetch while its
+  /// kernels work: see `Readahead`.
+  void (*start_readahead)();
+  void (*read_ahead)(const void* start, Index bytes);
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <algorithm>
+
+#include "sacpp/detail/base/batches.hpp"
+#include "sacpp/detail/kernels/kernels.hpp"
+#include "sacpp/detail/stats/intervals.hpp"
+
+namespace sacpp::detail {
+
+/// A weighted sum of vectors.
+struct WeightedSum {
+  double weight = 0;
+  Vector sum;
+
+  void merge(const WeightedSum& other) {
+    weight += other.weight;
+    sum += other.sum;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("weight", weight)("sum", sum);
+  }
+};
+
+/// The Polyak-Ruppert average of a sequence of iterates, in O(size) a step.
+class IterateAverage {
+ public:
+  /// Adds an iterate that stands for `count` steps, which is at most `room()`.
+  void add(const Vector& theta, double weight = 1, Index count = 1) {
+    batches_.extend(
+        count, [&] { return WeightedSum{0, Vector::Zero(theta.size())}; },
+        [&](WeightedSum& batch, Index /*first*/, Index /*count*/) {
+          batch.weight += weight;
+          kernel.add_scaled(weight, theta.data(), batch.sum.data(), theta.size());
+        });
+  }
+
+  template <class Add>
+  void extend(Index count, Index size, const Add& add) {
+    batches_.extend(count, [&] { return WeightedSum{0, Vector::Zero(size)}; }, add);
+  }
+
+  /// How many more steps can go to one batch.
+  Count room() const { return batches_.room(); }
+
+  /// Forgets the first iterates, which remember their start: one or two batches of 33 to 64.
+  void drop_burn_in() {
+    constexpr std::size_t batches_for_each_dropped = 24;
+    auto& batches = batches_.all();
+    batches.erase(batches.begin(),
+                  batches.begin() + static_cast<Index>(batches.size() / batches_for_each_dropped));
+  }
+
+  bool empty() const { return batches_.all().empty(); }
+
+  /// Gives the iterates more coordinates, which were 0 so far.
+  void grow(Index size) {
+    for (auto& batch : batches_.all()) batch.summary.sum.conservativeResizeLike(Vector::Zero(size));
+  }
+
+  void merge(const IterateAverage& other) { batches_.merge(other.batches_); }
+
+  /// Needs at least one iterate.
+  Vector mean() const {
+    WeightedSum total = batches_.all().front().summary;
+    for (std::size_t k = 1; k < batches_.all().size(); ++k) total.merge(batches_.all()[k].summary);
+    return total.sum / total.weight;
+  }
+
+  /// By batch means.
+  StandardErrors std_error() const {
+    constexpr std::size_t most_batches = 8;  // Few, so each is long beside the iterates' memory.
+    Batches<WeightedSum> few = batches_;
+    few.shrink_to(most_batches);
+    const auto count = static_cast<Index>(few.all().size());
+    Matrix means(few.all().front().summary.sum.size(), count);
+    Vector weights(count);
+    for (Index k = 0; k < count; ++k) {
+      const WeightedSum& batch = few.all()[k].summary;
+      means.col(k) = batch.sum / batch.weight;
+      weights[k] = batch.weight;
+    }
+    return batch_means_error(means, weights);
+  }
+
+  bool has_size(Index size) const {
+    return std::all_of(batches_.all().begin(), batches_.all().end(),
+                       [&](const auto& batch) { return batch.summary.sum.size() == size; });
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    batches_.serialize(archive);
+  }
+
+ private:
+  Batches<WeightedSum> batches_;
+};
+
+}  // namespace sacpp::detail

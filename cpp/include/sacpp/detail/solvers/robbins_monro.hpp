@@ -1,0 +1,134 @@
+#pragma once
+
+#include <utility>
+
+#include "sacpp/core/errors.hpp"
+#include "sacpp/core/projections.hpp"
+#include "sacpp/core/schedules.hpp"
+#include "sacpp/detail/solvers/iterate_average.hpp"
+
+namespace sacpp::detail {
+
+/// theta_t = project(theta_{t-1} - step(t) * H_t), where the caller supplies H_t: the mean of a
+/// field over a mini-batch at theta_{t-1}. If `averaged`, the estimate is the mean of theta_1..t.
+class RobbinsMonro {
+ public:
+  RobbinsMonro() = default;
+
+  RobbinsMonro(Vector theta0, PowerStep step, bool averaged, Bounds bounds = {})
+      : theta_(std::move(theta0)), step_(step), bounds_(std::move(bounds)), averaged_(averaged) {
+    require(all_finite(theta_), "theta0 must be finite");
+  }
+
+  const Vector& theta() const { return theta_; }
+  bool is_unbounded() const { return std::holds_alternative<Unbounded>(bounds_); }
+  Count steps() const { return steps_; }
+  const IterateAverage& average() const { return average_; }
+  Vector estimate() const { return average_.empty() ? theta_ : average_.mean(); }
+
+  /// The step size of the next step. They are made a block at a time, at fixed values of t, so
+  /// that they do not depend on how the steps are grouped into calls.
+  double gain() {
+    const Count first = steps_ - steps_ % Gains::SizeAtCompileTime;
+    if (first != gains_first_) {
+      step_.fill(static_cast<double>(first + 1), gains_);
+      gains_first_ = first;
+    }
+    return gains_[steps_ - first];
+  }
+
+  /// One step along `field`, any Eigen vector expression.
+  template <class Field>
+  void step(const Eigen::MatrixBase<Field>& field) {
+    move([&](Vector& theta, double gain) { theta.noalias() -= gain * field; });
+  }
+
+  /// One step: theta -= length * direction. For H = h * direction, the length is gain() * h. The
+  /// new iterate counts `weight` times in the average.
+  void step(double length, const double* direction, double weight = 1) {
+    kernel.add_scaled(-length, direction, theta_.data(), theta_.size());
+    ++steps_;
+    if (!is_unbounded()) project(bounds_, theta_);
+    if (averaged_) average_.add(theta_, weight);
+  }
+
+  /// One step, where `descend(theta, gain)` subtracts gain * H in place. The new iterate counts
+  /// `weight` times in the average.
+  template <class Descend>
+  void move(const Descend& descend, double weight = 1) {
+    descend(theta_, gain());
+    ++steps_;
+    if (!is_unbounded()) project(bounds_, theta_);
+    if (averaged_) average_.add(theta_, weight);
+  }
+
+  /// `count` steps, without bounds. `descend(theta, gains, first, size, batch)` takes a run of
+  /// them, and adds each new iterate to `batch` unless that is null.
+  template <class Descend>
+  void move_many(Index count, const Descend& descend) {
+    const auto run = [&](WeightedSum* batch, Index first, Index size) {
+      for (const Index end = first + size; first < end; first += size, steps_ += size) {
+        gain();
+        const auto used = static_cast<Index>(steps_ - gains_first_);
+        size = std::min(end - first, gains_.size() - used);
+        descend(theta_, &gains_[used], first, size, batch);
+      }
+    };
+    if (!averaged_) return run(nullptr, 0, count);
+    average_.extend(count, theta_.size(),
+                    [&](WeightedSum& batch, Index first, Index size) { run(&batch, first, size); });
+  }
+
+  /// Adds coordinates, which start at 0.
+  void grow(Index size) {
+    theta_.conservativeResizeLike(Vector::Zero(size));
+    average_.grow(size);
+  }
+
+  /// Starts again from `theta` and forgets the average. The steps go on shrinking.
+  void restart(Vector theta) {
+    theta_ = std::move(theta);
+    average_ = {};
+  }
+
+  /// Pools a run on other draws: the iterates are averaged in proportion to their steps.
+  void merge(const RobbinsMonro& other) {
+    if (other.steps_ == 0) return;
+    steps_ += other.steps_;
+    const double share = static_cast<double>(other.steps_) / static_cast<double>(steps_);
+    theta_ = (1 - share) * theta_ + share * other.theta_;
+    average_.merge(other.average_);
+  }
+
+  /// Call once a block: an overflow is never undone by later steps.
+  void require_finite() const {
+    if (!all_finite(theta_)) diverged();
+  }
+
+  [[noreturn]] void diverged() const {
+    throw DivergenceError(message("the iterates diverged after about ", steps_,
+                                  " steps: use a smaller step, or the default method=\"newton\""));
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("theta", theta_)("step", step_)
+        .choice("bounds", bounds_, {"unbounded", "box", "ball"})("averaged", averaged_)(
+            "steps", steps_)("average", average_);
+    archive.expect(steps_ >= 0 && steps_ < Count{1} << 60 && average_.has_size(theta_.size()));
+  }
+
+ private:
+  using Gains = Eigen::Array<double, 64, 1, Eigen::DontAlign>;
+
+  Vector theta_;
+  PowerStep step_;
+  Bounds bounds_;
+  bool averaged_ = false;
+  Count steps_ = 0;
+  IterateAverage average_;
+  Gains gains_ = Gains::Zero();
+  Count gains_first_ = -1;
+};
+
+}  // namespace sacpp::detail

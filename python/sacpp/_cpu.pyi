@@ -1,1 +1,0 @@
-runnable: list[str]
