@@ -17,14 +17,15 @@ class PythonBasis final : public Basis {
         has_quantile_(adapter_->attr("has_quantile").cast<bool>()) {}
 
   void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {
-    const py::gil_scoped_acquire gil;
-    const Doubles found = adapter_->attr("evaluate")(Doubles(w.size(), w.data()), values.cols());
+    const Gil gil;
+    const Doubles found =
+        call(adapter_->attr("evaluate"), Doubles(w.size(), w.data()), values.cols());
     values = rows_of(found, values.rows(), values.cols());
   }
 
   Array quantile(const Array& levels) const override {
-    const py::gil_scoped_acquire gil;
-    const Doubles found = adapter_->attr("quantile")(Doubles(levels.size(), levels.data()));
+    const Gil gil;
+    const Doubles found = call(adapter_->attr("quantile"), Doubles(levels.size(), levels.data()));
     return rows_of(found, levels.size(), 1);
   }
 

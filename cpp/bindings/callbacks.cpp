@@ -51,7 +51,7 @@ class PythonField final : public Field {
   explicit PythonField(py::object function) : function_(std::move(function)) {}
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
-    const py::gil_scoped_acquire gil;
+    const Gil gil;
     const bool one_theta = shape.w == 0;
     Doubles theta = theta_.lend(one_theta ? 1 : h.rows(), shape.theta);
     Doubles x = x_.lend(h.rows(), shape.x);
@@ -68,7 +68,7 @@ class PythonField final : public Field {
         next_x = std::copy_n(run.x + i * shape.stride(), shape.x, next_x);
       }
     }
-    const Doubles found = (*function_)(theta, x, w);
+    const Doubles found = call(*function_, theta, x, w);
     const auto values = rows_of(found, h.rows(), shape.theta);
     if (shape.theta == 1) {
       std::copy_n(values.data(), h.rows(), h.data());
@@ -180,10 +180,10 @@ class PythonSimulator final : public Simulator {
       : draw_(std::move(draw)), announce_(std::move(announce)), lookahead_(lookahead) {}
 
   Draws draw(Request&& request) override {
-    const py::gil_scoped_acquire gil;
+    const Gil gil;
     *last_ = py::none();  // Frees the last block, whose memory the next one can use.
-    const py::tuple found =
-        (*draw_)(generator_state(request.seed), std::move(request.w), std::move(request.uniforms));
+    const py::tuple found = call(*draw_, generator_state(request.seed), std::move(request.w),
+                                 std::move(request.uniforms));
     const auto x = found[0].cast<Doubles>();
     *last_ = x;
     return draws_of(x, found[1].cast<Index>());
@@ -192,8 +192,8 @@ class PythonSimulator final : public Simulator {
   Index lookahead() const override { return lookahead_; }
 
   void announce(const Request& request) override {
-    const py::gil_scoped_acquire gil;
-    (*announce_)(generator_state(request.seed), copy_of(request.w), copy_of(request.uniforms));
+    const Gil gil;
+    call(*announce_, generator_state(request.seed), copy_of(request.w), copy_of(request.uniforms));
   }
 
  private:
@@ -209,9 +209,9 @@ class PythonTransition final : public Transition {
 
   void advance(std::uint64_t seed, const RowMatrix& theta, const RowMatrix& w,
                RowMatrix& x) override {
-    const py::gil_scoped_acquire gil;
+    const Gil gil;
     const Doubles next =
-        (*function_)(generator_state(seed), copy_of(theta), copy_of(x), copy_of(w));
+        call(*function_, generator_state(seed), copy_of(theta), copy_of(x), copy_of(w));
     x = rows_of(next, x.rows(), x.cols());
   }
 

@@ -15,7 +15,7 @@ class Held {
  public:
   explicit Held(py::object object = py::none())
       : object_(new py::object(std::move(object)), [](py::object* held) {
-          const py::gil_scoped_acquire gil;
+          const Gil gil;
           delete held;
         }) {}
 

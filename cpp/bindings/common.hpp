@@ -11,12 +11,12 @@
 #include <thread>
 #include <utility>
 
+#include "gil.hpp"
 #include "sacpp/core/checkpoint.hpp"
 #include "sacpp/core/interrupt.hpp"
 
 namespace sacpp::bindings {
 
-namespace py = pybind11;
 using namespace py::literals;
 
 /// One binding file's part of the module. Parts run in the order of their stages.
@@ -37,7 +37,7 @@ inline void check_signals() {
   using Clock = std::chrono::steady_clock;
   thread_local Clock::time_point next;
   if (Clock::now() < next) return;
-  const py::gil_scoped_acquire gil;
+  const Gil gil;
   next = Clock::now() + std::chrono::milliseconds(50);
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
@@ -45,7 +45,7 @@ inline void check_signals() {
 /// Runs `work` with the GIL released and Ctrl-C let through.
 template <class Work>
 auto without_gil(const Work& work) {
-  const py::gil_scoped_release released;
+  const NoGil released;
   const InterruptScope interruptible(check_signals);
   return work();
 }
@@ -76,7 +76,9 @@ class Guarded {
       require<std::runtime_error>(guarded.user_ != std::this_thread::get_id(),
                                   "this object is running: its own callback cannot use it");
       if (!guarded.mutex_.try_lock()) {
-        const py::gil_scoped_release released;
+        require<std::runtime_error>(!python_is_exiting(),
+                                    "Python is exiting, and a daemon thread has this object");
+        const NoGil released;
         guarded.mutex_.lock();
       }
       guarded.user_.store(std::this_thread::get_id(), std::memory_order_relaxed);

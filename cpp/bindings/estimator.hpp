@@ -12,15 +12,18 @@ namespace sacpp::bindings {
 /// The value of a real number of Python's or NumPy's.
 inline std::optional<double> number_of(const py::handle& object) {
   if (PyFloat_Check(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
-  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::tuple> others;
-  const auto list_types = []() -> py::tuple {
+  using Types = std::pair<py::object, py::object>;
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<Types> types;
+  const auto list_types = []() -> Types {
     const py::module_ numpy = py::module_::import("numpy");
-    return py::make_tuple(py::type::of(py::int_()), numpy.attr("integer"), numpy.attr("floating"),
-                          numpy.attr("bool_"));
+    return {py::make_tuple(py::type::of(py::int_()), numpy.attr("integer"), numpy.attr("floating"),
+                           numpy.attr("bool_")),
+            numpy.attr("timedelta64")};  // NumPy counts it among the integers.
   };
-  if (!py::isinstance(object, others.call_once_and_store_result(list_types).get_stored())) {
+  const auto& [numbers, duration] = types.call_once_and_store_result(list_types).get_stored();
+  if (!py::isinstance(object, numbers) ||
+      PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(duration.ptr())))
     return std::nullopt;
-  }
   return py::float_(py::reinterpret_borrow<py::object>(object));
 }
 

@@ -62,7 +62,9 @@ void bind_parts(py::module_& module) {
 
   module.def("gradient_descent", [](const py::function& gradient, const Vector& theta0,
                                     PowerStep step, Count max_iter, double tol, Bounds bounds) {
-    const auto at = [&](const Vector& theta) { return gradient(Vector(theta)).cast<Vector>(); };
+    const auto at = [&](const Vector& theta) {
+      return call(gradient, Vector(theta)).cast<Vector>();
+    };
     const Descent run = gradient_descent(at, theta0, step, max_iter, tol, std::move(bounds));
     return std::tuple(run.theta, run.iterations, run.converged);
   });

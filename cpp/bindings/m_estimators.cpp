@@ -22,7 +22,7 @@ const Topic topic(Topic::objects, [](py::module_& module) {
   bind_regression<LinearModel>(module);
   bind_regression<LogisticModel>(module);
   bind_regression<QuantileRegressionModel>(module);
-  module.def("class_probabilities", class_probabilities, py::call_guard<py::gil_scoped_release>());
+  module.def("class_probabilities", class_probabilities, py::call_guard<NoGil>());
   module.def("weiszfeld", [](const Panels& x, const std::optional<py::array>& weights,
                              const Vector& theta0, double tol, int max_iter) {
     const Table table = table_of(x, {}, weights);

@@ -58,6 +58,7 @@ void bind_options(py::module_& module) {
 
 void bind_core(py::module_& module) {
   py::register_local_exception_translator(translate);
+  watch_for_exit();
   load_kernels(module);
   module.attr("compiler") = SACPP_COMPILER;
   module.attr("eigen") =
@@ -66,8 +67,7 @@ void bind_core(py::module_& module) {
           : message(EIGEN_WORLD_VERSION, '.', EIGEN_MAJOR_VERSION, '.', EIGEN_MINOR_VERSION);
   module.attr("format_version") = format_version;
   module.def("critical_value", critical_value, "confidence"_a, "dof"_a);
-  module.def("replace_file", replace_file, "path"_a, "bytes"_a,
-             py::call_guard<py::gil_scoped_release>());
+  module.def("replace_file", replace_file, "path"_a, "bytes"_a, py::call_guard<NoGil>());
   module.def(
       "read_header",
       [](const py::bytes& bytes) {

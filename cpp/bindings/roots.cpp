@@ -14,8 +14,8 @@ using Expansion = Guarded<ChaosExpansion>;
 Progress reporter(const py::object& update) {
   if (update.is_none()) return {};
   return [held = Held(update)](Count draws) {
-    const py::gil_scoped_acquire gil;
-    (*held)(draws);
+    const Gil gil;
+    call(*held, draws);
   };
 }
 

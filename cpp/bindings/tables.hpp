@@ -66,10 +66,10 @@ class Windows : public RowReader {
   const Panel& window_from(Index first) const {
     Window& window = own_window();
     if (window.first == first) return *window.panel;
-    const py::gil_scoped_acquire gil;
+    const Gil gil;
     window = {};
     const Index count = std::min(length_, rows_ - first);
-    window.array = convert_(first, first + count);
+    window.array = call(convert_, first, first + count);
     window.panel = prepared_panel(window.array);
     require(window.panel->rows() == count && window.panel->cols() == cols_,
             "X changed its shape while it was being read");

@@ -85,31 +85,31 @@ void bind_conditions(py::module_& module) {
 class PythonRun {
  public:
   PythonRun(const py::function& start, std::uint64_t seed) {
-    with_gil([&] { run_ = start(seed); });
+    with_gil([&] { run_ = call(start, seed); });
   }
   ~PythonRun() {  // NOLINT(bugprone-exception-escape): the thread has held the GIL before.
-    const py::gil_scoped_acquire gil;
+    const Gil gil;
     run_ = py::object();
   }
   PythonRun(const PythonRun&) = delete;
   PythonRun& operator=(const PythonRun&) = delete;
 
   void take(Count count) {
-    with_gil([&] { run_.attr("take")(count); });
+    with_gil([&] { call(run_.attr("take"), count); });
   }
 
   double squared_error() {
     double error = 0;
-    with_gil([&] { error = run_.attr("squared_error")().cast<double>(); });
+    with_gil([&] { error = call(run_.attr("squared_error")).cast<double>(); });
     return error;
   }
 
  private:
-  template <class Call>
-  static void with_gil(const Call& call) {
-    const py::gil_scoped_acquire gil;
+  template <class Work>
+  static void with_gil(const Work& work) {
+    const Gil gil;
     try {
-      call();
+      work();
     } catch (const py::error_already_set& error) {
       if (!error.matches(py::module_::import("sacpp._common.errors").attr("DivergenceError")))
         throw;

@@ -13,14 +13,28 @@
 #include "sacpp/core/errors.hpp"
 #include "sacpp/core/types.hpp"
 
+#ifdef __linux__
+#include <sched.h>
+#endif
+
 namespace sacpp::detail {
 
-/// The threads that `n_jobs` asks for: -1 is every core, and no request gets more.
+/// The cores that this thread may run on now, which `taskset` or a job scheduler may limit.
+inline int usable_cores() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+/// The threads that `n_jobs` asks for. As in joblib, -1 is every usable core, -2 all but one, and
+/// so on down to one thread. No request gets more threads than cores.
 inline int thread_count(int n_jobs) {
-  require(n_jobs >= 1 || n_jobs == -1, "n_jobs must be positive or -1, got ", n_jobs);
+  require(n_jobs != 0, "n_jobs must not be 0: 1 is one thread, and -1 every core");
   if (n_jobs == 1) return 1;
-  static const int cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  return n_jobs == -1 ? cores : std::min(n_jobs, cores);
+  const int cores = usable_cores();
+  return std::clamp(n_jobs < 0 ? cores + 1 + n_jobs : n_jobs, 1, cores);
 }
 
 /// While it lives, the `parallel_for` loops of this thread share their helper threads, which start
