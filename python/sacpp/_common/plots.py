@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "os^Dv"
+_MOST_CURVES = 12
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -57,6 +58,27 @@ def banded(
     (line,) = ax.plot(x, y, label=label, **(look(len(ax.lines)) | normalize_kwargs(style, Line2D)))
     known = np.isfinite(low) & np.isfinite(high)
     ax.fill_between(x, low, high, where=known, color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def entries(values: Any, names: Any, entry: int | None) -> list[tuple[str, Any]]:
+    """Each entry of theta that is to be drawn, with its column of `values`."""
+    columns = list(zip(map(plain, names), np.reshape(values, (len(values), -1)).T, strict=True))
+    if entry is None:
+        if len(columns) > _MOST_CURVES:
+            raise ValueError(f"theta has {len(columns)} entries: choose one with entry=")
+        return columns
+    if entry not in range(len(columns)):
+        raise ValueError(f"entry must be from 0 to {len(columns) - 1}, got {entry!r}")
+    return [columns[entry]]
+
+
+def bands(ax: "Axes", x: Any, curves: Any, halves: Any, confidence: float, **style: Any) -> None:
+    for (name, y), (_, half) in zip(curves, halves, strict=True):
+        banded(ax, x, y, y - half, y + half, name, **style)
+    title = curves[0][0] if len(curves) == 1 else "theta"
+    has_band = any(np.isfinite(half).sum() > 1 for _, half in halves)
+    ax.set_ylabel(f"{title}, with its {100 * confidence:g}% band" if has_band else title)
+    legend(ax)
 
 
 def name_rows(ax: "Axes", names: Sequence[object]) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sacpp import _core
-from sacpp._chaos import plots
 from sacpp._common.arrays import Floats
 from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import Ball, Box, PowerGrowth, PowerStep, real, whole
 from sacpp._common.summary import Summary
+from sacpp._simulation import plots
 from sacpp._simulation.callbacks import Code
 from sacpp._simulation.layout import Layout
 from sacpp._simulation.options import native_options, progress_bar
