@@ -1,4 +1,6 @@
 import os
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import dask
@@ -80,6 +82,86 @@ def test_rows_stay_paired_through_a_shuffle(cluster):
     frame = dd.from_pandas(table, npartitions=6).shuffle("key", shuffle_method="p2p")
     model = sacpp.dask.fit(sacpp.LinearRegression(), frame[["x"]], frame.y, scheduler=cluster)
     assert_allclose(model.estimate_, [1, 2])
+
+
+def line(rows=3000):
+    x = np.random.default_rng(0).normal(size=rows)
+    return pd.DataFrame({"x": x, "y": 2 * x + 1, "key": np.arange(rows) % 97})
+
+
+def merged(frame, **options):
+    keys = dd.from_pandas(pd.DataFrame({"key": range(97), "z": 1}), npartitions=3)
+    return frame.merge(keys, on="key", **options)
+
+
+REORDERINGS = {
+    "disk": lambda frame: frame.shuffle("key", shuffle_method="disk"),
+    "tasks": lambda frame: frame.shuffle("key", shuffle_method="tasks"),
+    "p2p": lambda frame: frame.shuffle("key", shuffle_method="p2p"),
+    "merge": merged,
+    "p2p merge": lambda frame: merged(frame, shuffle_method="p2p", broadcast=False),
+    "broadcast merge": lambda frame: merged(frame, shuffle_method="tasks", broadcast=True),
+    "set_index": lambda frame: frame.set_index("key"),
+    "sort": lambda frame: frame.sort_values("key"),
+}
+
+
+@pytest.mark.parametrize("reordering", REORDERINGS)
+def test_reordered_rows_are_paired_or_refused(cluster, reordering):
+    frame = REORDERINGS[reordering](dd.from_pandas(line(), npartitions=6))
+    X, y, both = frame[["x"]], frame.y, frame[["x", "y"]].values
+    with dask.config.set(scheduler=cluster if "p2p" in reordering else "threads"):
+        for fit in (
+            partial(sacpp.dask.fit, sacpp.LinearRegression()),
+            sacpp.LinearRegression().fit,
+        ):
+            for paired in [(X, y), (X, y.repartition(npartitions=2))]:
+                assert_allclose(fit(*paired).estimate_, [1, 2])
+            for apart in [(X.values, y), (X, y.to_dask_array()), (X.values, y.values)]:
+                try:
+                    assert_allclose(fit(*apart).estimate_, [1, 2])
+                except ValueError as error:
+                    assert "cannot be paired" in str(error)  # noqa: PT017
+            with pytest.raises(ValueError, match="X and y cannot be paired"):
+                fit(X, line().y.to_numpy())
+            with pytest.raises(ValueError, match="X and sample_weight cannot be paired"):
+                fit(X, y, np.ones(3000))
+        assert_allclose(fit(both[:, :1], both[:, 1]).estimate_, [1, 2])
+
+
+def test_an_array_rechunked_through_a_shuffle_keeps_its_order(cluster):
+    table = line()
+    X = da.from_array(table[["x"]].to_numpy(), chunks=700).rechunk(450, method="p2p")
+    model = sacpp.dask.fit(sacpp.LinearRegression(), X, table.y.to_numpy(), scheduler=cluster)
+    assert_allclose(model.estimate_, [1, 2])
+
+
+@pytest.mark.parametrize("relabel", [False, True])
+def test_as_many_partitions_with_other_cuts(relabel):
+    def cut(table, *ends):
+        parts = [table.iloc[first:last] for first, last in pairwise([0, *ends])]
+        parts = [part.reset_index(drop=True) if relabel else part for part in parts]
+        return dd.from_delayed([dask.delayed(part) for part in parts], table.iloc[:0])
+
+    table = line()
+    X, y = cut(table[["x"]], 500, 1500, 3000), cut(table.y, 1500, 2500, 3000)
+    weights = cut(table.key, 0, 1000, 3000)
+    assert_allclose(sacpp.dask.fit(sacpp.LinearRegression(), X, y, weights).estimate_, [1, 2])
+
+
+def test_the_same_labels_in_another_order_are_refused():
+    table = line()
+    X, y = dd.from_pandas(table[["x"]], npartitions=4), table.y.sort_values()
+    for column in [y, *(dd.from_pandas(y, npartitions=n, sort=False) for n in (4, 5))]:
+        with pytest.raises(ValueError, match="same labels in another order"):
+            sacpp.dask.fit(sacpp.LinearRegression(), X, column)
+    assert_allclose(sacpp.dask.fit(sacpp.LinearRegression(), X, table.y).estimate_, [1, 2])
+
+
+def test_it_warns_as_fit_does():
+    frame = dd.from_pandas(line().assign(key=1), npartitions=2)
+    with pytest.warns(sacpp.IdentifiabilityWarning, match="'key': constant"):
+        sacpp.dask.fit(sacpp.LinearRegression(), frame, "y")
 
 
 @pytest.mark.parametrize("method", ["newton", "sgd"])

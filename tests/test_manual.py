@@ -1,10 +1,11 @@
 """The code in the README, the docs, the docstrings and examples/ runs."""
 
+import ast
 import doctest
 import importlib
-import pkgutil
 import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,11 +14,7 @@ from toolchain import ROOT, run
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.exists()]
-MODULES = [
-    module.name
-    for module in pkgutil.iter_modules(sacpp.__path__, "sacpp.")
-    if not module.name.startswith(("sacpp._core", "sacpp._kernels"))
-]
+SOURCES = sorted(Path(sacpp.__file__).parent.rglob("*.py"))
 STRICT = """\
 import warnings, sacpp
 warnings.simplefilter("error", sacpp.ConvergenceWarning)
@@ -26,6 +23,11 @@ warnings.simplefilter("error", sacpp.ConvergenceWarning)
 
 def text(page):
     return page.read_text(encoding="utf-8")
+
+
+def module_of(source):
+    parts = source.relative_to(Path(sacpp.__file__).parents[1]).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
 
 
 def python(script, folder):
@@ -48,10 +50,16 @@ def test_the_links_of_a_page_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_docstring_examples_give_what_they_show():
-    results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
-    assert sum(result.attempted for result in results) > 0
-    assert sum(result.failed for result in results) == 0
+@pytest.mark.parametrize("source", [path for path in SOURCES if ">>>" in text(path)], ids=module_of)
+def test_the_docstring_examples_give_what_they_show(source):
+    """They are taken from the source: `doctest` would skip what is published as `sacpp.<name>`."""
+    names = vars(importlib.import_module(module_of(source)))
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for node in ast.walk(ast.parse(text(source))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            docstring = ast.get_docstring(node) or ""
+            runner.run(parser.get_doctest(docstring, names, source.name, str(source), 0))
+    assert (runner.tries, runner.failures) == (text(source).count(">>>"), 0)
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -204,8 +204,8 @@ class ChaosExpansion(Checkpointable):
         if self._spec is not None:
             self._state.attach(self._spec.native())
 
-    def _checkpoint(self) -> tuple[Any, dict[str, Any]]:
-        return self._state, {**self._layout.note(), "entries": self._entries}
+    def _note(self) -> dict[str, Any]:
+        return {**self._layout.note(), "entries": self._entries}
 
     @classmethod
     def _from_checkpoint(cls, state: Any, note: dict[str, Any], basis: Any = None) -> Any:  # type: ignore[override]

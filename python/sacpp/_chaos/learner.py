@@ -194,13 +194,16 @@ class ChaosLearner(Checkpointable):
             self._layout.x_shape = self._layout.x_names = None
         return code
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self._spec is not None:
             self._state.attach(self._spec.native())
 
-    def _checkpoint(self) -> tuple[Any, dict[str, Any]]:
-        return self._state, self._layout.note()
+    def _note(self) -> dict[str, Any]:
+        return self._layout.note()
 
     @classmethod
     def _from_checkpoint(cls, state: Any, note: dict[str, Any], **callbacks: Any) -> Any:

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from sacpp import _core
+from sacpp._common.public import public
 
 _INSTRUCTION_SETS = {"baseline": "baseline", "v3": "x86-64-v3", "v4": "x86-64-v4"}
 
 
+@public
 def show_config() -> dict[str, str]:
     """Print which build of the core is in use, and return the same facts."""
     from importlib.metadata import version
@@ -24,11 +26,13 @@ def show_config() -> dict[str, str]:
     return facts
 
 
+@public
 def get_include() -> str:
     """The folder of the C++ headers, for a compiler's ``-I``. The program supplies Eigen."""
     return str(Path(_core.__file__).with_name("include"))
 
 
+@public
 def get_cmake_dir() -> str:
     """The folder for CMake's ``sacpp_DIR``, after which ``find_package(sacpp)`` works."""
     return str(Path(_core.__file__).with_name("share") / "cmake" / "sacpp")

@@ -10,10 +10,13 @@ from numpy.typing import ArrayLike
 
 from sacpp import _core
 from sacpp._common.arrays import as_floats
+from sacpp._common.public import public
+
+_MOST_JOBS = 2**16  # More than any machine has cores, and within a C int.
 
 
 def real(value: Any, name: str) -> float:
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if not isinstance(value, Real) or isinstance(value, bool | np.timedelta64):
         raise TypeError(f"{name} must be a number, got {value!r}")
     return float(value)
 
@@ -31,6 +34,7 @@ def choice(value: Any, name: str, allowed: Collection[str]) -> str:
     return value
 
 
+@public
 @dataclass(frozen=True)
 class PowerStep:
     """The step size ``scale * t**-exponent`` for t = 1, 2, ..., with the exponent in [0, 1]."""
@@ -48,6 +52,7 @@ class PowerStep:
         return _core.PowerStep(real(self.scale, "scale"), real(self.exponent, "exponent"))
 
 
+@public
 @dataclass(frozen=True)
 class PowerGrowth:
     """The whole number ``floor(scale * t**exponent)`` for t = 1, 2, ..."""
@@ -65,6 +70,7 @@ class PowerGrowth:
         return _core.PowerGrowth(real(self.scale, "scale"), real(self.exponent, "exponent"))
 
 
+@public
 @dataclass(frozen=True)
 class Box:
     """``low <= theta <= high``; each bound is a number or has one entry a coordinate."""
@@ -79,6 +85,7 @@ class Box:
         return _core.Box(as_floats(self.low, "low").ravel(), as_floats(self.high, "high").ravel())
 
 
+@public
 @dataclass(frozen=True)
 class Ball:
     """``norm(theta) <= radius``."""
@@ -90,6 +97,15 @@ class Ball:
 
     def _native(self) -> _core.Ball:
         return _core.Ball(real(self.radius, "radius"))
+
+
+def native_jobs(n_jobs: int | None) -> int:
+    """As in joblib, None is 1, -1 is every core, and -2 all but one. The core counts the cores."""
+    if n_jobs is None:
+        return 1
+    if not real(n_jobs, "n_jobs").is_integer() or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a whole number other than 0, got {n_jobs!r}")
+    return int(min(max(n_jobs, -_MOST_JOBS), _MOST_JOBS))
 
 
 def native_method(method: str) -> _core.Method:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from sacpp._common.public import public
+
 
 def _printable(text: str) -> str:
     """Control characters would move a terminal's cursor, so they are spelt out."""
@@ -17,6 +19,7 @@ def _number(value: float, error: float) -> str:
     return f"{value:.{int(math.log10(min(ratio, 1e12))) + 3 if ratio >= 1e4 else 6}g}"
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Summary:
     """A titled table with one row a name, and notes below it."""

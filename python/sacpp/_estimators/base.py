@@ -1,8 +1,6 @@
 """What every estimator shares: taking rows, merging, reading results and storing state."""
 
-import contextlib
 import threading
-import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
@@ -14,11 +12,19 @@ from sklearn.exceptions import NotFittedError
 
 from sacpp import _core
 from sacpp._common.arrays import Floats
-from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning, UnavailableError
+from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning, UnavailableError, warn
 from sacpp._common.options import PowerStep, real
 from sacpp._common.summary import Summary
-from sacpp._estimators.options import native_options, python_options
-from sacpp._input.tables import Columns, columns_of, row_of, weights_of
+from sacpp._estimators.options import (
+    OPTION_NAMES,
+    can_change_in_place,
+    change_options,
+    native_options,
+    python_options,
+)
+from sacpp._input.names import same_names
+from sacpp._input.pairing import paired
+from sacpp._input.tables import Columns, check_start, columns_of, row_of, weights_of
 from sacpp._storage.checkpoint import Checkpointable
 
 _Self = TypeVar("_Self", bound="Estimator")
@@ -53,16 +59,17 @@ class Estimator(Checkpointable, BaseEstimator):
     cov_type : {"robust", "classical", "serial"}
         The kind of standard error: sandwich, model-based, or batch means for dependent rows.
     n_jobs : int
-        Threads; they never change a result.
+        Threads; -1 is every core and -2 all but one. They never change a result.
     """
 
     _kind: ClassVar[str]
-    _state: Any = None
+    _takes_y: ClassVar[bool] = False
+    _internal = frozenset({"_state", "_direct", "_names", "_flat", "_warned_at", "_unchecked"})
     _direct: Any = _Indirect  # The state, once plain arrays need no conversion to reach it.
     _names: list[Any] | None = None
     _flat = False
     _warned_at = -1
-    _options_changed = False
+    _unchecked = False  # Whether the parameters may differ from the options of the state.
 
     def __init__(
         self,
@@ -74,23 +81,35 @@ class Estimator(Checkpointable, BaseEstimator):
         cov_type: str = "robust",
         n_jobs: int = 1,
     ) -> None:
-        self.method = method
-        self.step = step
-        self.theta0 = theta0
-        self.nan_policy = nan_policy
-        self.cov_type = cov_type
-        self.n_jobs = n_jobs
+        own = self.__dict__  # Here and below, it saves the time of `__setattr__`.
+        own["method"] = method
+        own["step"] = step
+        own["theta0"] = theta0
+        own["nan_policy"] = nan_policy
+        own["cov_type"] = cov_type
+        own["n_jobs"] = n_jobs
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A new option is checked against the stream when that is next used."""
+        super().__setattr__(name, value)
+        if name in OPTION_NAMES and self._state is not None:
+            self._doubt_options()
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        super().__setstate__(pickled)
+        if self._state is not None:
+            self._doubt_options()
 
     def fit(self: _Self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> _Self:
         """Start afresh on rows in memory; by default, with the exact M-estimate."""
-        self._start(self._columns(X, None), y, sample_weight, exactly=True)
+        self._start(*self._rows(X, y, sample_weight, None), exactly=True)
         self._result()
         return self
 
     def partial_fit(self: _Self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> _Self:
         """Take the next chunk of rows. Memory does not grow with the stream."""
         if not self._direct.take_chunk(X, y, sample_weight):
-            self._take(self._columns(X, self._names), y, sample_weight)
+            self._take(*self._rows(X, y, sample_weight, self._names))
         return self
 
     def update(self: _Self, x: Any, y: Any = None) -> _Self:
@@ -105,23 +124,16 @@ class Estimator(Checkpointable, BaseEstimator):
             raise TypeError(f"other must be a {self._kind}, got {type(other).__name__}")
         if other._state is None:
             return self
-        if self._names is not None and other._names not in (None, self._names):
+        if self._names and other._names and not same_names(other._names, self._names):
             raise ValueError(f"other has the columns {other._names}, not {self._names}")
         if self._state is None:
             state = self._new_state(other._names)
-            state.merge(other._state)
+            state.merge(other._current_state())
             self._adopt(state, other._note())
         else:
             self._check_mergeable(other)
-            self._current_state().merge(other._state)
+            self._current_state().merge(other._current_state())
             self._names = self._names or other._names
-        return self
-
-    def set_params(self: _Self, **params: Any) -> _Self:
-        """Change options. A stream goes on only if its rows so far do not depend on them."""
-        super().set_params(**params)
-        if self._state is not None:
-            self._options_changed, self._direct = True, _Indirect
         return self
 
     @property
@@ -194,6 +206,14 @@ class Estimator(Checkpointable, BaseEstimator):
     def _entry_names(self) -> list[str]:
         return self._column_names()
 
+    def _rows(
+        self, X: Any, y: Any, weights: Any, names: Sequence[Any] | None
+    ) -> tuple[Columns, Any, Any]:
+        y = y if self._takes_y else None
+        if y is not None or weights is not None:
+            X, y, weights = paired(X=X, y=y, sample_weight=weights)
+        return self._columns(X, names), y, weights
+
     def _columns(self, X: Any, names: Sequence[Any] | None) -> Columns:
         return columns_of(X, names)
 
@@ -205,14 +225,15 @@ class Estimator(Checkpointable, BaseEstimator):
         pass
 
     def _note(self) -> dict[str, Any]:
-        """What Python knows of the stream and the core does not."""
         return {"names": self._names, "flat": self._flat}
 
     def _adopt(self, state: Any, note: dict[str, Any]) -> None:
-        self._state = self._direct = state
-        self._names = note.get("names", state.names or None)
-        self._flat = note.get("flat", False)
-        self._warned_at, self._options_changed = -1, False
+        own = self.__dict__
+        own["_names"] = note.get("names") if note else state.names or None
+        own["_flat"] = note.get("flat", False)
+        own["_warned_at"] = -1
+        own["_unchecked"] = can_change_in_place(own)
+        own["_state"] = own["_direct"] = state
 
     def _new_state(self, names: list[Any] | None) -> Any:
         options = native_options(vars(self))
@@ -223,11 +244,18 @@ class Estimator(Checkpointable, BaseEstimator):
             raise NotFittedError(f"this {self._kind} has seen no rows: call fit or partial_fit")
         return self._state
 
-    def _current_state(self) -> Any:
-        if self._options_changed:
-            self._state.set_options(native_options(vars(self)))
-            self._adopt(self._state, self._note())
-        return self._state
+    def _doubt_options(self) -> None:
+        self.__dict__.update(_unchecked=True, _direct=_Indirect)
+
+    def _current_state(self, reading: bool = False) -> Any:
+        """The state under the options that `repr` shows, or an error if its rows needed others."""
+        state = self._fitted_state()
+        if self._unchecked:
+            change_options(state, native_options(vars(self)), reading)
+            warned_at = self._warned_at
+            self._adopt(state, self._note())
+            self._warned_at = warned_at
+        return state
 
     def _start(self, X: Columns, y: Any, weights: Any, exactly: bool, **note: Any) -> None:
         rows = X.rows
@@ -237,6 +265,7 @@ class Estimator(Checkpointable, BaseEstimator):
             )
         if rows == 0 and exactly:
             raise ValueError("X has 0 sample(s), but fit needs at least one row")
+        check_start(self.theta0, X.names)
         state = self._new_state(X.names)
         note |= {"names": X.names, "flat": X.flat}
         response = self._response(y, note)
@@ -255,19 +284,17 @@ class Estimator(Checkpointable, BaseEstimator):
                     return self._start(X, y, weights, False, **note)
         response = self._response(y, self._note())
         self._current_state().absorb(X.panels, response, weights_of(weights, X.rows), False)
-        self._names = self._names or X.names
+        if X.names and not self._names:
+            self._names = X.names
 
     def _result(self) -> Any:
         """The core's result. What the data cannot settle is warned of once for these rows."""
-        state = self._fitted_state()
-        if self._options_changed:
-            with contextlib.suppress(TypeError, ValueError):  # These wait for the next fit.
-                self._current_state()
+        state = self._current_state(reading=True)
         result = state.result()
         if not result.settled and self._warned_at != state.n_samples_seen:
-            self._warned_at = state.n_samples_seen
             for category, text in self._cautions(result):
-                warnings.warn(text, category, stacklevel=3)
+                warn(text, category)
+            self._warned_at = state.n_samples_seen
         return result
 
     def _cautions(self, result: Any) -> list[tuple[type[Warning], str]]:
@@ -294,9 +321,8 @@ class Estimator(Checkpointable, BaseEstimator):
             return [str(name) for name in self._names]
         return ["x"] if self._flat else [f"x{j}" for j in range(self.n_features_in_)]
 
-    def _checkpoint(self) -> tuple[Any, dict[str, Any]]:
-        state = self._new_state(None) if self._state is None else self._state
-        return state, self._note()
+    def _state_to_save(self) -> Any:
+        return self._new_state(None) if self._state is None else self._current_state(reading=True)
 
     @classmethod
     def _from_checkpoint(cls, state: Any, note: dict[str, Any], **callbacks: Any) -> Any:

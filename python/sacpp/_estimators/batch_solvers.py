@@ -11,7 +11,9 @@ from sacpp import _core
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import Ball, Box, PowerStep, native_bounds, native_step, real, whole
-from sacpp._input.tables import columns_of, weights_of
+from sacpp._common.public import public
+from sacpp._input.pairing import paired
+from sacpp._input.tables import check_start, columns_of, weights_of
 
 
 def _finished(run: tuple[Floats, int, bool], shape: tuple[int, ...], solver: str) -> Any:
@@ -22,6 +24,7 @@ def _finished(run: tuple[Floats, int, bool], shape: tuple[int, ...], solver: str
     return theta.reshape(shape)[()]
 
 
+@public
 def gradient_descent(
     gradient: Callable[[Any], ArrayLike],
     theta0: ArrayLike,
@@ -52,6 +55,7 @@ def gradient_descent(
     return _finished(run, start.shape, "gradient_descent")
 
 
+@public
 def weiszfeld(
     X: ArrayLike,
     sample_weight: ArrayLike | None = None,
@@ -67,7 +71,9 @@ def weiszfeld(
     >>> weiszfeld([[1, 1], [1, 1], [1, 1], [5, 1], [1, 9]])
     array([1., 1.])
     """
+    X, sample_weight = paired(X=X, sample_weight=sample_weight)
     columns = columns_of(X)
+    check_start(theta0, columns.names)
     weights = weights_of(sample_weight, columns.rows)
     start = np.empty(0) if theta0 is None else as_floats(theta0, "theta0").ravel()
     limits = real(tol, "tol"), min(whole(max_iter, "max_iter", 1), 2**31 - 1)

@@ -1,5 +1,6 @@
 """An estimator's parameters, to and from the core's options."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,8 +8,18 @@ import numpy as np
 
 from sacpp import _core
 from sacpp._common.arrays import as_floats
-from sacpp._common.options import PowerStep, choice, native_method, native_step, real, whole
+from sacpp._common.errors import UnavailableError
+from sacpp._common.options import (
+    PowerStep,
+    choice,
+    native_jobs,
+    native_method,
+    native_step,
+    real,
+    whole,
+)
 
+_SAME_ESTIMATE = 1e-4  # In standard errors: two solves of the same rows agree to this.
 _NAN_POLICIES = {"raise": _core.NanPolicy.raise_, "omit": _core.NanPolicy.omit}
 
 
@@ -36,7 +47,7 @@ _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "step": lambda value, _: native_step(value),
     "nan_policy": _member(_NAN_POLICIES),
     "cov_type": _member(_core.CovType.__members__),
-    "n_jobs": lambda value, name: 1 if value is None else min(whole(value, name, -1), 2**16),
+    "n_jobs": lambda value, _: native_jobs(value),
     "theta0": lambda value, name: as_floats(value, name).ravel(),
     "penalty": real,
     "reservoir_size": lambda value, name: whole(value, name, 1),
@@ -54,6 +65,12 @@ _DEFAULTS = dict.fromkeys(("step", "theta0", "penalty", "reservoir_size")) | {
     "std_errors": False,
     "level": 0.5,
 }
+OPTION_NAMES = frozenset(_CONVERTERS)
+
+
+def can_change_in_place(params: Mapping[str, Any]) -> bool:
+    """Whether an option is a list or an array, which can change with no assignment."""
+    return hasattr(params.get("level"), "__setitem__") or hasattr(params["theta0"], "__setitem__")
 
 
 def native_options(params: Mapping[str, Any]) -> _core.Options:
@@ -63,6 +80,32 @@ def native_options(params: Mapping[str, Any]) -> _core.Options:
         if value is not _DEFAULTS.get(name, value):
             setattr(options, "levels" if name == "level" else name, _CONVERTERS[name](value, name))
     return options
+
+
+def change_options(state: Any, options: _core.Options, reading: bool) -> None:
+    """Gives a stream new options, or raises if its results would not be those of the options.
+
+    `reading` says that results are wanted for the rows so far, and not after further rows.
+    """
+    old = state.options
+    try:
+        if options.method != _core.Method.newton and not np.array_equal(options.theta0, old.theta0):
+            raise ValueError("theta0 cannot change in the middle of a stream: call fit")
+        if reading and options.cov_type != old.cov_type and _would_move(state, options):
+            raise ValueError("cov_type cannot change after an exact fit of so many rows: call fit")
+        state.set_options(options)
+    except ValueError as error:
+        raise UnavailableError(str(error)) from None
+
+
+def _would_move(state: Any, options: _core.Options) -> bool:
+    """New errors come from the rows that the stream kept. Whether those give another estimate."""
+    trial = copy.copy(state)
+    trial.set_options(options)
+    before, after = state.result(), trial.result()
+    tolerance = 0 if after.no_errors else _SAME_ESTIMATE * np.nan_to_num(after.std_error, posinf=0)
+    rounding = np.isclose(after.estimate, before.estimate, rtol=1e-9, atol=0, equal_nan=True)
+    return bool((~rounding & (np.abs(after.estimate - before.estimate) > tolerance)).any())
 
 
 def python_options(options: _core.Options, listed: bool) -> dict[str, Any]:

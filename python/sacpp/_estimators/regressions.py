@@ -1,21 +1,29 @@
 """Regressions on a stream. Their shared options are those of `Estimator`."""
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 
 from sacpp import _core
 from sacpp._common import plots
 from sacpp._common.arrays import Floats
+from sacpp._common.errors import warn
 from sacpp._common.options import PowerStep
 from sacpp._estimators.base import Estimator, _Indirect
-from sacpp._input.labels import are_zero_and_one, classes_in, encode, label_array, two_classes
-from sacpp._input.tables import Columns, numbers
+from sacpp._estimators.scores import ClassifierMixin, RegressorMixin
+from sacpp._input.labels import (
+    are_zero_and_one,
+    classes_in,
+    encode,
+    label_array,
+    same_classes,
+    two_classes,
+)
+from sacpp._input.pairing import paired
+from sacpp._input.tables import Columns, numbers, weights_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +32,7 @@ _Classifier = TypeVar("_Classifier", bound="LogisticRegression")
 
 
 class Regression(Estimator):
-    """The base of the regressions.
+    """The base of the regressions. A subclass needs only the `_kind` of its core estimator.
 
     Parameters
     ----------
@@ -34,6 +42,8 @@ class Regression(Estimator):
     reservoir_size : int, optional
         How many rows the default method keeps; more leave less streaming error.
     """
+
+    _takes_y = True
 
     def __init__(
         self,
@@ -56,9 +66,10 @@ class Regression(Estimator):
             cov_type=cov_type,
             n_jobs=n_jobs,
         )
-        self.fit_intercept = fit_intercept
-        self.penalty = penalty
-        self.reservoir_size = reservoir_size
+        own = self.__dict__
+        own["fit_intercept"] = fit_intercept
+        own["penalty"] = penalty
+        own["reservoir_size"] = reservoir_size
 
     @property
     def coef_(self) -> Floats:
@@ -69,6 +80,10 @@ class Regression(Estimator):
     def intercept_(self) -> float:
         estimate = self.estimate_
         return estimate[0] if len(estimate) > self.n_features_in_ else 0.0
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The fitted value at each row."""
+        return self._fitted_values(X)
 
     def plot(
         self, ax: "Axes | None" = None, *, confidence: float = 0.95, intercept: bool = True
@@ -82,7 +97,18 @@ class Regression(Estimator):
         )
 
     def _fitted_values(self, X: ArrayLike) -> Floats:
-        return self._fitted_state().predict(self._columns(X, self._names).panels)
+        self._result()
+        return self._state.predict(self._columns(X, self._names).panels)
+
+    def _to_score(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
+        self._fitted_state()
+        X, y, weights = paired(X=X, y=y, sample_weight=weights)
+        response = np.asarray(self._response(y, self._note()), dtype=float)
+        if np.isnan(response).any():
+            raise ValueError(
+                f"y contains NaN at row {np.isnan(response).argmax()}: it has no score"
+            )
+        return X, response, weights_of(weights, len(response))
 
     def _shape(self) -> tuple[int, ...]:
         return (-1,)
@@ -107,7 +133,7 @@ class Regression(Estimator):
             raise ValueError(f"{self._kind} requires y to be passed, but the target y is None")
         if y.ndim == 2 and y.shape[1] == 1:
             text = "A column-vector y was passed when a 1d array was expected"
-            warnings.warn(text, DataConversionWarning, stacklevel=5)
+            warn(text, DataConversionWarning)
             return y[:, 0]
         if y.ndim != 1:
             raise ValueError(f"y must have one value a row, got shape {y.shape}")
@@ -122,9 +148,6 @@ class LinearRegression(RegressorMixin, Regression):
     """
 
     _kind = "LinearRegression"
-
-    def predict(self, X: ArrayLike) -> Floats:
-        return self._fitted_values(X)
 
 
 class QuantileRegression(RegressorMixin, Regression):
@@ -157,16 +180,14 @@ class QuantileRegression(RegressorMixin, Regression):
             n_jobs=n_jobs,
             reservoir_size=reservoir_size,
         )
-        self.level = level
-
-    def predict(self, X: ArrayLike) -> Floats:
-        return self._fitted_values(X)
+        self.__dict__["level"] = level
 
 
 class LogisticRegression(ClassifierMixin, Regression):
     """Two classes, by maximum likelihood. The coefficients are log-odds of ``classes_[1]``."""
 
     _kind = "LogisticRegression"
+    _internal = Regression._internal | {"_classes"}
     _classes: NDArray[Any] | None = None
 
     def partial_fit(
@@ -181,9 +202,9 @@ class LogisticRegression(ClassifierMixin, Regression):
         if classes is None:
             return super().partial_fit(X, y, sample_weight)
         given = two_classes(classes)
-        if self._classes is not None and given.tolist() != self._classes.tolist():
+        if self._classes is not None and not same_classes(self._classes, given):
             raise ValueError(f"classes is {given.tolist()}, not {self._classes.tolist()} as before")
-        self._take(self._columns(X, self._names), y, sample_weight, classes=given)
+        self._take(*self._rows(X, y, sample_weight, self._names), classes=given)
         return self
 
     @property
@@ -219,15 +240,14 @@ class LogisticRegression(ClassifierMixin, Regression):
         return encode(labels, np.asarray(note["classes"]))
 
     def _check_mergeable(self, other: "LogisticRegression") -> None:
-        if other.classes_.tolist() != self.classes_.tolist():
+        if not same_classes(self.classes_, other.classes_):
             raise ValueError(f"other has the classes {other.classes_}, not {self.classes_}")
 
     def _note(self) -> dict[str, Any]:
-        classes = None if self._classes is None else self._classes.tolist()
-        return super()._note() | {"classes": classes}
+        return super()._note() | {"classes": self._classes}
 
     def _adopt(self, state: Any, note: dict[str, Any]) -> None:
+        classes = self.__dict__["_classes"] = np.asarray(note.get("classes", [0, 1]))
         super()._adopt(state, note)
-        self._classes = np.asarray(note.get("classes", [0, 1]))
-        if not are_zero_and_one(self._classes):
+        if not are_zero_and_one(classes):
             self._direct = _Indirect

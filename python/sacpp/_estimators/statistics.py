@@ -55,7 +55,7 @@ class Covariance(Estimator):
             cov_type=cov_type,
             n_jobs=n_jobs,
         )
-        self.std_errors = std_errors
+        self.__dict__["std_errors"] = std_errors
 
     @property
     def covariance_(self) -> Any:
@@ -83,7 +83,6 @@ class Quantile(Estimator):
     """
 
     _kind = "Quantile"
-    _listed = False
 
     def __init__(
         self,
@@ -104,14 +103,14 @@ class Quantile(Estimator):
             cov_type=cov_type,
             n_jobs=n_jobs,
         )
-        self.level = level
+        self.__dict__["level"] = level
 
     @property
     def quantile_(self) -> Any:
         return self.estimate_
 
     def _shape(self) -> tuple[int, ...]:
-        levels = (len(self._state.options.levels),) if self._listed else ()
+        levels = (len(self._state.options.levels),) if self._has_listed_levels() else ()
         return levels + super()._shape()
 
     def _entry_names(self) -> list[str]:
@@ -122,12 +121,7 @@ class Quantile(Estimator):
         return type(self.level) is not float and np.ndim(self.level) == 1
 
     def _note(self) -> dict[str, Any]:
-        listed = self._listed if self._state is not None else self._has_listed_levels()
-        return super()._note() | {"listed": listed}
-
-    def _adopt(self, state: Any, note: dict[str, Any]) -> None:
-        super()._adopt(state, note)
-        self._listed = self._has_listed_levels()
+        return super()._note() | {"listed": self._has_listed_levels()}
 
 
 class GeometricMedian(Estimator):
@@ -157,7 +151,7 @@ class GeometricMedian(Estimator):
             cov_type=cov_type,
             n_jobs=n_jobs,
         )
-        self.reservoir_size = reservoir_size
+        self.__dict__["reservoir_size"] = reservoir_size
 
     @property
     def median_(self) -> Any:

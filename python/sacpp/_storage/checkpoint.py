@@ -1,54 +1,98 @@
-"""Checkpoints: the core's state as bytes, with a JSON note of what only Python knows."""
+"""Checkpoints and pickles: the core's state as bytes, with a note of what only Python knows."""
 
 import copy
-import json
+import inspect
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import sacpp
 from sacpp import _core
+from sacpp._common.public import public
+from sacpp._storage import format1
+from sacpp._storage.notes import read_note, write_note
 
 _Self = TypeVar("_Self", bound="Checkpointable")
+# The keys of a pickle's state that are not attributes.
+_BYTES, _ORIGINALS = "checkpoint bytes", "names and labels"
 
 
 class Checkpointable:
-    """Gives `save` to a public class whose core object has the same name."""
+    """Gives `save` and pickling to a public class whose core object has the same name.
 
-    def _checkpoint(self) -> tuple[Any, dict[str, Any]]:
-        """The core object, and the note to store with it."""
+    A pickle holds the class, the checkpoint's bytes, and every attribute that is not `_internal`:
+    the parameters, and whatever users and scikit-learn have set.
+    """
+
+    _internal: ClassVar[frozenset[str]]  # The attributes that `_adopt` rebuilds.
+    _state: Any = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("sacpp.") and cls.__name__ in dir(sacpp):
+            public(cls)
+
+    def _note(self) -> dict[str, Any]:
+        """What Python knows and the core does not."""
         raise NotImplementedError
+
+    def _adopt(self, state: Any, note: dict[str, Any]) -> None:
+        """Takes on a core object and its note, which is empty if a C++ program wrote the file."""
+        raise NotImplementedError
+
+    def _state_to_save(self) -> Any:
+        return self._state
 
     @classmethod
     def _from_checkpoint(cls, state: Any, note: dict[str, Any], **callbacks: Any) -> Any:
-        """The inverse of `_checkpoint`. The note is empty if a C++ program wrote the file."""
         raise NotImplementedError
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a checkpoint that `sacpp.load` and C++ can open, replacing `path` atomically."""
-        state, note = self._checkpoint()
-        _core.replace_file(os.fspath(path), state.to_bytes(json.dumps(note)))
+        """Write a checkpoint that `sacpp.load` and C++ can open, replacing `path` atomically.
+
+        An existing file keeps its permissions, and a symbolic link is followed.
+        """
+        state = self._state_to_save()
+        _core.replace_file(os.fspath(path), state.to_bytes(write_note(self._note())[0]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {name: value for name, value in vars(self).items() if name not in self._internal}
+        if self._state is None:
+            return kept
+        note, originals = write_note(self._note())
+        return kept | {_BYTES: self._state.to_bytes(note), _ORIGINALS: originals}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        attributes = dict(pickled)
+        if _BYTES in attributes:
+            state, note = _opened(attributes.pop(_BYTES), attributes.pop(_ORIGINALS))
+        else:
+            state, note = format1.take_state(attributes)
+        vars(self).update(attributes)
+        if state is not None:
+            self._adopt(state, note)
 
     def __copy__(self: _Self) -> _Self:
         """A copy never shares its running state with the original."""
         return copy.deepcopy(self)
 
 
-def _core_class(kind: str) -> Any:
-    found = getattr(_core, kind, None)
-    if not hasattr(found, "from_bytes") or not isinstance(found, type):
-        raise ValueError(f"the checkpoint holds an unknown kind of object, {kind!r}")
-    return found
-
-
 def restore(data: bytes) -> Any:
-    """The core object in a checkpoint. Stored pickles name this function: never move it."""
-    return _core_class(_core.read_header(data)[0]).from_bytes(data)
+    """The core object in a checkpoint."""
+    kind = _core.read_header(data)[0]
+    found: Any = getattr(_core, kind, None)
+    if not inspect.isclass(found) or not hasattr(found, "from_bytes"):
+        raise ValueError(f"the checkpoint holds an unknown kind of object, {kind!r}")
+    return found.from_bytes(data)
 
 
+def _opened(data: bytes, originals: list[Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    return restore(data), read_note(_core.read_header(data)[1], originals)
+
+
+@public
 def load(path: str | os.PathLike[str], **callbacks: Any) -> Any:
     """Open a checkpoint. It holds no code, so a learner's callbacks are given again by name."""
     data = Path(path).read_bytes()
-    kind, note = _core.read_header(data)
-    state = _core_class(kind).from_bytes(data)
-    return getattr(sacpp, kind)._from_checkpoint(state, json.loads(note or "{}"), **callbacks)
+    state, note = _opened(data)
+    return getattr(sacpp, _core.read_header(data)[0])._from_checkpoint(state, note, **callbacks)

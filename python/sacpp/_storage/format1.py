@@ -23,7 +23,7 @@ _HOMES: dict[str, dict[str, str]] = {
     "sacpp._errors": {
         "sacpp": "ConvergenceWarning DivergenceError IdentifiabilityWarning UnavailableError"
     },
-    "sacpp._estimator": {"sacpp._estimators.base": "Estimator _Indirect"},
+    "sacpp._estimator": {"sacpp._estimators.base": "Estimator", __name__: "_Indirect"},
     "sacpp._expansion": {"sacpp": "ChaosExpansion SobolIndices"},
     "sacpp._laws": {"sacpp": "basis_for", "sacpp._basis.laws": "InputSpec"},
     "sacpp._layout": {"sacpp._simulation.layout": "Layout"},
@@ -39,6 +39,19 @@ _HOMES: dict[str, dict[str, str]] = {
     "sacpp._study": {"sacpp": "ConvergenceStudy convergence_study"},
     "sacpp._summary": {"sacpp": "Summary"},
 }
+
+
+class _Indirect:
+    """Estimators were pickled with a reference to this class, which holds nothing."""
+
+
+def take_state(attributes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Takes the private attributes out of a pickled `__dict__`, as a core object and a note."""
+    for name in ("_direct", "_listed", "_options_changed", "_warned_at"):
+        attributes.pop(name, None)
+    kept = [name for name in ("names", "flat", "classes") if f"_{name}" in attributes]
+    note = {name: attributes.pop(f"_{name}") for name in kept}
+    return attributes.pop("_state", None), note
 
 
 class _OldModules:

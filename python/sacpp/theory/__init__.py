@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 from sacpp import _core
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import PowerStep, native_step, real, whole
+from sacpp._input.pairing import paired
+from sacpp._input.tables import numbers
 from sacpp._simulation.callbacks import Code
 from sacpp._simulation.layout import Layout
-from sacpp._simulation.names import require_same_rows
 from sacpp.theory._schedule import ScheduleCheck, check_schedule
 
 __all__ = [
@@ -195,14 +196,14 @@ def regression_constants_from_moments(
     matrix = np.atleast_2d(as_floats(second_moment, "second_moment"))
     if matrix.ndim != 2:
         raise ValueError(f"second_moment must be a matrix, got shape {matrix.shape}")
-    numbers = _reals(fourth_moment=fourth_moment, noise_variance=noise_variance)
-    return Constants(*_core.constants_from_moments(matrix, *numbers))
+    moments = _reals(fourth_moment=fourth_moment, noise_variance=noise_variance)
+    return Constants(*_core.constants_from_moments(matrix, *moments))
 
 
 def regression_constants(X: ArrayLike, y: ArrayLike, fit_intercept: bool = False) -> Constants:
     """For linear regression, from the moments of rows. The noise may depend on X."""
-    require_same_rows({"X": X, "y": y})
-    rows, response = as_floats(X, "X"), as_floats(y, "y")
+    X, y = paired(X=X, y=y)
+    rows, response = as_floats(numbers(X, "X"), "X"), as_floats(numbers(y, "y"), "y")
     if rows.ndim != 2 or response.ndim != 1:
         raise ValueError(f"X must be 2-D and y flat, got shapes {rows.shape} and {response.shape}")
     if fit_intercept:

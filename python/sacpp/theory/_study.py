@@ -11,7 +11,8 @@ from sacpp import _core
 from sacpp._common import plots
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning
-from sacpp._common.options import choice, native_seed, real, whole
+from sacpp._common.options import choice, native_jobs, native_seed, real, whole
+from sacpp._common.public import public
 from sacpp._common.summary import Summary
 from sacpp.theory._study_runs import subject_of
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@public
 class ConvergenceStudy:
     """The squared errors of independent runs. Each array has an entry for each of `draws`.
 
@@ -118,6 +120,7 @@ def _points(n_draws: ArrayLike) -> NDArray[np.int64]:
     return np.unique(np.maximum(counts, 1)).astype(np.int64)
 
 
+@public
 def convergence_study(
     subject: Any,
     truth: Any,
@@ -159,7 +162,7 @@ def convergence_study(
     draws = _points(n_draws)
     iterations = np.array([_core.completed_steps(runs.batch, count) for count in draws])
     settings = whole(replications, "replications", 2), native_seed(seed)
-    threads = min(whole(n_jobs, "n_jobs", -1), 2**16)
+    threads = native_jobs(n_jobs)
     with warnings.catch_warnings():  # Early points are expected to be far off.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", IdentifiabilityWarning)
