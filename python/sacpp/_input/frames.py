@@ -89,11 +89,12 @@ def _is_numeric(frame: nw.DataFrame[Any]) -> bool:
 def _frame_numbers(frame: nw.DataFrame[Any]) -> NDArray[Any]:
     if frame.implementation.is_pandas_like():
         return frame.to_native().to_numpy(np.float64, na_value=np.nan)
-    if frame.implementation.is_pyarrow():  # Its cast refuses integers past 2**53.
-        return np.array([_typed_numbers(column) for column in series_of(frame)], np.float64).T
-    if set(frame.schema.dtypes()) != {nw.Float64()}:
-        frame = frame.select(nw.all().cast(nw.Float64))
-    return frame.to_numpy()
+    if set(frame.schema.dtypes()) == {nw.Float64()}:
+        return frame.to_numpy()
+    if frame.implementation.is_pyarrow():  # Narwhals' cast would refuse integers past 2**53.
+        columns = frame.to_native().columns
+        return np.array([column.cast("float64", safe=False).to_numpy() for column in columns]).T
+    return frame.select(nw.all().cast(nw.Float64)).to_numpy()
 
 
 def frame_panels(frame: nw.DataFrame[Any], order: list[int]) -> list[Any]:

@@ -53,7 +53,7 @@ def columns_of(X: Any, expected: Sequence[Any] | None = None) -> Columns:
         if expected is not None and len(expected) == 1 and table.name not in (None, ""):
             positions([table.name], expected)
         return Columns([series_panel(table, "X")], len(table), 1, flat=True)
-    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+    if isinstance(X, np.ndarray) and X.dtype.names and {X[n].ndim for n in X.dtype.names} == {1}:
         names = [X.dtype.names[j] for j in positions(X.dtype.names, expected)]
         panels = [numbers(X[name], f"X column {name!r}") for name in names]
         return Columns(panels, len(X), len(names), names)
