@@ -169,3 +169,14 @@ def test_indexes_that_do_not_disagree_are_paired_by_position():
         model = sacpp.LinearRegression().fit(frame, pd.Series(y, index))
         assert_array_equal(model.estimate_, expected.estimate_)
     assert sacpp.Mean().fit(FRAME, pd.Series(Y)[::-1]).n_samples_seen_ == 60  # y is ignored.
+
+
+def test_an_xarray_is_matched_by_its_coordinates():
+    xarray = pytest.importorskip("xarray")
+    table, y = xarray.DataArray(FRAME, dims=["row", "column"]), xarray.DataArray(pd.Series(Y))
+    model, plain = sacpp.LinearRegression().fit(table, y), sacpp.LinearRegression().fit(X, Y)
+    for swapped in (table[:, ::-1], FRAME[["b", "a"]].to_xarray()):
+        assert_allclose(model.predict(swapped), plain.predict(X))
+    assert_same(model.update(table[0, ::-1], 1), plain.update(X[0], 1))
+    with pytest.raises(ValueError, match="same labels in another order"):
+        model.fit(table, y[::-1])

@@ -70,7 +70,7 @@ def test_tell_refuses_indexes_that_disagree():
     learner = ChaosLearner(fields.Mean(), None, Legendre(), seed=0)
     runs = pd.DataFrame({"w": learner.ask(3000)}).assign(x=lambda table: 2 * table["w"])
     for w in (runs["w"], runs[["w"]], {"w": runs["w"]}):
-        with pytest.raises(ValueError, match="same index in another order"):
+        with pytest.raises(ValueError, match="same labels in another order"):
             learner.tell(w, runs["x"].sort_values())
     runs = runs.sample(frac=1, random_state=0)
     assert learner.tell(runs[["w"]], runs["x"]).expansion(0.5) == pytest.approx(1)

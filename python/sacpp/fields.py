@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from sacpp import _core
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import real
+from sacpp._input.indexes import require_same_rows
 from sacpp._simulation.names import (
     columns_of,
     entries_of,
     matched,
-    require_same_rows,
     stack,
     unnamed,
 )

@@ -15,9 +15,10 @@ from sacpp._basis.laws import InputSpec
 from sacpp._chaos.expansion import ChaosExpansion
 from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import Ball, Box, PowerGrowth, PowerStep, native_growth, whole
+from sacpp._input.indexes import index_of, require_same_rows
 from sacpp._simulation.callbacks import Code, TwoLevel, noise_at, noise_laws
 from sacpp._simulation.layout import Layout
-from sacpp._simulation.names import columns_of, index_of, require_same_rows
+from sacpp._simulation.names import columns_of
 from sacpp._simulation.options import native_options, progress_bar
 from sacpp._storage.checkpoint import Checkpointable
 

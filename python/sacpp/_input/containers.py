@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from sacpp._common.arrays import decoded
+from sacpp._input.indexes import is_xarray
 from sacpp._input.partitions import gathered, is_dask
 
 # An object with one of these has named columns, which `np.asarray` would drop.
@@ -39,11 +40,6 @@ def labelled(values: Any, name: str) -> nw.DataFrame[Any] | nw.Series[Any] | Non
             "pandas, polars or Arrow frame, whole or a chunk at a time"
         )
     return None
-
-
-def is_xarray(values: Any) -> bool:
-    """Whether it is an xarray with coordinates, which are its index and its column names."""
-    return hasattr(type(values), "coords") and len(values.indexes) > 0
 
 
 def named_row(row: Any) -> tuple[list[Any], list[Any]] | None:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sacpp._input.indexes import has_default_labels, reordered
+
 # Dask names a task after its operation. The order of the rows that these give depends on timing
 # or on how the graph was optimised, so it repeats only within one task.
 _REORDERING = ("shuffle", "hashjoin", "hash-join", "broadcastjoin")
@@ -89,18 +91,6 @@ def _joined(blocks: list[Any]) -> Any:
         return importlib.import_module("pandas").concat(blocks)
     masked = any(isinstance(block, np.ma.MaskedArray) for block in blocks)
     return (np.ma.concatenate if masked else np.concatenate)(blocks)
-
-
-def has_default_labels(index: Any) -> bool:
-    """Whether a pandas index is 0, 1, 2, ..."""
-    return index.equals(importlib.import_module("pandas").RangeIndex(len(index)))
-
-
-def reordered(name: str, other: str) -> ValueError:
-    return ValueError(
-        f"the indexes of {name} and {other} hold the same labels in another order. Put {other} in "
-        f"the order of {name}, or pass its values without the index to pair the rows by position"
-    )
 
 
 class Extent(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sacpp._common.arrays import Floats, as_floats
+from sacpp._input.indexes import index_of, require_same_rows
 
 Named = dict[str, Any]
 
@@ -15,11 +16,6 @@ def _by_text(labels: Any, parts: Any, source: str) -> Named:
     if len(named) < len(labels):
         raise ValueError(f"{source} has a name twice, so it cannot be matched: {list(labels)}")
     return named
-
-
-def index_of(values: Any) -> Any:
-    """The index of a pandas series or frame, or None."""
-    return values.index if hasattr(type(values), "iloc") else None
 
 
 def columns_of(values: Any, source: str) -> Named | None:
@@ -69,20 +65,6 @@ def matched(named: Named, names: Sequence[str], source: str) -> Floats:
     if set(named) != set(names):
         raise ValueError(f"{source} must have the names {list(names)}, got {list(named)}")
     return stack(named, names, source)
-
-
-def require_same_rows(tables: Named) -> None:
-    """Rows are paired by position, which is refused if their indexes would pair them otherwise."""
-    indexed = [
-        (name, index_of(rows)) for name, rows in tables.items() if index_of(rows) is not None
-    ]
-    for name, index in indexed[1:]:
-        first, known = indexed[0]
-        if len(index) == len(known) and not index.equals(known) and set(index) == set(known):
-            raise ValueError(
-                f"{first} and {name} have the same index in another order: "
-                "reindex one by the other, or pass arrays to pair the rows by position"
-            )
 
 
 def require_own_order(result: Any, source: str) -> None:
