@@ -7,7 +7,7 @@
 namespace sacpp::bindings {
 namespace {
 
-/// A subclass of `sacpp.Basis`, through the adapter in `_bases.py`.
+/// A subclass of `sacpp.Basis`, through the adapter in `_basis/families.py`.
 class PythonBasis final : public Basis {
  public:
   explicit PythonBasis(py::object adapter)
@@ -47,13 +47,15 @@ Inputs single(const Arguments&... arguments) {
 
 RowMatrix values_of(const Inputs& inputs, const VectorView& w, Index n_terms) {
   inputs[0].require_terms(n_terms);
-  require_finite_rows(Eigen::Map<const RowMatrix>(w.data(), w.size(), 1), "w");
+  detail::require_finite_rows(Eigen::Map<const RowMatrix>(w.data(), w.size(), 1), "w");
+  constexpr Index rows = 96;  // Of a block, which stays in the cache to be transposed.
   RowMatrix values(w.size(), n_terms);
   Matrix block;
   for (Index first = 0; first < w.size(); first += block.rows()) {
-    block.resize(std::min<Index>(80, w.size() - first), n_terms);
+    block.resize(std::min<Index>(rows, w.size() - first), n_terms);
     inputs[0].evaluate(w.segment(first, block.rows()), block);
-    values.middleRows(first, block.rows()) = block;
+    detail::transpose(block.data(), block.rows(),
+                      Matrix::Map(&values(first, 0), n_terms, block.rows()));
   }
   return values;
 }
@@ -69,7 +71,15 @@ void bind_inputs(py::module_& module) {
                   "shift"_a)
       .def_static("continuous", single<ContinuousLaw, Array, double, double, bool, bool>,
                   "quantiles"_a, "first_score"_a, "spacing"_a, "open_low"_a, "open_high"_a)
-      .def_static("discrete", single<DiscreteLaw, Array, Array>, "values"_a, "masses"_a)
+      .def_static(
+          "tabulated",
+          [](const Array& scores, const Matrix& values, bool open_low, bool open_high,
+             double error) {
+            return Inputs({ContinuousLaw({scores, values}, open_low, open_high, error)});
+          },
+          "scores"_a, "values"_a, "open_low"_a, "open_high"_a, "error"_a)
+      .def_static("discrete", single<DiscreteLaw, Array, Array, double>, "values"_a, "masses"_a,
+                  "error"_a = 0.0)
       .def_static("normal", Inputs::normal, "mean"_a, "covariance"_a)
       .def_static(
           "own",
@@ -109,6 +119,7 @@ void bind_inputs(py::module_& module) {
 }
 
 using Expansion = Guarded<ChaosExpansion>;
+using Law = Guarded<OutputLaw>;
 
 template <class Result, class... Arguments>
 auto method(Result (ChaosExpansion::*member)(Arguments...) const) {
@@ -117,8 +128,18 @@ auto method(Result (ChaosExpansion::*member)(Arguments...) const) {
   };
 }
 
+/// Returns the result, and the reason not to trust it or an empty one.
+template <class Result, class Object, class Argument>
+auto with_warning(Result (Object::*member)(Argument, std::string*) const) {
+  return [member](Guarded<Object>& self, Argument argument) {
+    std::string warning;
+    Result result = self.work([&](const Object& own) { return (own.*member)(argument, &warning); });
+    return std::pair(std::move(result), warning);
+  };
+}
+
 Matrix multi_indices(const ChaosExpansion& e) {
-  Matrix degrees = Matrix::Zero(length(e.terms()), e.inputs().size());
+  Matrix degrees = Matrix::Zero(e.coefficients().rows(), e.inputs().size());
   for (Index k = 0; k < degrees.rows(); ++k) {
     for (const Factor& factor : e.terms()[k]) degrees(k, factor.input) = factor.degree;
   }
@@ -126,18 +147,20 @@ Matrix multi_indices(const ChaosExpansion& e) {
 }
 
 void bind_expansion(py::module_& module) {
-  py::class_<OutputLaw>(module, "OutputLaw")
-      .def("quantile", &OutputLaw::quantile, "levels"_a)
-      .def("cdf", &OutputLaw::cdf, "thresholds"_a);
+  py::class_<Law>(module, "OutputLaw")
+      .def("quantile", with_warning(&OutputLaw::quantile), "levels"_a)
+      .def("cdf", with_warning(&OutputLaw::cdf), "thresholds"_a)
+      .def("sf", with_warning(&OutputLaw::sf), "thresholds"_a);
   bind_state<ChaosExpansion>(module)
       .def("evaluate", method(&ChaosExpansion::operator()), "w"_a)
       .def("std_error", method(&ChaosExpansion::std_error), "w"_a)
+      .def("conf_int", method(&ChaosExpansion::conf_int), "w"_a, "confidence"_a)
       .def("coefficients", method(&ChaosExpansion::coefficients))
       .def("coefficient_errors", method(&ChaosExpansion::coefficient_errors))
       .def("mean", method(&ChaosExpansion::mean))
       .def("mean_std_error", method(&ChaosExpansion::mean_std_error))
       .def("covariance", method(&ChaosExpansion::covariance))
-      .def("moment", method(&ChaosExpansion::moment), "order"_a)
+      .def("moment", with_warning(&ChaosExpansion::moment), "order"_a)
       .def("sample", method(&ChaosExpansion::sample), "n"_a, "seed"_a)
       .def("multi_indices", [](Expansion& self) { return self.peek(multi_indices); })
       .def("facts",
@@ -146,12 +169,11 @@ void bind_expansion(py::module_& module) {
                return std::tuple(e.size(), e.inputs().size(), e.n_draws, e.warning);
              });
            })
-      .def(
-          "law",
-          [](Expansion& self, Index points) {
-            return self.work([&](const ChaosExpansion& e) { return OutputLaw(e, points); });
-          },
-          "points"_a)
+      .def("law",
+           [](Expansion& self) {
+             return self.work(
+                 [](const ChaosExpansion& e) { return std::make_unique<Law>(OutputLaw(e)); });
+           })
       .def("sobol",
            [](Expansion& self) {
              SobolIndices found = self.peek(sobol);

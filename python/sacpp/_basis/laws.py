@@ -5,15 +5,17 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from sacpp import _core
+from sacpp._basis.continuous import has_formula, quantile_table
+from sacpp._basis.discrete import mass_table
 from sacpp._basis.families import Basis, Hermite, LawBasis, Legendre
 from sacpp._common.arrays import Floats, as_floats
 
-_SPACING = 1 / 64  # Of the normal scores at which a continuous law is tabulated.
-_MOST_VALUES = 2**20  # Of a discrete law that are listed one by one.
+_tabulated: WeakKeyDictionary[Any, Basis] = WeakKeyDictionary()
 
 
 def is_law(candidate: Any) -> bool:
@@ -21,15 +23,26 @@ def is_law(candidate: Any) -> bool:
 
 
 def quantile_function(law: Any) -> Any:
-    """SciPy's two families of distributions name it differently."""
-    return law.ppf if hasattr(law, "ppf") else law.icdf
+    """The law's own, unless SciPy would search for each value: then its table's."""
+    if has_formula(law, "ppf") or _is_discrete(law):
+        return law.ppf if hasattr(law, "ppf") else law.icdf
+    if law not in _tabulated:
+        _tabulated[law] = basis_for(law)
+    return _tabulated[law].quantile
+
+
+def _is_discrete(law: Any) -> bool:
+    """Each of SciPy's newer laws has a `pmf`, which cannot be called on all of them."""
+    if hasattr(law, "ppf"):
+        return hasattr(law, "pmf") and not hasattr(getattr(law, "dist", law), "pdf")
+    return any(kind.__name__ == "DiscreteDistribution" for kind in type(law).__mro__)
 
 
 def basis_for(law: Any) -> Basis:
     """The orthonormal basis of a frozen SciPy law, or of an array of observed values.
 
-    It is the law's own polynomials, unless its tails are too heavy for them; it is then
-    polynomials in a transform of w.
+    It is the law's own polynomials, unless its tails are too heavy for them or it spans many
+    decades; it is then polynomials in a transform of w.
     """
     if isinstance(law, Basis):
         return law
@@ -60,9 +73,9 @@ def basis_for(law: Any) -> Basis:
         return LawBasis(name, "log_hermite", (math.log(given["scale"]), given["s"], low))
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The far tails are probed, and dropped where they fail.
-        if hasattr(law, "pmf") and (hasattr(law, "ppf") or law.pmf(law.median()) > 0):
-            return LawBasis(name, "discrete", _atoms(law, low, high))
-        return LawBasis(name, "continuous", _quantile_table(law, low, high))
+        if _is_discrete(law):
+            return LawBasis(name, "discrete", mass_table(law, low, high))
+        return LawBasis(name, "tabulated", quantile_table(law, low, high))
 
 
 def _observed_basis(observed: Any) -> Basis:
@@ -79,59 +92,6 @@ def _observed_basis(observed: Any) -> Basis:
         raise ValueError(f"the observed values must be finite, got {values[row]} in row {row}")
     distinct, counts = np.unique(values, return_counts=True)
     return LawBasis(f"{values.size} observed values", "discrete", (distinct, counts.astype(float)))
-
-
-def _atoms(law: Any, low: float, high: float) -> tuple[Floats, Floats]:
-    """A discrete law's values with their masses; evenly spread quantiles if they are too many."""
-    family = getattr(law, "dist", law)
-    if hasattr(family, "xk"):
-        return (family.xk + low - family.xk[0])[family.pk > 0], family.pk[family.pk > 0]
-    reach, centre = 64, float(law.median())
-    while True:
-        values = centre + np.arange(
-            max(-reach, round(low - centre) if low > -np.inf else -reach), reach + 1
-        )
-        values = values[values <= high]
-        masses = law.pmf(values)
-        edges = masses[[0, -1]][[values[0] > low, values[-1] < high]]
-        if not (edges > 1e-100).any() or 2 * reach >= _MOST_VALUES:
-            break
-        reach *= 2
-    if masses.sum() > 1 - 1e-4:
-        return values[masses > 1e-100].astype(np.float64), masses[masses > 1e-100]
-    levels = (np.arange(2**16) + 0.5) / 2**16
-    values, counts = np.unique(quantile_function(law)(levels), return_counts=True)
-    return values.astype(float), counts.astype(float)
-
-
-def _tail(inverse: Any, mass: Any, closed: bool, sign: int) -> Floats:
-    """Quantiles at growing normal scores, as far out as the law computes them reliably."""
-    from scipy.special import ndtr
-
-    found = np.empty(0)
-    for first in range(0, 9 if closed else 36, 3):
-        levels = ndtr(-np.arange(first, first + 3, _SPACING))
-        try:
-            values = np.asarray(inverse(levels), dtype=float)
-        except (ArithmeticError, RuntimeError, ValueError):
-            if not first:
-                raise
-            break
-        sound = np.abs(values) < 1e100
-        if first and not closed:
-            sound &= np.abs(mass(values) / levels - 1) < 1e-2
-        found = np.concatenate([found, values[: np.append(sound, False).argmin()]])
-        if not sound.all():
-            break
-    return sign * np.maximum.accumulate(sign * found)
-
-
-def _quantile_table(law: Any, low: float, high: float) -> tuple[Any, ...]:
-    upper = (law.isf, law.sf) if hasattr(law, "isf") else (law.iccdf, law.ccdf)
-    below = _tail(quantile_function(law), law.cdf, low > -np.inf, -1)
-    above = _tail(*upper, high < np.inf, 1)
-    table = np.maximum.accumulate(np.concatenate([below[:0:-1], above]))
-    return table, -_SPACING * (len(below) - 1), _SPACING, low == -np.inf, high == np.inf
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A function of uncertain inputs, on their orthonormal basis."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from sacpp._basis.families import Seed
 from sacpp._basis.laws import InputSpec
 from sacpp._chaos import plots
 from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import native_seed, real, whole
 from sacpp._common.summary import Summary
 from sacpp._simulation.layout import Layout
@@ -18,6 +20,12 @@ from sacpp._storage.checkpoint import Checkpointable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def _warned(result: Floats, warning: str) -> Floats:
+    if warning:
+        warnings.warn(warning, ConvergenceWarning, stacklevel=3)
+    return result
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,7 +72,7 @@ class ChaosExpansion(Checkpointable):
         self._spec = spec
         size, self._inputs, self.n_draws, self.warning = state.facts()
         self._entries = entries or [f"theta[{j}]" for j in range(size)]
-        self._laws: dict[int, _core.OutputLaw] = {}
+        self._law: _core.OutputLaw | None = None
 
     def __call__(self, w: Any) -> Any:
         """theta at one point or at many. Named inputs may come as a dict or a data frame."""
@@ -76,9 +84,10 @@ class ChaosExpansion(Checkpointable):
 
     def conf_int(self, w: Any, confidence: float = 0.95) -> Floats:
         """The shape of theta(w), with a last axis (low, high)."""
-        half = _core.critical_value(real(confidence, "confidence"), np.inf) * self.std_error(w)
-        theta = self(w)
-        return np.stack([theta - half, theta + half], axis=-1)
+        points, shape = self._layout.points(w, self._inputs)
+        ends = self._state.conf_int(points, real(confidence, "confidence"))
+        sides = ends.T.reshape(2, len(points), len(self._entries))
+        return np.stack([self._shaped(side, shape) for side in sides], axis=-1)
 
     @property
     def coefficients(self) -> Floats:
@@ -122,21 +131,25 @@ class ChaosExpansion(Checkpointable):
         return np.sqrt(self.variance)
 
     def moment(self, k: int) -> Any:
-        """E[theta(W)**k], of the expansion as it stands."""
+        """E[theta(W)**k], for each entry of theta."""
         if whole(k, "k") > 1000:
             raise ValueError(f"k can be at most 1000, got {k}")
-        return self._layout.theta(self._state.moment(int(k)))
+        return self._layout.theta(_warned(*self._state.moment(int(k))))
 
     def quantile(self, p: ArrayLike) -> Any:
-        """Of each entry of theta(W)."""
+        """Of each entry of theta(W). A tail is within 10% in probability down to 1e-9."""
         levels = as_floats(p, "p")
-        far = ((levels > 0) & (levels < 1) & (np.minimum(levels, 1 - levels) < 1e-3)).any()
-        return self._shaped(self._law(far).quantile(levels.ravel()), levels.shape)
+        return self._shaped(_warned(*self._output_law().quantile(levels.ravel())), levels.shape)
 
     def cdf(self, t: ArrayLike) -> Any:
         """P(theta(W) <= t), for each entry of theta."""
         thresholds = as_floats(t, "t")
-        return self._shaped(self._law().cdf(thresholds.ravel()), thresholds.shape)
+        return self._shaped(_warned(*self._output_law().cdf(thresholds.ravel())), thresholds.shape)
+
+    def sf(self, t: ArrayLike) -> Any:
+        """P(theta(W) > t), for each entry of theta. It keeps its digits where 1 - cdf would not."""
+        thresholds = as_floats(t, "t")
+        return self._shaped(_warned(*self._output_law().sf(thresholds.ravel())), thresholds.shape)
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
         """Independent draws of theta(W)."""
@@ -190,17 +203,16 @@ class ChaosExpansion(Checkpointable):
         points, shape = self._layout.points(w, self._inputs)
         return self._shaped(function(points), shape)
 
-    def _law(self, far_tail: bool | np.bool_ = False) -> _core.OutputLaw:
-        points = 2**20 if far_tail else 2**16
-        if points not in self._laws:
-            self._laws[points] = self._state.law(points)
-        return self._laws[points]
+    def _output_law(self) -> _core.OutputLaw:
+        if self._law is None:
+            self._law = self._state.law()
+        return self._law
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_laws": {}}
+        return {name: value for name, value in vars(self).items() if name != "_law"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _law=None)
         if self._spec is not None:
             self._state.attach(self._spec.native())
 

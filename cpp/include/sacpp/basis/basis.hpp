@@ -5,7 +5,6 @@
 #include "sacpp/core/errors.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/core/types.hpp"
-#include "sacpp/detail/kernels/attributes.hpp"
 #include "sacpp/detail/stats/distributions.hpp"
 
 namespace sacpp {
@@ -20,7 +19,7 @@ struct Rule {
 };
 
 /// Functions B_0 = 1, B_1, ... of one input, orthonormal under that input's law. A new basis
-/// needs `evaluate` and `quantile`.
+/// needs `evaluate` and `quantile`. The normal score of a value at level u is Phi^-1(u).
 class Basis {
  public:
   virtual ~Basis() = default;
@@ -33,24 +32,37 @@ class Basis {
 
   /// The quantiles at Phi(z). Override it to reach an upper tail where Phi(z) rounds to 1.
   virtual Array at_scores(const Array& z) const {
-    return quantile(z.unaryExpr(&normal_cdf).min(1 - epsilon / 2));
+    Array levels = z;
+    for (double& level : levels) level = std::min(detail::normal_cdf(level), 1 - epsilon / 2);
+    return quantile(levels);
   }
 
   /// Normal scores that cut the law into cells on which each B_k changes little. They serve to
-  /// draw where the functions are large; none turns that off.
-  virtual Array score_edges() const { return even_scores(-7, 7); }
+  /// draw where the functions are large. None says that `quantile` only makes random draws.
+  virtual Array score_edges() const {
+    constexpr double reach = 7;  // Beyond it a level near 1 has under four digits of its tail.
+    return even_scores(-reach, reach);
+  }
 
   /// By default the midpoint rule in probability.
   virtual Rule quadrature(Index n) const {
     const auto count = static_cast<double>(n);
-    return {quantile((Array::LinSpaced(n, 0, count - 1) + 0.5) / count),
-            Array::Constant(n, 1 / count)};
+    Array levels(n);
+    for (Index k = 0; k < n; ++k) levels[k] = (static_cast<double>(k) + 0.5) / count;
+    return {quantile(levels), Array::Constant(n, 1 / count)};
   }
+
+  /// The n for which `quadrature` is exact on a product of B_k whose k sum to `degree`; 0 if none.
+  virtual Index exact_nodes(Index /*degree*/) const { return 0; }
 
   virtual Index max_terms() const { return most_terms; }
 
   /// Whether the law's support is bounded.
   virtual bool bounded() const { return true; }
+
+  /// If the basis holds a table in place of its law: by how many of its standard deviations that
+  /// may move the mean of a function.
+  virtual double tabulation_error() const { return 0; }
 
   Array sample(Index n, std::uint64_t seed) const {
     Random random(seed);
@@ -66,7 +78,13 @@ class Basis {
 
  protected:
   static Array even_scores(double low, double high) {
-    return Array::LinSpaced(static_cast<Index>(32 * (high - low)) + 2, low, high);
+    constexpr double cells_a_score = 32;  // Eight between the zeros of a Hermite B_160.
+    return Array::LinSpaced(static_cast<Index>(cells_a_score * (high - low)) + 2, low, high);
+  }
+
+  static Array scores_of(Array levels) {
+    for (double& level : levels) level = detail::normal_quantile(level);
+    return levels;
   }
 };
 

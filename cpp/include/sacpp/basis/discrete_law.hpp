@@ -2,116 +2,137 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
-#include "sacpp/basis/recurrence.hpp"
+#include "sacpp/detail/basis/law_polynomials.hpp"
+#include "sacpp/detail/stats/inverse_cdf.hpp"
 
 namespace sacpp {
 
 /// The polynomials of a law on finitely many values, such as observed ones. If the values are many
-/// and heavy-tailed, polynomials would spend themselves on the few largest, so they are taken in
-/// asinh((w - centre) / scale), which is a logarithm in the tails.
+/// and heavy-tailed, they are taken in a logarithmic scale.
 class DiscreteLaw final : public Basis {
  public:
   DiscreteLaw() = default;
 
-  /// The values are increasing; their masses are positive and need not sum to 1.
-  DiscreteLaw(Array values, const Array& masses) : law_{std::move(values), masses / masses.sum()} {
+  /// The values are increasing; their masses are positive and need not sum to 1. If they stand for
+  /// a law with more values, `error` is their `tabulation_error`.
+  DiscreteLaw(Array values, const Array& masses, double error = 0)
+      : law_{std::move(values), masses / masses.sum()}, error_(error + detail::summation_error) {
     require(is_valid(), "a discrete law needs finite increasing values, each with a positive mass");
     accumulate();
-    const Array marks = quantile(Eigen::Array<double, 5, 1>(1e-5, 0.25, 0.5, 0.75, 1 - 1e-5));
-    const double spread = marks[3] - marks[1];
-    centre_ = marks[2];
-    compressed_ =
-        size() > 32 && spread > 0 && std::max(marks[4] - centre_, centre_ - marks[0]) > 12 * spread;
-    if (compressed_) {
-      const bool positive = law_.nodes[0] > 0 && law_.nodes[0] < spread;
-      if (positive) centre_ = 0;
-      scale_ = positive ? std::max(law_.nodes[0] / 8, 1e-12 * spread) : spread;
-    } else if (size() > 1) {
-      scale_ = (law_.weights * (law_.nodes - centre_).abs()).sum();
-    }
-    recurrence_ = Recurrence::of({variable(law_.nodes), law_.weights}, 64);
+    const detail::Variable chosen = variable();
+    if (!chosen.compressed) error_ += epsilon * std::abs(chosen.centre) / chosen.scale;
+    polynomials_ = {law_, chosen, terms};
   }
 
   void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {
-    recurrence_.evaluate(variable(w.array()).matrix(), 0, 1, values);
+    polynomials_.evaluate(w, values);
   }
 
   Array quantile(const Array& levels) const override {
-    return levels.unaryExpr([this](double level) {
-      return law_.nodes[std::lower_bound(below_.begin(), below_.end() - 1, level) - below_.begin()];
-    });
+    Array w = levels;
+    for (double& value : w) value = inverse_.quantile(value);
+    return w;
   }
 
   Array at_scores(const Array& z) const override {
-    return z.unaryExpr([this](double score) {
-      return law_.nodes[std::lower_bound(scores_.begin(), scores_.end(), score) - scores_.begin()];
-    });
+    const double* first = scores_.data();
+    Array w = z;
+    for (double& value : w) {
+      value = law_.nodes[std::lower_bound(first, first + scores_.size(), value) - first];
+    }
+    return w;
   }
 
   /// One cell a value, if they are few.
   Array score_edges() const override {
-    const double low = size() > 1 ? scores_[0] - 8 : -8;
-    const double high = size() > 1 ? scores_[size() - 2] + 8 : 8;
-    if (size() > 2048) return even_scores(low, high);
-    return (Array(size() + 1) << low, scores_, high).finished();
+    constexpr Index most_cells = 2048;
+    constexpr double margin = 8;  // Past it lies 1e-15 of the first or the last value's mass.
+    const double low = std::min(size() > 1 ? scores_[0] : 0, 0.0) - margin;
+    const double high = std::max(size() > 1 ? scores_[size() - 2] : 0, 0.0) + margin;
+    if (size() > most_cells) return even_scores(low, high);
+    Array edges(size() + 1);
+    edges[0] = low;
+    std::copy_n(scores_.data(), size() - 1, &edges[1]);
+    edges[size()] = high;
+    return edges;
   }
 
   /// The law itself, once Gauss's rule would have as many nodes as the basis has terms.
-  Rule quadrature(Index n) const override {
-    if (n >= max_terms()) return law_;
-    Rule rule = recurrence_.gauss(n);
-    if (compressed_) rule.nodes = rule.nodes.sinh();
-    return {centre_ + scale_ * rule.nodes, rule.weights};
+  Rule quadrature(Index n) const override { return n < max_terms() ? polynomials_.gauss(n) : law_; }
+
+  Index exact_nodes(Index degree) const override { return std::min(degree / 2 + 1, max_terms()); }
+  Index max_terms() const override { return polynomials_.recurrence().size(); }
+
+  bool bounded() const override {
+    constexpr double rare = 1e-9;  // A law with rarer values stands for an unbounded one.
+    return law_.weights.minCoeff() > rare;
   }
 
-  Index max_terms() const override { return recurrence_.size(); }
-
-  /// A law with values this rare stands for an unbounded one.
-  bool bounded() const override { return law_.weights.minCoeff() > 1e-9; }
+  double tabulation_error() const override { return error_; }
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("nodes", law_.nodes)("weights", law_.weights)("centre", centre_)("scale", scale_)(
-        "compressed", compressed_)("recurrence", recurrence_);
-    archive.expect(is_valid() && std::isfinite(centre_) && scale_ > 0);
+    archive("values", law_.nodes)("masses", law_.weights)("error", error_);
+    archive("polynomials", polynomials_);
+    archive.expect(is_valid());
     if (archive.loading()) accumulate();
   }
 
  private:
+  static constexpr Index terms = 64;  // Few discrete laws keep more of them orthogonal.
+
   Index size() const { return law_.nodes.size(); }
 
   bool is_valid() const {
-    return size() >= 1 && law_.weights.size() == size() && all_finite(law_.nodes) &&
-           (law_.weights > 0).all() && std::abs(law_.weights.sum() - 1) < 1e-6 &&
-           (law_.nodes.tail(size() - 1) > law_.nodes.head(size() - 1)).all();
+    constexpr double rounding = 1e-6;
+    if (size() < 1 || law_.weights.size() != size()) return false;
+    for (Index k = 0; k < size(); ++k) {
+      if (!(law_.weights[k] > 0 && (k == 0 || law_.nodes[k] > law_.nodes[k - 1]))) return false;
+    }
+    return all_finite(law_.nodes) && std::abs(law_.weights.sum() - 1) < rounding && error_ >= 0;
   }
 
-  Array variable(const Array& w) const {
-    const Array t = (w - centre_) / scale_;
-    return compressed_ ? t.unaryExpr([](double value) { return std::asinh(value); }).eval() : t;
+  detail::Variable variable() const {
+    constexpr Index few_values = 32;  // Their polynomials can take any values, in any variable.
+    constexpr double far_level = 1e-5;
+    constexpr double far_spreads = 12;     // An exponential tail is at 10 there.
+    constexpr double linear_part = 0.125;  // Of the least value, above which asinh is a logarithm.
+    constexpr double least_scale = 1e-12;  // Of the spread.
+    const double median = inverse_.quantile(0.5);
+    const double spread = inverse_.quantile(0.75) - inverse_.quantile(0.25);
+    const double far =
+        std::max(inverse_.quantile(1 - far_level) - median, median - inverse_.quantile(far_level));
+    const double least = law_.nodes[0];
+    if (size() <= few_values || spread == 0 || far <= far_spreads * spread) {
+      return {median, detail::deviation_from(law_, median), false};
+    }
+    if (least <= 0 || least >= spread) return {median, spread, true};
+    return {0, std::max(linear_part * least, least_scale * spread), true};
   }
 
   void accumulate() {
-    below_.resize(size());
-    std::partial_sum(law_.weights.begin(), law_.weights.end(), below_.begin());
+    constexpr double least_tail = 1e-290;  // Its score is finite.
+    detail::Atoms atoms(size());
+    for (Index k = 0; k < size(); ++k) atoms[k] = {law_.nodes[k], law_.weights[k]};
+    inverse_ = detail::InverseCdf(std::move(atoms));
     scores_.resize(size() - 1);
+    double below = 0;
+    for (Index k = 0; k < size() - 1; ++k) scores_[k] = below += law_.weights[k];
     double above = 0;
     for (Index k = size() - 2; k >= 0; --k) {
       above += law_.weights[k + 1];
-      const double score = normal_quantile(std::clamp(std::min(above, below_[k]), 1e-290, 0.5));
-      scores_[k] = above < below_[k] ? -score : score;
+      below = scores_[k];
+      const double z = detail::normal_quantile(std::clamp(std::min(above, below), least_tail, 0.5));
+      scores_[k] = above < below ? -z : z;
     }
   }
 
   Rule law_;
-  double centre_ = 0;
-  double scale_ = 1;
-  bool compressed_ = false;
-  Recurrence recurrence_;
-  Array below_;   ///< The distribution function at each value.
+  double error_ = 0;
+  detail::LawPolynomials polynomials_;
+  detail::InverseCdf inverse_;
   Array scores_;  ///< The normal scores between neighbouring values.
 };
 

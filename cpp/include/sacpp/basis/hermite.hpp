@@ -21,19 +21,17 @@ class Hermite final : public Basis {
     recurrence().evaluate(w, mean_, std_, values);
   }
 
-  Array quantile(const Array& levels) const override {
-    return at_scores(levels.unaryExpr(&normal_quantile));
-  }
-
+  Array quantile(const Array& levels) const override { return at_scores(scores_of(levels)); }
   Array at_scores(const Array& z) const override { return mean_ + std_ * z; }
-  Array score_edges() const override { return even_scores(-36, 36); }
+  Array score_edges() const override { return even_scores(-reach, reach); }
 
   Rule quadrature(Index n) const override {
     const Rule rule = recurrence().gauss(n);
     return {at_scores(rule.nodes), rule.weights};
   }
 
-  Index max_terms() const override { return recurrence().size(); }
+  Index exact_nodes(Index degree) const override { return recurrence().exact_nodes(degree); }
+  Index max_terms() const override { return terms; }
   bool bounded() const override { return false; }
 
   template <class Archive>
@@ -43,11 +41,15 @@ class Hermite final : public Basis {
   }
 
  private:
+  /// B_k^2 has its mass within 2 sqrt(k) of 0, and the normal density underflows past the reach.
+  static constexpr Index terms = 300;
+  static constexpr double reach = 36;
+
   bool is_valid() const { return std::isfinite(mean_) && std_ > 0 && std_ < infinity; }
 
-  /// Higher degrees live where the normal density underflows.
+  /// a_k = 0 and b_{k-1} = sqrt(k).
   static const Recurrence& recurrence() {
-    static const Recurrence known(Array::Zero(300), Array::LinSpaced(300, 1, 300).sqrt());
+    static const Recurrence known(Array::Zero(terms), Array::LinSpaced(terms, 1, terms).sqrt());
     return known;
   }
 
@@ -68,19 +70,23 @@ class LogHermite final : public Basis {
     const double least = std::max(std::abs(shift_) * epsilon, std::numeric_limits<double>::min());
     require((w.array() >= shift_).all(), "w must be at least ", shift_,
             " under this lognormal law");
-    normal_.evaluate((w.array() - shift_).max(least).log().matrix(), values);
+    Vector logs = w;
+    for (double& value : logs) value = std::max(value - shift_, least);
+    detail::kernel.log(logs.data(), logs.size());
+    normal_.evaluate(logs, values);
   }
 
-  Array quantile(const Array& levels) const override { return lift(normal_.quantile(levels)); }
-  Array at_scores(const Array& z) const override { return lift(normal_.at_scores(z)); }
-  Array score_edges() const override { return even_scores(-20, 20); }
+  Array quantile(const Array& levels) const override { return from_logs(normal_.quantile(levels)); }
+  Array at_scores(const Array& z) const override { return from_logs(normal_.at_scores(z)); }
+  Array score_edges() const override { return even_scores(-reach, reach); }
 
   Rule quadrature(Index n) const override {
     const Rule rule = normal_.quadrature(n);
-    return {lift(rule.nodes), rule.weights};
+    return {from_logs(rule.nodes), rule.weights};
   }
 
-  Index max_terms() const override { return 80; }
+  Index exact_nodes(Index degree) const override { return normal_.exact_nodes(degree); }
+  Index max_terms() const override { return terms; }
   bool bounded() const override { return false; }
 
   template <class Archive>
@@ -90,7 +96,15 @@ class LogHermite final : public Basis {
   }
 
  private:
-  Array lift(const Array& logs) const { return shift_ + logs.exp(); }
+  /// Fewer than Hermite's, so that a simulator is not asked for values past exp(reach * std).
+  static constexpr Index terms = 80;
+  static constexpr double reach = 20;
+
+  Array from_logs(Array values) const {
+    detail::kernel.exp(values.data(), values.size());
+    values += shift_;
+    return values;
+  }
 
   Hermite normal_;
   double shift_ = 0;

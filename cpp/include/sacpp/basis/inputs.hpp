@@ -1,6 +1,6 @@
 #pragma once
 
-#include <Eigen/Cholesky>
+#include <algorithm>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -12,6 +12,7 @@
 #include "sacpp/basis/hermite.hpp"
 #include "sacpp/basis/legendre.hpp"
 #include "sacpp/basis/trigonometric.hpp"
+#include "sacpp/detail/linalg/cholesky.hpp"
 #include "sacpp/detail/linalg/rows.hpp"
 
 namespace sacpp {
@@ -41,14 +42,14 @@ class Inputs {
 
   /// w = mean + L z, where L L' is the covariance, with Hermite polynomials in z.
   static Inputs normal(const Vector& mean, const Matrix& covariance) {
-    Inputs inputs(std::vector<AnyBasis>(std::min(mean.size(), most_inputs + 1), Hermite()));
+    Inputs inputs(std::vector<AnyBasis>(std::min<Index>(mean.size(), most_inputs + 1), Hermite()));
     require(covariance.rows() == mean.size() && covariance.cols() == mean.size() &&
                 all_finite(mean) && all_finite(covariance),
             "a normal law needs a finite mean and a finite square covariance of the same size");
-    const Eigen::LLT<Matrix> cholesky(covariance);
-    require(cholesky.info() == Eigen::Success, "the covariance must be positive definite");
+    const detail::Cholesky cholesky(covariance, {}, 0);
+    require(!cholesky.dropped().any(), "the covariance must be positive definite");
     inputs.mean_ = mean;
-    inputs.factor_ = cholesky.matrixL();
+    inputs.factor_ = cholesky.lower();
     return inputs;
   }
 
@@ -87,11 +88,13 @@ class Inputs {
       z = Eigen::Map<const Vector>(w.data(), w.rows());
     } else {
       z.resize(w.rows(), w.cols());
-      transpose(w.data(), w.outerStride(), z);
+      detail::transpose(w.data(), w.outerStride(), z);
     }
     for (Index i = 0; correlated() && i < size(); ++i) {
       z.col(i).array() -= mean_[i];
-      for (Index k = 0; k < i; ++k) z.col(i) -= factor_(i, k) * z.col(k);
+      for (Index k = 0; k < i; ++k) {
+        detail::kernel.add_scaled(-factor_(i, k), z.col(k).data(), z.col(i).data(), z.rows());
+      }
       z.col(i) /= factor_(i, i);
     }
   }
@@ -99,20 +102,36 @@ class Inputs {
   RowMatrix from_coordinates(const Matrix& z) const {
     if (size() == 1 && !correlated()) return RowMatrix::Map(z.data(), z.rows(), 1);
     if (!correlated()) return z;
-    const Matrix moved = z * factor_.transpose();
-    return moved.rowwise() + mean_.transpose();
+    Matrix w = detail::product(z, factor_, detail::Transposed::right);
+    for (Index i = 0; i < size(); ++i) w.col(i).array() += mean_[i];
+    return w;
+  }
+
+  /// Maps points of the unit cube to the law of the independent coordinates.
+  Matrix coordinates_at(const RowView& levels) const {
+    Matrix z(levels.rows(), size());
+    detail::transpose(levels.data(), levels.outerStride(), z);
+    for (Index i = 0; i < size(); ++i) z.col(i) = (*this)[i].quantile(z.col(i));
+    return z;
   }
 
   /// Maps points of the unit cube to the inputs' law.
   RowMatrix quantile(const RowView& levels) const {
-    Matrix z(levels.rows(), size());
-    for (Index i = 0; i < size(); ++i) z.col(i) = (*this)[i].quantile(levels.col(i).array());
-    return from_coordinates(z);
+    return from_coordinates(coordinates_at(levels));
+  }
+
+  /// The sum of the bases'. A basis of the user's own need not be attached for it, and has none.
+  double tabulation_error() const {
+    double sum = 0;
+    for (Index i = 0; i < size(); ++i) {
+      if (!std::holds_alternative<OwnBasis>(bases_[i])) sum += (*this)[i].tabulation_error();
+    }
+    return sum;
   }
 
   void require_points(const RowView& w) const {
     require(w.cols() == size(), "w must have ", size(), " columns, got ", w.cols());
-    require_finite_rows(w, "w");
+    detail::require_finite_rows(w, "w");
   }
 
   template <class Archive>

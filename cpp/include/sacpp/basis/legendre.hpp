@@ -19,10 +19,12 @@ class Legendre final : public Basis {
   Array quantile(const Array& levels) const override { return range_.quantile(levels); }
 
   Rule quadrature(Index n) const override {
-    const Rule rule = recurrence().gauss(n);
-    return {range_.centre() + range_.radius() * rule.nodes, rule.weights};
+    Rule rule = recurrence().gauss(n);
+    for (double& node : rule.nodes) node = range_.centre() + range_.radius() * node;
+    return rule;
   }
 
+  Index exact_nodes(Index degree) const override { return recurrence().exact_nodes(degree); }
   Index max_terms() const override { return recurrence().size(); }
 
   template <class Archive>
@@ -31,10 +33,13 @@ class Legendre final : public Basis {
   }
 
  private:
+  /// a_k = 0 and b_{k-1} = k / sqrt(4 k^2 - 1).
   static const Recurrence& recurrence() {
     static const Recurrence known = [] {
-      const Array k = Array::LinSpaced(2048, 1, 2048);
-      return Recurrence(Array::Zero(k.size()), k / (4 * k.square() - 1).sqrt());
+      constexpr Index terms = 2048;
+      Array b = Array::LinSpaced(terms, 1, terms);
+      for (double& k : b) k /= std::sqrt(4 * k * k - 1);
+      return Recurrence(Array::Zero(terms), b);
     }();
     return known;
   }

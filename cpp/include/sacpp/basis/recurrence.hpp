@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "sacpp/basis/basis.hpp"
-#include "sacpp/detail/kernels/attributes.hpp"
+#include "sacpp/detail/linalg/products.hpp"
 
 namespace sacpp {
 
@@ -15,43 +15,44 @@ class Recurrence {
   Recurrence(Array a, Array b) : a_(std::move(a)), b_(std::move(b)) { prepare(); }
 
   /// The polynomials of a discrete law, by the Stieltjes procedure. It stops at `most` terms, or
-  /// when rounding would spoil their orthogonality, or when one leans on an end marked `cut`,
-  /// where the rule stands for a law that goes on.
-  static Recurrence of(const Rule& law, Index most, bool cut_low = false, bool cut_high = false) {
+  /// when rounding would spoil their orthogonality.
+  static Recurrence of(const Rule& law, Index most) {
+    constexpr double largest_mean = 1e-11;  // Of a p_k, which should be 0: it biases E theta.
+    const Index n = law.nodes.size();
     const Array root = law.weights.sqrt();
-    const Index last = root.size() - 1;
     Array a(most);
     Array b = Array::Ones(most);
-    Array before = Array::Zero(root.size());
-    Array now = root;
+    Array now = root;  // p_k at the nodes, times `root`.
+    Array before = Array::Zero(n);
     Index k = 0;
     for (;; ++k) {
-      a[k] = (law.nodes * now.square()).sum();
-      if (k + 1 == most || k == last) break;
-      before = (law.nodes - a[k]) * now - (k > 0 ? b[k - 1] : 0) * before;
-      const double norm = before.matrix().norm();
-      before /= norm;
-      const double leaning = std::max(cut_low ? std::abs(before[0]) : 0,  //
-                                      cut_high ? std::abs(before[last]) : 0);
-      if (!(std::abs((before * root).sum()) < 1e-11 && leaning < 1e-6)) break;
+      Array next = law.nodes * now;
+      a[k] = detail::kernel.dot(next.data(), now.data(), n);
+      if (k + 1 == most || k + 1 == n) break;
+      next = (law.nodes - a[k]) * now - (k > 0 ? b[k - 1] : 0) * before;
+      const double norm = std::sqrt(detail::kernel.dot(next.data(), next.data(), n));
+      next /= norm;
+      if (!(std::abs(detail::kernel.dot(next.data(), root.data(), n)) < largest_mean)) break;
       b[k] = norm;
       before.swap(now);
+      now.swap(next);
     }
-    return {a.head(k + 1), b.head(k + 1)};
+    a.conservativeResize(k + 1);
+    b.conservativeResize(k + 1);
+    return {std::move(a), std::move(b)};
   }
 
   Index size() const { return a_.size(); }
 
   /// Writes p_k((w_i - shift) / scale) to values(i, k).
-  SACPP_KERNEL void evaluate(const VectorView& w, double shift, double scale,
-                             Eigen::Ref<Matrix> values) const {
-    const double factor = 1 / scale;
-    Index i = 0;
-    for (; i < w.size() && w.size() >= 16; i += 16) {
-      const Index first = std::min(i, w.size() - 16);
-      rows<16>((w.segment<16>(first).array() - shift) * factor, first, values);
-    }
-    for (; i < w.size(); ++i) rows<1>((w.segment<1>(i).array() - shift) * factor, i, values);
+  void evaluate(const VectorView& w, double shift, double scale, Eigen::Ref<Matrix> values) const {
+    detail::kernel.polynomials(w.data(), shift, 1 / scale, steps_.data(), detail::strided(values));
+  }
+
+  /// The size of Gauss's rule that is exact to this degree; 0 if there is none or it is too slow.
+  Index exact_nodes(Index degree) const {
+    constexpr Index most = 300;  // The time grows as the square.
+    return degree / 2 < std::min(size(), most) ? degree / 2 + 1 : 0;
   }
 
   /// Gauss's rule: the nodes are the eigenvalues of the Jacobi matrix, found by bisection on the
@@ -59,58 +60,54 @@ class Recurrence {
   Rule gauss(Index n) const {
     require(n >= 1 && n <= size(), "this basis has Gauss rules of 1 to ", size(), " nodes, got ",
             n);
-    const double reach = a_.head(n).abs().maxCoeff() + 2 * b_.head(n).maxCoeff();
-    const Array rank = Array::LinSpaced(n, 0, static_cast<double>(n - 1));
-    Array nodes = Array::Zero(n);
-    Array pivot(n);
-    Array below(n);
-    for (int halving = 1; halving <= 60; ++halving) {
-      below.setZero();
-      pivot.setOnes();
+    constexpr int halvings = 60;  // Past the 53 bits of a number.
+    double radius = 0;            // Of the spectrum, by Gershgorin's theorem.
+    for (Index k = 0; k < n; ++k) {
+      radius = std::max(radius, std::abs(a_[k]) + b_[k] + (k > 0 ? b_[k - 1] : 0));
+    }
+    Rule rule{Array::Zero(n), Array::Zero(n)};
+    for (int halving = 1; halving <= halvings; ++halving) {
+      Array pivots = Array::Ones(n);
+      Array below = Array::Zero(n);
       for (Index k = 0; k < n; ++k) {
-        pivot = a_[k] - nodes - (k > 0 ? b_[k - 1] * b_[k - 1] : 0) / pivot;
-        below += (pivot < 0).cast<double>();
+        pivots = a_[k] - rule.nodes - (k > 0 ? b_[k - 1] * b_[k - 1] : 0) / pivots;
+        for (Index i = 0; i < n; ++i) below[i] += pivots[i] < 0 ? 1 : 0;
       }
-      nodes += std::ldexp(reach, -halving) * (1 - 2 * (below > rank).cast<double>());
+      for (Index i = 0; i < n; ++i) {
+        rule.nodes[i] += std::ldexp(below[i] > static_cast<double>(i) ? -radius : radius, -halving);
+      }
     }
     Matrix values(n, n);
-    evaluate(nodes.matrix(), 0, 1, values);
-    return {nodes, values.rowwise().squaredNorm().array().inverse()};
+    evaluate(rule.nodes.matrix(), 0, 1, values);
+    for (Index i = 0; i < n; ++i) {
+      for (Index k = 0; k < n; ++k) rule.weights[i] += values(i, k) * values(i, k);
+      rule.weights[i] = 1 / rule.weights[i];
+    }
+    return rule;
   }
 
   template <class Archive>
   void serialize(Archive& archive) {
+    constexpr Index most = 4096;  // A damaged size must not make `gauss` run for ever.
     archive("a", a_)("b", b_);
-    archive.expect(size() >= 1 && size() <= 4096 && b_.size() == size() && all_finite(a_) &&
+    archive.expect(size() >= 1 && size() <= most && b_.size() == size() && all_finite(a_) &&
                    all_finite(b_) && (b_ > 0).all());
     if (archive.loading()) prepare();
   }
 
  private:
   void prepare() {
-    forward_ = b_.inverse();
-    backward_ = Array::Zero(size());
-    backward_.tail(size() - 1) = b_.head(size() - 1) * forward_.tail(size() - 1);
-  }
-
-  /// A few rows at once, so that the recurrence stays in registers.
-  template <int Rows>
-  void rows(const Eigen::Array<double, Rows, 1>& t, Index first, Eigen::Ref<Matrix>& values) const {
-    using Lanes = Eigen::Array<double, Rows, 1>;
-    Lanes before = Lanes::Zero();
-    Lanes now = Lanes::Ones();
-    for (Index k = 0; k < values.cols(); ++k) {
-      Eigen::Map<Lanes>(&values(first, k)) = now;
-      const Lanes next = (t * forward_[k] - a_[k] * forward_[k]) * now - backward_[k] * before;
-      before = now;
-      now = next;
+    steps_.resize(3, size());
+    for (Index k = 0; k < size(); ++k) {
+      steps_(0, k) = 1 / b_[k];
+      steps_(1, k) = -a_[k] / b_[k];
+      steps_(2, k) = k > 0 ? -b_[k - 1] / b_[k] : 0;
     }
   }
 
   Array a_;
   Array b_;
-  Array forward_;
-  Array backward_;
+  Matrix steps_;  ///< A column a degree, as the kernel takes them.
 };
 
 }  // namespace sacpp

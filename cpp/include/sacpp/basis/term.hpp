@@ -10,6 +10,15 @@
 
 namespace sacpp {
 
+namespace detail {
+
+template <class Container>
+Index length(const Container& container) {
+  return static_cast<Index>(container.size());
+}
+
+}  // namespace detail
+
 /// The function B_degree of one input, for a degree above 0.
 struct Factor {
   int input = 0;

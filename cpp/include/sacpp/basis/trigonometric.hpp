@@ -1,10 +1,7 @@
 #pragma once
 
-#include <cmath>
-
 #include "sacpp/basis/basis.hpp"
-#include "sacpp/detail/kernels/attributes.hpp"
-#include "sacpp/detail/kernels/lanes.hpp"
+#include "sacpp/detail/linalg/products.hpp"
 
 namespace sacpp {
 
@@ -18,14 +15,14 @@ class Trigonometric final : public Basis {
   const Interval& range() const { return range_; }
 
   void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {
-    const auto angle = (w.array() - range_.centre()) * (pi / range_.radius());
-    Index i = 0;
-    constexpr int step = 2 * kernels::lanes;
-    for (; i + step <= w.size(); i += step) rows<step>(angle.segment<step>(i), i, values);
-    for (; i < w.size(); ++i) rows<1>(angle.segment<1>(i), i, values);
+    detail::kernel.harmonics(w.data(), range_.centre(), pi / range_.radius(),
+                             detail::strided(values));
   }
 
   Array quantile(const Array& levels) const override { return range_.quantile(levels); }
+
+  /// The midpoint rule is exact for frequencies below its size, and that of B_k is at most k.
+  Index exact_nodes(Index degree) const override { return degree + 1; }
 
   template <class Archive>
   void serialize(Archive& archive) {
@@ -33,25 +30,6 @@ class Trigonometric final : public Basis {
   }
 
  private:
-  /// Each pair is the one before, turned by the angle.
-  template <int Rows>
-  SACPP_KERNEL static void rows(const Eigen::Array<double, Rows, 1>& angle, Index first,
-                                Eigen::Ref<Matrix>& values) {
-    using Lanes = Eigen::Array<double, Rows, 1>;
-    const Lanes turn_cos = angle.cos();
-    const Lanes turn_sin = angle.sin();
-    Lanes cos = std::sqrt(2.0) * turn_cos;
-    Lanes sin = std::sqrt(2.0) * turn_sin;
-    Eigen::Map<Lanes>(&values(first, 0)).setOnes();
-    for (Index k = 1; k < values.cols(); k += 2) {
-      Eigen::Map<Lanes>(&values(first, k)) = cos;
-      if (k + 1 < values.cols()) Eigen::Map<Lanes>(&values(first, k + 1)) = sin;
-      const Lanes next = cos * turn_cos - sin * turn_sin;
-      sin = sin * turn_cos + cos * turn_sin;
-      cos = next;
-    }
-  }
-
   Interval range_{-pi, pi};
 };
 

@@ -57,7 +57,8 @@ inline ChaosExpansion assemble(const LearnerSetup& setup, const std::vector<cons
       coefficients(kept[fit.terms()[k]], j) = fitted[k];
       errors.factors[j].row(kept[fit.terms()[k]]) = factor.row(k);
     }
-    for (const auto& [term, variance] : fit.doubts()) errors.doubts(doubtful[term], j) = variance;
+    for (const auto& [term, variance] : fit.doubts())
+      errors.truncation_variance(doubtful[term], j) = variance;
     residuals.col(j) = fit.residuals() * weights.sqrt();
     residuals.col(j).normalize();
   }

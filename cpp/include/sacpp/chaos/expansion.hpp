@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,7 +11,10 @@
 #include "sacpp/basis/terms.hpp"
 #include "sacpp/core/interrupt.hpp"
 #include "sacpp/core/projections.hpp"
-#include "sacpp/detail/base/quasi_random.hpp"
+#include "sacpp/detail/chaos/even_levels.hpp"
+#include "sacpp/detail/chaos/moment.hpp"
+#include "sacpp/detail/linalg/gram.hpp"
+#include "sacpp/detail/stats/intervals.hpp"
 
 namespace sacpp {
 
@@ -17,15 +22,15 @@ namespace sacpp {
 struct ExpansionErrors {
   /// For each entry of theta, F with F F' the covariance of its coefficients. None if unknown.
   std::vector<Matrix> factors;
-  Matrix correlation;  ///< Of the noise in the entries of theta.
-  Terms doubtful;      ///< Terms that were left out or shrunk,
-  Matrix doubts;       ///< and the variance that each adds, one column an entry.
-  Vector unresolved;   ///< The mean square of what no term explains.
+  Matrix correlation;          ///< Of the noise in the entries of theta.
+  Terms truncated;             ///< Terms that were left out or shrunk,
+  Matrix truncation_variance;  ///< and the variance that each adds, one column an entry.
+  Vector lack_of_fit;          ///< The mean square of what no term explains.
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("factors", factors)("correlation", correlation)("doubtful", doubtful)("doubts", doubts)(
-        "unresolved", unresolved);
+    archive("factors", factors)("correlation", correlation)("truncated", truncated);
+    archive("truncation_variance", truncation_variance)("lack_of_fit", lack_of_fit);
   }
 };
 
@@ -45,6 +50,7 @@ class ChaosExpansion {
                  const Bounds& bounds = {})
       : inputs_(std::move(inputs)),
         terms_(std::move(terms)),
+        packed_(terms_),
         coefficients_(std::move(coefficients)),
         errors_(std::move(errors)) {
     if (const auto* box = std::get_if<Box>(&bounds)) box_ = *box;
@@ -67,27 +73,43 @@ class ChaosExpansion {
     return theta;
   }
 
-  /// The Monte Carlo noise at each row of w, with the estimated effect of the terms left out.
+  /// The Monte Carlo noise at each row of w, with the estimated effect of the terms left out:
+  /// the root of |F' B(w)|^2 + sum of truncation_variance(k) B_k(w)^2 + lack_of_fit.
   RowMatrix std_error(const RowView& w) const {
     RowMatrix errors = RowMatrix::Constant(w.rows(), size(), undefined);
-    in_blocks(w, errors_.doubtful, [&](Index first, const TermValues& values) {
+    in_blocks(w, errors_.truncated, [&](Index first, const detail::TermValues& values) {
       if (errors_.factors.empty()) return;
       const Matrix kept = values.of(terms_);
-      Matrix variance = values.of(errors_.doubtful).cwiseAbs2() * errors_.doubts;
+      const Matrix squares = values.of(errors_.truncated).cwiseAbs2();
+      const Matrix truncation = detail::product(squares, errors_.truncation_variance);
       for (Index j = 0; j < size(); ++j) {
-        variance.col(j) += (kept * errors_.factors[j]).rowwise().squaredNorm();
+        const Vector noise = row_squares(detail::product(kept, errors_.factors[j]));
+        for (Index i = 0; i < values.rows(); ++i) {
+          errors(first + i, j) = std::sqrt(noise[i] + truncation(i, j) + errors_.lack_of_fit[j]);
+        }
       }
-      variance.rowwise() += errors_.unresolved.transpose();
-      errors.middleRows(first, values.rows()) = variance.cwiseSqrt();
     });
     return errors;
   }
 
-  /// Shaped like the coefficients; NaN if unknown.
+  /// A row (low, high) for each entry at each row of w, point after point.
+  Matrix conf_int(const RowView& w, double confidence = 0.95) const {
+    const auto flat = [](const RowMatrix& rows) -> Vector {
+      return Vector::Map(rows.data(), rows.size());
+    };
+    return detail::confidence_intervals(flat((*this)(w)), {flat(std_error(w))}, confidence);
+  }
+
+  /// Shaped like the coefficients; NaN if unknown. The mean's counts the tabulation of the laws.
   Matrix coefficient_errors() const {
-    Matrix errors = Matrix::Constant(length(terms_), size(), undefined);
-    for (Index j = 0; j < length(errors_.factors); ++j)
-      errors.col(j) = errors_.factors[j].rowwise().norm();
+    Matrix errors = Matrix::Constant(coefficients_.rows(), size(), undefined);
+    const double tabulation = inputs_.tabulation_error();
+    for (Index j = 0; j < detail::length(errors_.factors); ++j) {
+      const Vector variances = row_squares(errors_.factors[j]);
+      for (Index k = 0; k < errors.rows(); ++k) errors(k, j) = std::sqrt(variances[k]);
+      errors(0, j) =
+          std::hypot(errors(0, j), tabulation * std::sqrt(varying_squares(coefficients_, j)));
+    }
     return errors;
   }
 
@@ -95,112 +117,165 @@ class ChaosExpansion {
     Vector mean = coefficients_.row(0);
     if (!box_) return mean;
     const RowMatrix w = even_points(box_points);
-    mean += ((*this)(w)-series(w)).colwise().mean();
+    mean += column_means((*this)(w)) - column_means(series(w));
     box_->project(mean);
     return mean;
   }
 
   Vector mean_std_error() const {
-    return errors_.unresolved.size() > 0 && !all_finite(errors_.unresolved)
-               ? Vector::Constant(size(), infinity)
-               : Vector(coefficient_errors().row(0));
+    if (!all_finite(errors_.lack_of_fit)) return Vector::Constant(size(), infinity);
+    return coefficient_errors().row(0);
   }
 
   /// Of theta(W). The noise of the coefficients would inflate it, and is taken out.
   Matrix covariance() const {
-    const Matrix varying = coefficients_.bottomRows(length(terms_) - 1);
-    Matrix covariance = varying.transpose() * varying;
-    if (!errors_.factors.empty()) {
-      const Vector noise = coefficient_errors().bottomRows(varying.rows()).colwise().norm();
-      if (all_finite(noise))
-        covariance -= noise.asDiagonal() * errors_.correlation * noise.asDiagonal();
-      if (all_finite(errors_.unresolved)) covariance.diagonal() += errors_.unresolved;
-    }
+    Matrix covariance = detail::gram_matrix(coefficients_.bottomRows(coefficients_.rows() - 1));
+    if (!errors_.factors.empty()) correct_for_errors(covariance);
     if (box_) {
       const RowMatrix w = even_points(box_points);
-      covariance += spread((*this)(w)) - spread(series(w));
+      covariance += sample_covariance((*this)(w)) - sample_covariance(series(w));
     }
-    const Vector deviations = covariance.diagonal().cwiseMax(0).cwiseSqrt();
-    const Matrix most = deviations * deviations.transpose();
-    return covariance.cwiseMin(most).cwiseMax(-most);
+    Vector deviations(size());
+    for (Index j = 0; j < size(); ++j) deviations[j] = std::sqrt(std::max(covariance(j, j), 0.0));
+    for (Index j = 0; j < size(); ++j) {
+      for (Index i = 0; i < size(); ++i) {
+        const double most = deviations[i] * deviations[j];
+        covariance(i, j) = std::clamp(covariance(i, j), -most, most);
+      }
+    }
+    return covariance;
   }
 
-  /// E theta(W)^order, by a product rule that is exact for it if that is small enough.
-  Vector moment(int order) const {
+  /// E theta(W)^order. If it cannot be trusted, `doubt` is given the reason.
+  Vector moment(int order, std::string* doubt = nullptr) const {
+    constexpr double most_unresolved = 0.1;
     require(order >= 0, "the order of a moment must not be negative, got ", order);
-    const auto [w, weights] = rule_for(order);
-    const Matrix theta = (*this)(w);
-    return theta.unaryExpr([&](double value) { return std::pow(value, order); }).transpose() *
-           weights;
+    const std::vector<detail::ResolvedSeries> entries = resolved_entries();
+    Vector moments(size());
+    for (Index j = 0; j < size(); ++j) {
+      const detail::Moment found = detail::moment_of(entries[j], order);
+      moments[j] = found.value;
+      if (doubt != nullptr && found.unresolved > most_unresolved) {
+        *doubt = detail::guessed_warning("this moment, which may be infinite,");
+      }
+    }
+    return moments;
+  }
+
+  /// Independent draws of theta(W), one a row.
+  RowMatrix sample(Index n, std::uint64_t seed) const {
+    Random random(seed);
+    return detail::values_at_levels(inputs_, resolved_entries(), n, [&](Index, RowMatrix& levels) {
+      std::generate_n(levels.data(), levels.size(), [&] { return random.uniform(); });
+    });
   }
 
   /// `n` values of w that are evenly spread over its law.
   RowMatrix even_points(Index n) const {
     RowMatrix levels(n, inputs_.size());
-    if (inputs_.size() == 1) {
-      levels.col(0).setLinSpaced(0.5 / static_cast<double>(n), 1 - 0.5 / static_cast<double>(n));
-    } else {
-      QuasiRandom(inputs_.size()).fill(0, 0, levels);
-    }
+    detail::EvenLevels(inputs_.size(), n)(0, levels);
     return inputs_.quantile(levels);
   }
 
-  /// theta at `n` evenly spread points of the inputs' law, each column sorted.
-  Matrix sorted_values(Index n) const {
-    Matrix theta = (*this)(even_points(n));
-    for (Index j = 0; j < size(); ++j) std::sort(&theta(0, j), &theta(0, j) + n);
-    return theta;
-  }
-
-  RowMatrix sample(Index n, std::uint64_t seed) const {
-    Random random(seed);
-    RowMatrix levels(n, inputs_.size());
-    std::generate_n(levels.data(), levels.size(), [&] { return random.uniform(); });
-    return (*this)(inputs_.quantile(levels));
+  /// Each entry of theta as its law is taken: the series where that is resolved, continued beyond.
+  std::vector<detail::ResolvedSeries> resolved_entries() const {
+    const auto inputs = std::make_shared<const Inputs>(inputs_);
+    const Box box = box_.value_or(Box());
+    std::vector<detail::ResolvedSeries> entries;
+    entries.reserve(size());
+    for (Index j = 0; j < size(); ++j) {
+      const Index side = box.low().size() > 1 ? j : 0;
+      entries.emplace_back(inputs, terms_, coefficients_.col(j), root_mean_square_error(j),
+                           box.low()[side], box.high()[side]);
+    }
+    return entries;
   }
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("n_draws", n_draws)("warning", warning)("inputs", inputs_)("terms", terms_)(
-        "coefficients", coefficients_)("errors", errors_)("box", box_);
+    archive("n_draws", n_draws)("warning", warning)("inputs", inputs_)("terms", terms_);
+    archive("coefficients", coefficients_)("errors", errors_)("box", box_);
     archive.expect(is_valid());
+    if (archive.loading()) packed_ = detail::PackedTerms(terms_);
   }
 
  private:
+  /// They measure only what clipping changes in the mean and the covariance.
   static constexpr Index box_points = 1 << 15;
 
   bool is_valid() const {
-    const auto fits = [&](const Matrix& factor) { return factor.rows() == length(terms_); };
+    const auto fits = [&](const Matrix& rows) { return rows.rows() == detail::length(terms_); };
     const ExpansionErrors& e = errors_;
-    return !terms_.empty() && terms_[0].empty() && are_valid(terms_, inputs_) &&
+    return !terms_.empty() && terms_[0].empty() && detail::are_valid(terms_, inputs_) &&
            fits(coefficients_) && size() >= 1 && (!box_ || box_->fits(size())) &&
-           are_valid(e.doubtful, inputs_) &&
+           detail::are_valid(e.truncated, inputs_) &&
            (e.factors.empty() ||
-            (length(e.factors) == size() && std::all_of(e.factors.begin(), e.factors.end(), fits) &&
+            (detail::length(e.factors) == size() &&
+             std::all_of(e.factors.begin(), e.factors.end(), fits) &&
              e.correlation.rows() == size() && e.correlation.cols() == size() &&
-             e.doubts.rows() == length(e.doubtful) && e.doubts.cols() == size() &&
-             e.unresolved.size() == size()));
+             e.truncation_variance.rows() == detail::length(e.truncated) &&
+             e.truncation_variance.cols() == size() && e.lack_of_fit.size() == size()));
   }
 
-  static Matrix spread(Matrix values) {
-    values.rowwise() -= values.colwise().mean().eval();
-    return values.transpose() * values / static_cast<double>(values.rows());
+  static Vector row_squares(const Matrix& rows) {
+    Vector sums = Vector::Zero(rows.rows());
+    for (Index k = 0; k < rows.cols(); ++k) sums += rows.col(k).cwiseAbs2();
+    return sums;
+  }
+
+  /// The sum of squares of a column that has a row a term, without the constant's.
+  static double varying_squares(const Matrix& by_term, Index j) {
+    const double* first = &by_term(0, j) + 1;
+    return detail::kernel.dot(first, first, by_term.rows() - 1);
+  }
+
+  static Vector column_means(const Matrix& values) {
+    Vector means(values.cols());
+    for (Index j = 0; j < values.cols(); ++j) means[j] = values.col(j).mean();
+    return means;
+  }
+
+  static Matrix sample_covariance(Matrix values) {
+    const Vector means = column_means(values);
+    for (Index j = 0; j < values.cols(); ++j) values.col(j).array() -= means[j];
+    return detail::gram_matrix(values) / static_cast<double>(values.rows());
+  }
+
+  void correct_for_errors(Matrix& covariance) const {
+    const Matrix errors = coefficient_errors();
+    Vector noise(size());
+    for (Index j = 0; j < size(); ++j) noise[j] = std::sqrt(varying_squares(errors, j));
+    for (Index j = 0; j < size() && all_finite(noise); ++j) {
+      for (Index i = 0; i < size(); ++i) {
+        covariance(i, j) -= noise[i] * errors_.correlation(i, j) * noise[j];
+      }
+    }
+    if (!all_finite(errors_.lack_of_fit)) return;
+    for (Index j = 0; j < size(); ++j) covariance(j, j) += errors_.lack_of_fit[j];
+  }
+
+  /// Of one entry's series, over the law of w.
+  double root_mean_square_error(Index j) const {
+    if (errors_.factors.empty()) return detail::error_from_decay(terms_, coefficients_.col(j));
+    return std::sqrt(row_squares(errors_.factors[j]).sum() +
+                     errors_.truncation_variance.col(j).sum() + errors_.lack_of_fit[j]);
   }
 
   /// Calls `use(first row, values)` on blocks of w whose tables fit the cache.
   template <class Use>
   void in_blocks(const RowView& w, const Terms& more, const Use& use) const {
+    constexpr Index block = detail::TermValues::cached_rows;
+    constexpr Index between_polls = 64 * block;
     require(w.cols() == inputs_.size(), "w must have ", inputs_.size(), " columns, got ", w.cols());
-    TermValues values(inputs_);
+    detail::TermValues values(inputs_);
     values.cover(terms_);
     values.cover(more);
-    constexpr Index block = 160;
+    const bool packed = w.outerStride() == w.cols();
+    if (!packed) inputs_.require_points(w);
     for (Index first = 0; first < w.rows(); first += block) {
-      if (first % (64 * block) == 0) poll_interrupt();
+      if (first % between_polls == 0) poll_interrupt();
       const auto rows = w.middleRows(first, std::min(block, w.rows() - first));
-      if (w.outerStride() == w.cols() ? !kernel.are_finite(rows.data(), rows.size()) : first == 0) {
-        inputs_.require_points(w);
-      }
+      if (packed && !detail::kernel.are_finite(rows.data(), rows.size())) inputs_.require_points(w);
       values.move_to(rows);
       use(first, values);
     }
@@ -209,51 +284,20 @@ class ChaosExpansion {
   RowMatrix series(const RowView& w) const {
     RowMatrix theta(w.rows(), size());
     Vector block;
-    in_blocks(w, {}, [&](Index first, const TermValues& values) {
-      if (size() == 1) return values.combine(terms_, coefficients_.col(0), &theta(first, 0));
+    in_blocks(w, {}, [&](Index first, const detail::TermValues& values) {
+      if (size() == 1) return values.combine(packed_, coefficients_.data(), &theta(first, 0));
       block.resize(values.rows());
       for (Index j = 0; j < size(); ++j) {
-        values.combine(terms_, coefficients_.col(j), block.data());
-        theta.col(j).segment(first, block.size()) = block;
+        values.combine(packed_, &coefficients_(0, j), block.data());
+        for (Index i = 0; i < block.size(); ++i) theta(first + i, j) = block[i];
       }
     });
     return theta;
   }
 
-  std::pair<RowMatrix, Vector> rule_for(int order) const {
-    constexpr Index most = 1 << 18;
-    std::vector<Index> degrees(inputs_.size(), 0);
-    for (const Term& term : terms_) {
-      for (const Factor& f : term) degrees[f.input] = std::max<Index>(degrees[f.input], f.degree);
-    }
-    std::vector<Rule> rules;
-    Index points = 1;
-    for (Index i = 0; i < inputs_.size() && !box_ && points <= most; ++i) {
-      const AnyBasis& basis = inputs_.bases()[i];
-      const Index needed = order * degrees[i] / 2 + 1;
-      // Gauss's rules are exact at that size; the midpoint rule needs more.
-      const bool gauss =
-          !std::holds_alternative<Trigonometric>(basis) && !std::holds_alternative<OwnBasis>(basis);
-      const Index size =
-          gauss ? std::min({needed, inputs_[i].max_terms(), Index{300}}) : 2 * needed;
-      const bool own = std::holds_alternative<OwnBasis>(basis) && degrees[i] > 0;
-      points *= own ? most + 1
-                    : rules.emplace_back(inputs_[i].quadrature(std::min(size, most))).nodes.size();
-    }
-    if (box_ || points > most) return {even_points(most), Vector::Constant(most, 1.0 / most)};
-    Matrix z(points, inputs_.size());
-    Vector weights = Vector::Ones(points);
-    for (Index row = 0; row < points; ++row) {
-      for (Index i = 0, rest = row; i < inputs_.size(); rest /= rules[i++].nodes.size()) {
-        z(row, i) = rules[i].nodes[rest % rules[i].nodes.size()];
-        weights[row] *= rules[i].weights[rest % rules[i].nodes.size()];
-      }
-    }
-    return {inputs_.from_coordinates(z), weights};
-  }
-
   Inputs inputs_;
   Terms terms_;
+  detail::PackedTerms packed_;
   Matrix coefficients_;
   ExpansionErrors errors_;
   std::optional<Box> box_;

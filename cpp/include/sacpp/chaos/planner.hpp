@@ -6,9 +6,9 @@
 #include <set>
 #include <vector>
 
-#include "sacpp/basis/tilted_law.hpp"
 #include "sacpp/chaos/entry_fit.hpp"
 #include "sacpp/detail/base/quasi_random.hpp"
+#include "sacpp/detail/basis/tilted_law.hpp"
 
 namespace sacpp {
 

@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "sacpp/basis/tilted_law.hpp"
 #include "sacpp/chaos/expansion.hpp"
 #include "sacpp/chaos/scale_model.hpp"
+#include "sacpp/detail/basis/tilted_law.hpp"
 #include "sacpp/detail/kernels/lanes.hpp"
 #include "sacpp/roots/recursion.hpp"
 
@@ -122,9 +122,9 @@ class TextbookLearner {
       const Matrix deviations = by_term(batches.values * (1 + 1.3 / batches.dof), size);
       for (Index j = 0; j < size; ++j) errors.factors.emplace_back(deviations.col(j).asDiagonal());
       errors.correlation.setIdentity(size, size);
-      errors.unresolved.setZero(size);
-      errors.doubtful = {order.back()};
-      errors.doubts = coefficients.bottomRows(1).cwiseAbs2() * (terms > 1 ? 0.25 : 0);
+      errors.lack_of_fit.setZero(size);
+      errors.truncated = {order.back()};
+      errors.truncation_variance = coefficients.bottomRows(1).cwiseAbs2() * (terms > 1 ? 0.25 : 0);
     }
     return {setup.inputs, std::move(order), std::move(coefficients), std::move(errors),
             setup.options.bounds};

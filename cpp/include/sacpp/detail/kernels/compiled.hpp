@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sacpp/detail/kernels/bases.hpp"
 #include "sacpp/detail/kernels/bins.hpp"
 #include "sacpp/detail/kernels/folds.hpp"
 #include "sacpp/detail/kernels/gram.hpp"
@@ -26,6 +27,9 @@ constexpr KernelTable compiled() {
   table.add_power_sums = add_power_sums;
   table.add_gram = add_gram;
   table.assign_bins = assign_bins;
+  table.polynomials = polynomials;
+  table.harmonics = harmonics;
+  table.sum_terms = sum_terms;
   table.start_readahead = Readahead::next_block;
   table.read_ahead = Readahead::expect;
   return table;

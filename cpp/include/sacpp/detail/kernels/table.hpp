@@ -47,6 +47,16 @@ struct Bins {
   std::uint32_t cuts;
 };
 
+/// Products of columns of tables. For each term, `codes` holds its number of factors, at least 1,
+/// and then the table and the column of each.
+struct TermColumns {
+  const double* const* tables;
+  Index stride;  ///< From one column of a table to the next.
+  Index rows;
+  const int* codes;
+  Index count;  ///< Of the terms.
+};
+
 /// The inner loops that gain from wide registers. A wheel compiles these alone for each instruction
 /// set. They take plain pointers, so that no object crosses from one build to another.
 struct KernelTable {
@@ -80,6 +90,16 @@ struct KernelTable {
 
   /// Writes each value's bin. False if some t is not finite in single precision.
   bool (*assign_bins)(const double* values, Index count, Bins bins, std::uint32_t* out);
+
+  /// out(i, k) = p_k((w_i - shift) * factor), where p_0 = 1 and p_{k+1}(t) = (a t + b) p_k(t) +
+  /// c p_{k-1}(t). `steps` holds a, b and c for each k in turn.
+  void (*polynomials)(const double* w, double shift, double factor, const double* steps,
+                      Strided<double> out);
+  /// The same for 1, sqrt(2) cos t, sqrt(2) sin t, sqrt(2) cos 2t, ...
+  void (*harmonics)(const double* w, double shift, double factor, Strided<double> out);
+  /// At each row, the sum of the terms times their coefficients and, unless `squares` is null, the
+  /// sum of the terms' squares.
+  void (*sum_terms)(TermColumns terms, const double* coefficients, double* sums, double* squares);
 
   /// Forgets the memory that this thread was to fetch, and names more for it to fetch while its
   /// kernels work: see `Readahead`.

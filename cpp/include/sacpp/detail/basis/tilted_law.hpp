@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
+#include <cmath>
 #include <vector>
 
 #include "sacpp/basis/terms.hpp"
 
-namespace sacpp {
+namespace sacpp::detail {
 
 /// Draws w from its law times the mean of B^2 over some terms. With the inverse of that mean as a
 /// weight, the weighted sum of B^2 is the same at every w, which keeps a fit stable however large
@@ -71,22 +71,30 @@ class TiltedLaw {
 
     void cover(const Basis& basis, Index degree) {
       if (degree < below.cols()) return;
-      const Index degrees = std::min(2 * degree + 8, basis.max_terms());
+      constexpr Index spare = 8;  // With the doubling, so that the table is seldom made again.
+      const Index degrees = std::min<Index>(2 * degree + spare, basis.max_terms());
       const Index n = edges.size() - 1;
-      const Array tails = (-edges.abs()).unaryExpr(&normal_cdf);
-      const Array masses =
-          (edges.head(n) * edges.tail(n) < 0)
-              .select(1 - tails.head(n) - tails.tail(n), (tails.head(n) - tails.tail(n)).abs());
-      Matrix values(n, degrees);
-      basis.evaluate(basis.at_scores((edges.head(n) + edges.tail(n)) / 2).matrix(), values);
-      values = (values.array().colwise() * masses.sqrt()).square();
-      for (auto column : values.colwise())
-        std::partial_sum(column.begin(), column.end(), column.begin());
-      below = std::move(values);
+      const Array middles = (edges.head(n) + edges.tail(n)) / 2;
+      Matrix table(n, degrees);
+      basis.evaluate(basis.at_scores(middles).matrix(), table);
+      Array roots(n);  // Of the cells' masses, each from its nearer tail.
+      for (Index cell = 0; cell < n; ++cell) {
+        const double side = middles[cell] < 0 ? 1 : -1;
+        roots[cell] = std::sqrt(
+            std::abs(normal_cdf(side * edges[cell + 1]) - normal_cdf(side * edges[cell])));
+      }
+      for (Index k = 0; k < degrees; ++k) {
+        double sum = 0;
+        for (Index cell = 0; cell < n; ++cell) {
+          const double root = table(cell, k) * roots[cell];
+          table(cell, k) = sum += root * root;
+        }
+      }
+      below = std::move(table);
     }
   };
 
   std::vector<Cells> inputs_;
 };
 
-}  // namespace sacpp
+}  // namespace sacpp::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "sacpp/detail/chaos/subset_simulation.hpp"
+#include "sacpp/detail/stats/inverse_cdf.hpp"
+
+namespace sacpp::detail {
+
+/// The law that gives these values equal shares of `mass`.
+inline InverseCdf equally_weighted(std::vector<double> values, double mass) {
+  std::sort(values.begin(), values.end());
+  Atoms atoms(values.size());
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    atoms[k] = {values[k], mass / static_cast<double>(values.size())};
+  }
+  return InverseCdf(std::move(atoms));
+}
+
+/// The lower tail of y = sign * theta. It is simulated only as deep as it is asked for, and no
+/// answer depends on what was asked before.
+class Tail {
+ public:
+  /// About the least 1 - p that a number holds. The last level has 140 kept points below it.
+  static constexpr double least_probability = 1e-16;
+
+  explicit Tail(double sign) : sign_(sign) {}
+
+  /// P(y <= t).
+  double cdf(const ResolvedSeries& series, double t) {
+    if (t == -infinity) return 0;
+    for (Index k = 0;; ++k) {
+      const Band& band = band_at(series, k);
+      if (t >= band.threshold) return band.mass_below + band.law.weight_up_to(t);
+    }
+  }
+
+  double quantile(const ResolvedSeries& series, double p) {
+    for (Index k = 0;; ++k) {
+      const Band& band = band_at(series, k);
+      if (p > band.mass_below) return band.law.at_rank(p - band.mass_below);
+    }
+  }
+
+  /// Whether a probability that was found lies where theta is guessed.
+  bool is_guessed(double p) const { return p > 0 && p <= guessed_below_; }
+  bool is_only_sampled() const { return only_sampled_; }
+
+ private:
+  static constexpr Index levels = 16;  // The last covers 8^-15 = 3e-14.
+
+  /// The law of y between two thresholds.
+  struct Band {
+    InverseCdf law;
+    double threshold;
+    double mass_below;
+  };
+
+  const Band& band_at(const ResolvedSeries& series, Index k) {
+    if (!simulation_) {
+      only_sampled_ = series.is_only_sampled();
+      simulation_.emplace(sign_, series.inputs().size());
+    }
+    if (k == length(bands_)) {
+      SubsetSimulation::Level level = simulation_->descend(series, k + 1 == levels);
+      const double mass = (k > 0 ? bands_.back().mass_below : 1) - level.mass_below;
+      if (level.guessed) guessed_below_ = std::max(guessed_below_, level.mass_below);
+      bands_.push_back(
+          {equally_weighted(std::move(level.values), mass), level.threshold, level.mass_below});
+    }
+    return bands_[k];
+  }
+
+  double sign_;
+  bool only_sampled_ = false;
+  std::optional<SubsetSimulation> simulation_;
+  std::vector<Band> bands_;
+  double guessed_below_ = 0;
+};
+
+}  // namespace sacpp::detail
