@@ -18,6 +18,7 @@ from numpy.testing import assert_array_equal
 
 import sacpp
 from sacpp import _core
+from stored_objects import OBJECTS
 from streams import assert_same, every_estimator, rows_for
 
 X, Y = rows_for(sacpp.LogisticRegression, 80, d=2)
@@ -159,6 +160,17 @@ def test_a_pickled_estimator_names_nothing_private(kind):
     model = kind(method="averaged", step=sacpp.PowerStep(0.1, 0.6))
     assert private_words(model) == set()
     assert private_words(kind().fit(*rows_for(kind, 50))) == set()
+
+
+@pytest.mark.parametrize("name", [name for name in OBJECTS if name != "references"])
+def test_no_other_pickle_names_anything_private(name):
+    assert private_words(OBJECTS[name][0]()) <= {"_sklearn_version"}
+
+
+def test_every_public_name_is_pickled_as_such():
+    for module in (sacpp, sacpp.fields, sacpp.theory):
+        items = [getattr(module, name) for name in module.__all__]
+        assert {item.__module__ for item in items if callable(item)} == {module.__name__}
 
 
 def test_a_pickle_keeps_what_users_and_scikit_learn_set():

@@ -3,6 +3,7 @@ from . import fields as fields
 from . import theory as theory
 from ._basis.families import Basis as Basis
 from ._basis.families import Hermite as Hermite
+from ._basis.families import LawBasis as LawBasis
 from ._basis.families import Legendre as Legendre
 from ._basis.families import Trigonometric as Trigonometric
 from ._basis.laws import basis_for as basis_for

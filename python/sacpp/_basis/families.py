@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from sacpp import _core
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import native_seed, real, whole
+from sacpp._common.public import public
 
 Seed = int | np.random.Generator | None
 
 
+@public
 class Basis:
     """Functions B_0 = 1, B_1, ... that are orthonormal under the law of an input.
 
@@ -115,6 +117,7 @@ class _CoreBasis(Basis):
         return vars(self)["_built"].quadrature(whole(n, "n", 1))
 
 
+@public
 @dataclass(frozen=True)
 class Trigonometric(_CoreBasis):
     """1, √2 cos t, √2 sin t, √2 cos 2t, ..., where t is a uniform w mapped onto [-π, π]."""
@@ -126,6 +129,7 @@ class Trigonometric(_CoreBasis):
         return _core.Inputs.trigonometric(real(self.low, "low"), real(self.high, "high"))
 
 
+@public
 @dataclass(frozen=True)
 class Legendre(_CoreBasis):
     """The polynomials of the uniform law on [low, high]."""
@@ -137,6 +141,7 @@ class Legendre(_CoreBasis):
         return _core.Inputs.legendre(real(self.low, "low"), real(self.high, "high"))
 
 
+@public
 @dataclass(frozen=True)
 class Hermite(_CoreBasis):
     """The polynomials of a normal law."""
@@ -148,6 +153,7 @@ class Hermite(_CoreBasis):
         return _core.Inputs.hermite(real(self.mean, "mean"), real(self.std, "std"))
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class LawBasis(_CoreBasis):
     """What `basis_for` makes of a law that has no family of its own."""

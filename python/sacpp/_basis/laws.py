@@ -14,6 +14,7 @@ from sacpp._basis.continuous import has_formula, quantile_table
 from sacpp._basis.discrete import mass_table
 from sacpp._basis.families import Basis, Hermite, LawBasis, Legendre
 from sacpp._common.arrays import Floats, as_floats
+from sacpp._common.public import public
 
 _tabulated: WeakKeyDictionary[Any, Basis] = WeakKeyDictionary()
 
@@ -38,6 +39,7 @@ def _is_discrete(law: Any) -> bool:
     return any(kind.__name__ == "DiscreteDistribution" for kind in type(law).__mro__)
 
 
+@public
 def basis_for(law: Any) -> Basis:
     """The orthonormal basis of a frozen SciPy law, or of an array of observed values.
 
@@ -119,6 +121,11 @@ class InputSpec:
             raise ValueError(f"basis must have 1 to {_core.most_inputs} inputs, got {len(laws)}")
         made = {key: basis_for(law) for key, law in {id(law): law for law in laws}.items()}
         return tuple(made[id(law)] for law in laws)
+
+    def own_code(self) -> dict[str, Any]:
+        """The `basis` argument of `sacpp.load`, where a user's own basis calls for one."""
+        built_in = all(type(basis).__module__ == "sacpp" for basis in self.bases)
+        return {} if built_in else {"basis": list(self.bases)}
 
     def native(self) -> _core.Inputs:
         if self.normal is not None:

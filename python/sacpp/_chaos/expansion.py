@@ -14,6 +14,7 @@ from sacpp._chaos import plots
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import native_seed, real, whole
+from sacpp._common.public import public
 from sacpp._common.summary import Summary
 from sacpp._simulation.layout import Layout
 from sacpp._storage.checkpoint import Checkpointable
@@ -28,6 +29,7 @@ def _warned(result: Floats, warning: str) -> Floats:
     return result
 
 
+@public
 @dataclass(frozen=True, repr=False, eq=False)
 class SobolIndices:
     """The shares of theta's variance due to each input: alone, and with its interactions."""
@@ -59,6 +61,8 @@ class ChaosExpansion(Checkpointable):
 
     `n_draws` went into it. `warning` says why it should not be trusted yet, or is empty.
     """
+
+    _internal = frozenset({"_state", "_layout", "_spec", "_inputs", "_entries", "_law"})
 
     def __init__(
         self,
@@ -208,20 +212,21 @@ class ChaosExpansion(Checkpointable):
             self._law = self._state.law()
         return self._law
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_law"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _law=None)
-        if self._spec is not None:
-            self._state.attach(self._spec.native())
-
     def _note(self) -> dict[str, Any]:
         return {**self._layout.note(), "entries": self._entries}
 
-    @classmethod
-    def _from_checkpoint(cls, state: Any, note: dict[str, Any], basis: Any = None) -> Any:  # type: ignore[override]
+    def _own_code(self) -> dict[str, Any]:
+        return {} if self._spec is None else self._spec.own_code()
+
+    def _adopt(self, state: Any, note: dict[str, Any], basis: Any = None) -> None:
         spec = None if basis is None else InputSpec.of(basis)
         if spec is not None:
             state.attach(spec.native())
-        return cls(state, Layout.from_note(note, *state.facts()[:2]), spec, note.get("entries"))
+        layout = Layout.from_note(note, *state.facts()[:2])
+        ChaosExpansion.__init__(self, state, layout, spec, note.get("entries"))
+
+    @classmethod
+    def _from_checkpoint(cls, state: Any, note: dict[str, Any], basis: Any = None) -> Any:  # type: ignore[override]
+        expansion = cls.__new__(cls)
+        expansion._adopt(state, note, basis)
+        return expansion

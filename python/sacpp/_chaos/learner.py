@@ -15,6 +15,7 @@ from sacpp._basis.laws import InputSpec
 from sacpp._chaos.expansion import ChaosExpansion
 from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import Ball, Box, PowerGrowth, PowerStep, native_growth, whole
+from sacpp._common.public import public
 from sacpp._input.indexes import index_of, require_same_rows
 from sacpp._simulation.callbacks import Code, TwoLevel, noise_at, noise_laws
 from sacpp._simulation.layout import Layout
@@ -69,6 +70,8 @@ class ChaosLearner(Checkpointable):
     The other arguments are those of `find_root`, and their callbacks take w last. The attributes
     `field`, `sample`, `noise`, `control` and `transition` may be replaced between runs.
     """
+
+    _internal = frozenset({"_state", "_spec", "_layout"})
 
     def __init__(
         self,
@@ -195,39 +198,31 @@ class ChaosLearner(Checkpointable):
             self._layout.x_shape = self._layout.x_names = None
         return code
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self._spec is not None:
-            self._state.attach(self._spec.native())
-
     def _note(self) -> dict[str, Any]:
         return self._layout.note()
+
+    def _own_code(self) -> dict[str, Any]:
+        return {} if self._spec is None else self._spec.own_code()
+
+    def _adopt(self, state: Any, note: dict[str, Any], basis: Any = None) -> None:
+        _, inputs, _, _, entries = state.facts()
+        self._state, self._layout = state, Layout.from_note(note, entries, inputs)
+        self._spec = None if basis is None else InputSpec.of(basis)
+        if self._spec is not None:
+            _require_same_inputs(_layout_of(self._spec), self._layout, "basis")
+            state.attach(self._spec.native())
 
     @classmethod
     def _from_checkpoint(cls, state: Any, note: dict[str, Any], **callbacks: Any) -> Any:
         if unknown := sorted(set(callbacks) - {*_CALLBACKS, "basis"}):
             raise TypeError(f"a learner takes {', '.join(_CALLBACKS)} and basis, not {unknown}")
-        _, inputs, _, _, entries = state.facts()
-        basis = callbacks.get("basis")
-        spec = None if basis is None else InputSpec.of(basis)
-        layout = Layout.from_note(note, entries, inputs)
-        if spec is not None:
-            _require_same_inputs(_layout_of(spec), layout, "basis")
         learner = cls.__new__(cls)
-        learner.__setstate__(
-            {
-                **{name: callbacks.get(name) for name in _CALLBACKS},
-                "_state": state,
-                "_spec": spec,
-                "_layout": layout,
-            }
-        )
+        vars(learner).update({name: callbacks.get(name) for name in _CALLBACKS})
+        learner._adopt(state, note, callbacks.get("basis"))
         return learner
 
 
+@public
 def nested_monte_carlo(
     field: Any,
     sample: Any,

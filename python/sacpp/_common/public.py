@@ -9,3 +9,9 @@ def public(item: _Item) -> _Item:
     """Makes it `sacpp.<name>`, so that a pickle does not depend on the file that defines it."""
     item.__module__ = "sacpp"
     return item
+
+
+def public_in_theory(item: _Item) -> _Item:
+    """The same, for `sacpp.theory.<name>`."""
+    item.__module__ = "sacpp.theory"
+    return item

@@ -14,6 +14,7 @@ from sacpp import _core
 from sacpp._basis.laws import is_law, quantile_function
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import whole
+from sacpp._common.public import public
 from sacpp._simulation.compiled import CompiledSampler, compiled_field, is_compiled
 from sacpp._simulation.layout import FLOAT64, Layout
 from sacpp._simulation.names import (
@@ -30,6 +31,7 @@ from sacpp.fields import ExpectedShortfall, Field
 _LOOKAHEAD = 64  # Blocks given to an executor before their turn.
 
 
+@public
 @dataclass(frozen=True)
 class TwoLevel:
     """A `sample` that corrects many draws of a cheap simulator by a few of the exact one.

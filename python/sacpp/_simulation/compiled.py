@@ -6,6 +6,7 @@ from typing import Any
 
 from sacpp import _core
 from sacpp._common.options import whole
+from sacpp._common.public import public
 
 _POINTERS = (ctypes.POINTER(ctypes.c_double), ctypes.c_void_p)
 _WIDE = (ctypes.c_uint64, ctypes.c_int64)
@@ -37,6 +38,7 @@ def compiled_field(function: Any, has_w: bool) -> _core.Callbacks:
     return _core.Callbacks.compiled(address, scalars, extra == 1)
 
 
+@public
 @dataclass(frozen=True)
 class CompiledSampler:
     """A C function that writes n draws of `width` numbers each, and returns 0 on failure.

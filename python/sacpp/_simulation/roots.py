@@ -11,6 +11,7 @@ from sacpp import _core
 from sacpp._common.arrays import Floats
 from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import Ball, Box, PowerGrowth, PowerStep, real, whole
+from sacpp._common.public import public
 from sacpp._common.summary import Summary
 from sacpp._simulation import plots
 from sacpp._simulation.callbacks import Code
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@public
 @dataclass(frozen=True, repr=False, eq=False)
 class Root:
     """What `find_root` found. Unless it `converged`, `note` says why and the errors are not finite.
@@ -75,6 +77,7 @@ class Root:
         return self.summary()._repr_html_()
 
 
+@public
 def find_root(
     field: Any,
     sample: Any,

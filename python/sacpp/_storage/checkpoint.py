@@ -14,7 +14,7 @@ from sacpp._storage.notes import read_note, write_note
 
 _Self = TypeVar("_Self", bound="Checkpointable")
 # The keys of a pickle's state that are not attributes.
-_BYTES, _ORIGINALS = "checkpoint bytes", "names and labels"
+_BYTES, _ORIGINALS, _CODE = "checkpoint bytes", "names and labels", "own code"
 
 
 class Checkpointable:
@@ -40,6 +40,10 @@ class Checkpointable:
         """Takes on a core object and its note, which is empty if a C++ program wrote the file."""
         raise NotImplementedError
 
+    def _own_code(self) -> dict[str, Any]:
+        """The user's objects that no attribute shows, as further arguments of `_adopt`."""
+        return {}
+
     def _state_to_save(self) -> Any:
         return self._state
 
@@ -60,17 +64,19 @@ class Checkpointable:
         if self._state is None:
             return kept
         note, originals = write_note(self._note())
-        return kept | {_BYTES: self._state.to_bytes(note), _ORIGINALS: originals}
+        stored = {_BYTES: self._state.to_bytes(note), _ORIGINALS: originals}
+        return kept | stored | {_CODE: self._own_code()}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         attributes = dict(pickled)
         if _BYTES in attributes:
             state, note = _opened(attributes.pop(_BYTES), attributes.pop(_ORIGINALS))
+            code = attributes.pop(_CODE)
         else:
-            state, note = format1.take_state(attributes)
+            state, note, code = format1.take_state(attributes)
         vars(self).update(attributes)
         if state is not None:
-            self._adopt(state, note)
+            self._adopt(state, note, **code)
 
     def __copy__(self: _Self) -> _Self:
         """A copy never shares its running state with the original."""

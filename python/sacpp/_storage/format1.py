@@ -11,10 +11,7 @@ from typing import Any
 
 # For each module of that release: where the names that a pickle can ask of it are now.
 _HOMES: dict[str, dict[str, str]] = {
-    "sacpp._bases": {
-        "sacpp": "Basis Hermite Legendre Trigonometric",
-        "sacpp._basis.families": "LawBasis",
-    },
+    "sacpp._bases": {"sacpp": "Basis Hermite LawBasis Legendre Trigonometric"},
     "sacpp._callbacks": {"sacpp": "TwoLevel"},
     "sacpp._checkpoint": {"sacpp": "load", "sacpp._storage.checkpoint": "restore"},
     "sacpp._compiled": {"sacpp": "CompiledSampler"},
@@ -25,33 +22,40 @@ _HOMES: dict[str, dict[str, str]] = {
     },
     "sacpp._estimator": {"sacpp._estimators.base": "Estimator", __name__: "_Indirect"},
     "sacpp._expansion": {"sacpp": "ChaosExpansion SobolIndices"},
-    "sacpp._laws": {"sacpp": "basis_for", "sacpp._basis.laws": "InputSpec"},
-    "sacpp._layout": {"sacpp._simulation.layout": "Layout"},
+    "sacpp._laws": {"sacpp": "basis_for", __name__: "InputSpec"},
+    "sacpp._layout": {__name__: "Layout"},
     "sacpp._learner": {"sacpp": "ChaosLearner nested_monte_carlo"},
     "sacpp._options": {"sacpp": "Ball Box PowerGrowth PowerStep"},
     "sacpp._regressions": {"sacpp": "LinearRegression LogisticRegression QuantileRegression"},
     "sacpp._roots": {"sacpp": "Root find_root"},
-    "sacpp._schedule_check": {
-        "sacpp.theory": "ScheduleCheck check_schedule",
-        "sacpp.theory._schedule": "Condition",
-    },
+    "sacpp._schedule_check": {"sacpp.theory": "Condition ScheduleCheck check_schedule"},
     "sacpp._statistics": {"sacpp": "Covariance GeometricMedian Mean Quantile"},
     "sacpp._study": {"sacpp": "ConvergenceStudy convergence_study"},
     "sacpp._summary": {"sacpp": "Summary"},
 }
 
 
-class _Indirect:
-    """Estimators were pickled with a reference to this class, which holds nothing."""
+class _Record:
+    """Takes the attributes of a private class of that release."""
 
 
-def take_state(attributes: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Takes the private attributes out of a pickled `__dict__`, as a core object and a note."""
-    for name in ("_direct", "_listed", "_options_changed", "_warned_at"):
+InputSpec = Layout = _Indirect = _Record
+
+
+def take_state(attributes: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """Takes the private attributes out of a pickled `__dict__`.
+
+    They give the core object, its note, and the user's bases, which no checkpoint holds.
+    """
+    for name in ("_direct", "_inputs", "_laws", "_listed", "_options_changed", "_warned_at"):
         attributes.pop(name, None)
-    kept = [name for name in ("names", "flat", "classes") if f"_{name}" in attributes]
+    kept = [name for name in ("names", "flat", "classes", "entries") if f"_{name}" in attributes]
     note = {name: attributes.pop(f"_{name}") for name in kept}
-    return attributes.pop("_state", None), note
+    if "_layout" in attributes:
+        note["layout"] = vars(attributes.pop("_layout"))
+    spec = attributes.pop("_spec", None)
+    code = {"basis": list(spec.bases)} if spec is not None and spec.bases else {}
+    return attributes.pop("_state", None), note, code
 
 
 class _OldModules:

@@ -17,9 +17,10 @@ from sacpp._input.pairing import paired
 from sacpp._input.tables import numbers
 from sacpp._simulation.callbacks import Code
 from sacpp._simulation.layout import Layout
-from sacpp.theory._schedule import ScheduleCheck, check_schedule
+from sacpp.theory._schedule import Condition, ScheduleCheck, check_schedule
 
 __all__ = [
+    "Condition",
     "Constants",
     "ScheduleCheck",
     "asymptotic_covariance",

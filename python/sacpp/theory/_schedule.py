@@ -9,8 +9,10 @@ from sacpp import _core
 from sacpp._basis.families import Legendre, Trigonometric
 from sacpp._basis.laws import basis_for
 from sacpp._common.options import real
+from sacpp._common.public import public_in_theory
 
 
+@public_in_theory
 class Condition(NamedTuple):
     name: str
     formula: str
@@ -18,6 +20,7 @@ class Condition(NamedTuple):
     reason: str
 
 
+@public_in_theory
 @dataclass(frozen=True, repr=False)
 class ScheduleCheck:
     """Which conditions hold. It is true if all do; they are sufficient, not necessary.
@@ -63,6 +66,7 @@ def _growth_of(basis: Any) -> float:
     return 1 if isinstance(basis, Trigonometric) else 2
 
 
+@public_in_theory
 def check_schedule(
     a: float, b: float, p: float = 0.0, *, basis: Any, decay: float, weighted: bool = False
 ) -> ScheduleCheck:
