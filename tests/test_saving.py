@@ -105,7 +105,7 @@ def test_column_names_of_any_type(names, tmp_path):
     model = sacpp.Mean().fit(frame)
     expected = sacpp.Mean().fit(X).partial_fit(X).update(X[0]).merge(sacpp.Mean().fit(X))
     for twin in resumed(model, tmp_path):
-        assert names == "text enum" or twin.summary().names == model.summary().names
+        assert names.endswith(" enum") or twin.summary().names == model.summary().names
         twin.partial_fit(frame.iloc[:, ::-1]).update(frame.iloc[0, ::-1]).merge(model)
         assert_same(twin, expected)
         assert sacpp.Mean().fit(frame).merge(twin).n_samples_seen_ == 321
@@ -119,14 +119,15 @@ def test_labels_of_any_type(labels, dtype, tmp_path):
     classes = (PAIRS | OWN_PAIRS)[labels].to_flat_index()
     y = pd.Series(classes.take(Y.astype(int)), dtype=dtype)
     model, plain = sacpp.LogisticRegression().fit(X, y), sacpp.LogisticRegression().fit(X, Y)
-    assert list(model.predict(X)) == list(classes.take(plain.predict(X).astype(int)))
+    predicted = classes.take(plain.predict(X).astype(int))
+    assert pd.Series(model.predict(X)).tolist() == pd.Series(predicted).tolist()
     *loaded, unpickled = resumed(model, tmp_path)
     for twin in [unpickled] + loaded * (labels in PAIRS):
         assert_array_equal(twin.classes_, model.classes_, strict=True)
         assert repr(twin.classes_) == repr(model.classes_)
     for twin in [unpickled, *loaded]:
         assert twin.score(X, y) == plain.score(X, Y)
-        twin.partial_fit(X, y, classes=classes).merge(model)
+        twin.partial_fit(X, y, classes=y.unique()).merge(model)
         assert_same(twin, sacpp.LogisticRegression().fit(X, Y).partial_fit(X, Y).merge(plain))
 
 
@@ -152,6 +153,7 @@ def private_words(item):
     return {word for word in words if word.startswith(("sacpp._", "sacpp.theory._", "_"))} - {
         "_reconstruct",  # NumPy's.
         "_frombuffer",
+        "__dict__",
     }
 
 

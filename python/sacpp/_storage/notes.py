@@ -122,6 +122,7 @@ def write_note(note: dict[str, Any]) -> tuple[str, list[Any]]:
         if kind is dict:
             return {key: written(item) for key, item in value.items()}
         tag = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+        tag = "numpy.longdouble" if kind is np.longdouble else tag  # NumPy 1 names it by its size.
         if tag in _CODECS:
             return {"$": tag, "parts": written(_CODECS[tag].parts(value))}
         if isinstance(value, np.generic):
