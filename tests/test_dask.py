@@ -129,11 +129,24 @@ def test_reordered_rows_are_paired_or_refused(cluster, reordering):
         assert_allclose(fit(both[:, :1], both[:, 1]).estimate_, [1, 2])
 
 
-def test_an_array_rechunked_through_a_shuffle_keeps_its_order(cluster):
-    table = line()
-    X = da.from_array(table[["x"]].to_numpy(), chunks=700).rechunk(450, method="p2p")
-    model = sacpp.dask.fit(sacpp.LinearRegression(), X, table.y.to_numpy(), scheduler=cluster)
-    assert_allclose(model.estimate_, [1, 2])
+def test_a_merge_whose_order_depends_on_how_files_are_grouped_is_refused(tmp_path):
+    wide = line().assign(**{f"unused{k}": np.arange(3000.0) * k for k in range(12)})
+    dd.from_pandas(wide, npartitions=12).to_parquet(tmp_path)
+    keys = dd.from_pandas(pd.DataFrame({"key": range(96, -1, -1)}), npartitions=1)
+    frame = keys.merge(dd.read_parquet(tmp_path), on="key")
+    assert_allclose(sacpp.dask.fit(sacpp.LinearRegression(), frame[["x"]], frame.y).coef_, [2])
+    for y in (frame.y, frame.y.values, frame.y.compute().to_numpy()):
+        with pytest.raises(ValueError, match="cannot be paired"):
+            sacpp.dask.fit(sacpp.LinearRegression(), frame.drop(columns="y").values, y)
+
+
+def test_arrays_keep_their_order_through_indexing_and_rechunking(cluster):
+    table, order = line(), np.random.default_rng(0).permutation(3000)
+    both = da.from_array(table.to_numpy(), chunks=700, name="shuffled-rows")
+    X = both.rechunk(450, method="p2p")[order][:, [0]]
+    for y in (both[:, 1][order], table.y.to_numpy()[order]):
+        model = sacpp.dask.fit(sacpp.LinearRegression(), X, y, scheduler=cluster)
+        assert_allclose(model.estimate_, [1, 2])
 
 
 @pytest.mark.parametrize("relabel", [False, True])

@@ -11,9 +11,15 @@ from sacpp._input.indexes import has_default_labels, reordered
 
 # Dask names a task after its operation. The order of the rows that these give depends on timing
 # or on how the graph was optimised, so it repeats only within one task.
-_REORDERING = ("shuffle", "hashjoin", "hash-join", "broadcastjoin")
-# This moves blocks of an array through a shuffle, and keeps their order.
-_ORDERLY = "rechunk"
+_REORDERING = {
+    "blockwisemerge",
+    "broadcastjoin",
+    "diskshuffle",
+    "hashjoinp2p",
+    "p2pshuffle",
+    "simpleshuffle",
+    "taskshuffle",
+}
 
 
 def is_dask(values: Any) -> bool:
@@ -33,32 +39,34 @@ def partitions(collection: Any) -> list[Any]:
     return list(np.ravel(whole_rows.to_delayed(optimize_graph=False)))
 
 
+def _name(key: Any) -> str:
+    return str(key[0] if isinstance(key, tuple) else key)
+
+
+def _reorders(key: Any, task: Any) -> bool:
+    """Whether the task is such an operation. A fused task holds the graph of its operations."""
+    if _REORDERING.intersection(_name(key).split("-")):
+        return True
+    inner = next(iter(task.args), None) if hasattr(type(task), "args") else None
+    return type(inner) is dict and any(map(_reorders, inner, inner.values()))
+
+
 def _last_shuffles(parts: Sequence[Any]) -> set[Any]:
     """The operations that last set the order of the rows: none for rows in their stored order."""
     from dask.core import get_dependencies
-    from dask.utils import key_split
 
     graph = dict(parts[0].dask)
     waiting = [part.key for part in parts]
     seen, shuffles = set(waiting), set()
     while waiting:
         key = waiting.pop()
-        task = key[0] if isinstance(key, tuple) else key
-        operation = key_split(task).lower()
-        if any(word in operation for word in _REORDERING) and not _is_rechunk(graph, key):
-            shuffles.add(task)
+        if _reorders(key, graph.get(key)):
+            shuffles.add(_name(key))
         elif key in graph:
             earlier = get_dependencies(graph, key) - seen
             seen |= earlier
             waiting += earlier
     return shuffles
-
-
-def _is_rechunk(graph: Mapping[Any, Any], key: Any) -> bool:
-    from dask.core import get_dependencies
-
-    inputs = get_dependencies(graph, key) if key in graph else ()
-    return any(_ORDERLY in str(earlier) for earlier in inputs)
 
 
 def check_shuffles(columns: Mapping[str, Sequence[Any] | None]) -> None:
