@@ -182,7 +182,7 @@ def shares(only: str) -> None:
         ("Learner, field in NumPy", learner(lambda theta, x, w: (x <= theta) - 0.99, sigma), loss),
         ("Learner, quantile, 3 inputs", learner(Quantile(0.99), [sigma] * 3), three),
     ):
-        for n in (400_000, 2_000_000, 20_000_000) if only in name else ():
+        for n in (2_000_000, 20_000_000) if only in name else ():
             simulator_share(name, run, simulator, n)
 
 

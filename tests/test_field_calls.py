@@ -1,4 +1,4 @@
-"""How the solvers call a field: how often, and on which arrays."""
+"""How the solvers call a field, and on which arrays."""
 
 import pickle
 
@@ -17,23 +17,6 @@ def loss(rng, sigma):
 
 def indicator(theta, x, w):
     return (x <= theta) - 0.99
-
-
-@pytest.mark.filterwarnings("ignore::sacpp.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("sample", "most"),
-    [(loss, 5), (lambda rng, w: rng.poisson(10 * w), 25)],
-    ids=["continuous", "atoms"],
-)
-def test_a_search_evaluates_only_the_draws_that_it_can_move(sample, most):
-    rows = []
-
-    def counted(theta, x, w):
-        rows.append(len(x))
-        return indicator(theta, x, w)
-
-    ChaosLearner(counted, sample, SIGMA, seed=0).run(300_000)
-    assert sum(rows) < most * 300_000
 
 
 def test_the_built_in_quantile_searches_as_its_formula_does():

@@ -44,6 +44,42 @@ def test_intervals_cover(field, sample, n, options):
     )
 
 
+# With the least coverage of theta(w). On an unbounded input, coefficients that decay slowly leave
+# more error than the intervals allow for, as the manual says.
+FUNCTIONS = {
+    "constant": (lambda w: 0 * w, Legendre(), 0.92),
+    "wave": (lambda w: np.sin(5 * w), Legendre(), 0.92),
+    "slow decay": (lambda w: 1 / (1 + 9 * w**2), Legendre(), 0.91),
+    "three inputs": (lambda w: np.exp(w[:, 0] * w[:, 1]) + w[:, 2], [Legendre()] * 3, 0.92),
+    "normal input": (lambda w: np.sqrt(1 + w**2), stats.norm(), 0.82),
+    "skewed input": (np.log1p, stats.gamma(2), 0.82),
+}
+
+
+@pytest.mark.filterwarnings("ignore:the basis is not resolving")
+@pytest.mark.parametrize(("function", "law", "least"), FUNCTIONS.values(), ids=FUNCTIONS)
+def test_intervals_cover_other_functions(function, law, least):
+    def sample(rng, w):
+        return function(w) + noise(rng, w)
+
+    rng = np.random.default_rng(0)
+    if isinstance(law, list):
+        basis, w = law, rng.uniform(-1, 1, (100_000, 3))
+    else:
+        basis = sacpp.basis_for(law)
+        w = basis.quantile((np.arange(100_000) + 0.5) / 100_000)
+    points = rng.permutation(w)[:300]
+    runs = [
+        ChaosLearner(fields.Mean(), sample, basis, seed=seed).run(50_000) for seed in range(100)
+    ]
+    scores = [np.abs(e(points) - function(points)) / e.std_error(points) for e in runs]
+    assert np.mean(np.less(scores, 1.96)) >= least
+    assert np.sqrt(np.mean(np.square(scores))) > 0.5
+    assert (
+        np.mean([abs(e.mean - function(w).mean()) <= 1.96 * e.mean_std_error for e in runs]) >= 0.89
+    )
+
+
 def test_variance_reduction():
     def exact(z, w):
         return w * w + np.exp(z / 4 - 1 / 32)

@@ -52,7 +52,7 @@ def test_a_point_is_matched_by_its_names():
         assert_allclose(e(points), [6, 2])
     with pytest.raises(ValueError, match="another order"):
         e({"a": frame["a"], "b": frame["b"][::-1]})
-    with pytest.raises(ValueError, match="twice"):
+    with pytest.raises(ValueError, match=r"unique|twice"):
         e(frame[["a", "b", "a"]])
     with pytest.raises(TypeError, match="collect it"):
         e(pl.LazyFrame({"a": [1.0], "b": [0.5]}))

@@ -31,6 +31,11 @@ target_compile_definitions(_core PRIVATE
   "SACPP_HAS_V3=$<IN_LIST:v3,${SACPP_VARIANTS}>"
   "SACPP_HAS_V4=$<IN_LIST:v4,${SACPP_VARIANTS}>")
 target_compile_options(_core PRIVATE ${common_flags} ${core_flags})
+if(NOT MSVC)
+  # The built-in fields' loops need the vectoriser. The solvers spend their time in those and in kernels.
+  set_source_files_properties(callbacks.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  set_source_files_properties(roots.cpp theory.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+endif()
 install(TARGETS _core LIBRARY DESTINATION sacpp)
 
 foreach(variant IN LISTS SACPP_VARIANTS)

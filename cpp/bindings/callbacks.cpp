@@ -2,15 +2,28 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <cstring>
 #include <vector>
 
 #include "sacpp/fields/expected_shortfall.hpp"
 #include "sacpp/fields/geometric_median.hpp"
 #include "sacpp/fields/mean.hpp"
-#include "sacpp/roots/repeat.hpp"
 
 namespace sacpp::bindings {
+
+/// Ctrl-C and `sys.exit` go on as they are. Any other exception is the cause of a `RuntimeError`.
+void CompiledCalls::raise(const char* what) const {
+  require<std::runtime_error>(failed_, "the compiled ", what, " returned 0, which means failure");
+  const Gil gil;
+  const std::string text =
+      message("the compiled ", what, " raised ", std::string(py::repr(*error_)));
+  PyErr_SetObject(py::type::handle_of(*error_).ptr(), error_->ptr());
+  if (PyErr_ExceptionMatches(PyExc_Exception) != 0) {
+    py::raise_from(PyExc_RuntimeError, text.c_str());
+  }
+  throw py::error_already_set();
+}
+
 namespace {
 
 Doubles copy_of(const RowMatrix& rows) { return Doubles({rows.rows(), rows.cols()}, rows.data()); }
@@ -22,29 +35,6 @@ py::array_t<std::uint64_t> generator_state(std::uint64_t seed) {
   return py::array_t<std::uint64_t>(words.size(), words.data());
 }
 
-/// The memory of one argument of a callback. It serves again unless the callback kept its array:
-/// fresh blocks of this size would each be paged in.
-class Argument {
- public:
-  Doubles lend(Index rows, Index cols) {
-    if (room_ < rows * cols || memory_->ref_count() > 1) {
-      room_ = rows * cols + rows * cols / 4;
-      Doubles fresh(room_ + line);
-      const auto address = reinterpret_cast<std::uintptr_t>(fresh.data());
-      data_ = fresh.data() + line - address / sizeof(double) % line;
-      *memory_ = std::move(fresh);
-    }
-    return Doubles({rows, cols}, data_, *memory_);
-  }
-
- private:
-  static constexpr Index line = 8;  ///< Doubles in a cache line, on which the array starts.
-
-  Held memory_;
-  const double* data_ = nullptr;
-  Index room_ = -1;
-};
-
 /// Gives the function arrays of its own, which it may keep or change.
 class PythonField final : public Field {
  public:
@@ -53,35 +43,52 @@ class PythonField final : public Field {
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     const Gil gil;
     const bool one_theta = shape.w == 0;
-    Doubles theta = theta_.lend(one_theta ? 1 : h.rows(), shape.theta);
-    Doubles x = x_.lend(h.rows(), shape.x);
-    Doubles w = w_.lend(h.rows(), shape.w);
+    Doubles theta({one_theta ? 1 : h.rows(), shape.theta});
+    Doubles x({h.rows(), shape.x});
+    Doubles w({h.rows(), shape.w});
     double* next_theta = theta.mutable_data();
     double* next_x = x.mutable_data();
     double* next_w = w.mutable_data();
-    if (one_theta) repeat(runs[0].theta, shape.theta, 1, next_theta);
+    if (one_theta) std::copy_n(runs[0].theta, shape.theta, next_theta);
     for (const Run& run : runs) {
-      if (!one_theta) next_theta = repeat(run.theta, shape.theta, run.rows, next_theta);
-      next_w = repeat(run.w, shape.w, run.rows, next_w);
+      if (!one_theta) next_theta = detail::repeat_row(run.theta, shape.theta, run.rows, next_theta);
+      next_w = detail::repeat_row(run.w, shape.w, run.rows, next_w);
       if (shape.controls == 0) next_x = std::copy_n(run.x, run.rows * shape.x, next_x);
       for (Index i = 0; shape.controls > 0 && i < run.rows; ++i) {
         next_x = std::copy_n(run.x + i * shape.stride(), shape.x, next_x);
       }
     }
     const Doubles found = call(*function_, theta, x, w);
-    const auto values = rows_of(found, h.rows(), shape.theta);
+    const double* values = rows_of(found, h.rows(), shape.theta).data();
     if (shape.theta == 1) {
-      std::copy_n(values.data(), h.rows(), h.data());
+      std::copy_n(values, h.rows(), h.data());
     } else {
-      h = values;
+      detail::transpose(values, shape.theta, h);
     }
   }
 
-  Index values_per_call() const override { return std::numeric_limits<Index>::max(); }
-
  private:
   Held function_;
-  mutable Argument theta_, x_, w_;  ///< Guarded by the GIL.
+};
+
+/// Fills the outputs of a compiled function before its call: a NaN that no arithmetic makes.
+class Unwritten {
+ public:
+  static void fill(double* values, Index count) {
+    for (Index i = 0; i < count; ++i) std::memcpy(values + i, &bits, sizeof bits);
+  }
+
+  static void refuse(const double* values, Index count, const char* what, const char* output) {
+    for (Index i = 0; i < count; ++i) {
+      std::uint64_t found = 0;
+      std::memcpy(&found, values + i, sizeof found);
+      require<std::runtime_error>(found != bits, "the compiled ", what, " did not write ", output,
+                                  "[", i, "]");
+    }
+  }
+
+ private:
+  static constexpr std::uint64_t bits = 0x7ffc'5ac9'9b1a'4c01;
 };
 
 template <class Function>
@@ -92,59 +99,51 @@ Function* function_at(std::uintptr_t address) {
 /// A C function of one draw: double f(theta, x[, w]), or int f(theta*, x*[, w*], h*).
 class CompiledField final : public Field {
  public:
-  CompiledField(std::uintptr_t address, bool scalars, bool takes_w)
-      : address_(address), scalars_(scalars), takes_w_(takes_w) {}
+  CompiledField(std::shared_ptr<CompiledCalls> calls, std::uintptr_t address, bool scalars,
+                bool takes_w)
+      : calls_(std::move(calls)), address_(address), scalars_(scalars), takes_w_(takes_w) {}
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
-    check(shape);
-    Vector out(scalars_ ? 0 : shape.theta);
-    Index row = 0;
+    const CompiledCalls::Scope scope(*calls_);
+    scalars_ ? of_scalars(shape, runs, h.data()) : of_pointers(shape, runs, h);
+  }
+
+ private:
+  void of_scalars(const Shape& shape, const Runs& runs, double* h) const {
+    require(
+        shape.theta == 1 && shape.x <= 1 && (!takes_w_ || shape.w == 1),
+        "a compiled field of doubles needs a scalar theta, x and w: for vectors, take pointers");
     for (const Run& run : runs) {
-      for (Index i = 0; i < run.rows; ++i, ++row) {
-        const double* x = run.x + i * shape.stride();
-        if (scalars_) {
-          h(row, 0) = of_scalars(*run.theta, shape.x > 0 ? *x : 0, run.w);
-        } else {
-          of_pointers(run, x, out.data());
-          h.row(row) = out;
-        }
+      for (Index i = 0; i < run.rows; ++i) {
+        const double x = shape.x > 0 ? run.x[i * shape.stride()] : 0;
+        *h++ = takes_w_
+                   ? function_at<double(double, double, double)>(address_)(*run.theta, x, *run.w)
+                   : function_at<double(double, double)>(address_)(*run.theta, x);
+        calls_->check("field");
       }
     }
   }
 
-  double at(const Shape& shape, double theta, const double* x, const double* w) const override {
-    check(shape);
-    return scalars_ ? of_scalars(theta, shape.x > 0 ? *x : 0, w) : of_one_row(theta, x, w);
-  }
-
- private:
-  using In = const double*;
-
-  void check(const Shape& shape) const {
-    if (scalars_ && (shape.theta > 1 || shape.x > 1 || (takes_w_ && shape.w > 1))) {
-      throw InputError(
-          "a compiled field of doubles needs a scalar theta, x and w: for vectors, take pointers");
+  EIGEN_DONT_INLINE void of_pointers(const Shape& shape, const Runs& runs,
+                                     Eigen::Ref<Matrix>& h) const {
+    using In = const double*;
+    std::vector<double> out(shape.theta);
+    Index row = 0;
+    for (const Run& run : runs) {
+      for (Index i = 0; i < run.rows; ++i, ++row) {
+        const double* x = run.x + i * shape.stride();
+        Unwritten::fill(out.data(), shape.theta);
+        calls_->check("field", takes_w_ ? function_at<int(In, In, In, double*)>(address_)(
+                                              run.theta, x, run.w, out.data())
+                                        : function_at<int(In, In, double*)>(address_)(run.theta, x,
+                                                                                      out.data()));
+        Unwritten::refuse(out.data(), shape.theta, "field", "h");
+        for (Index j = 0; j < shape.theta; ++j) h(row, j) = out[j];
+      }
     }
   }
 
-  double of_one_row(double theta, In x, In w) const {
-    double h = 0;
-    of_pointers({&theta, w}, x, &h);
-    return h;
-  }
-
-  double of_scalars(double theta, double x, In w) const {
-    return takes_w_ ? function_at<double(double, double, double)>(address_)(theta, x, *w)
-                    : function_at<double(double, double)>(address_)(theta, x);
-  }
-
-  void of_pointers(const Run& run, In x, double* h) const {
-    const int status = takes_w_
-                           ? function_at<int(In, In, In, double*)>(address_)(run.theta, x, run.w, h)
-                           : function_at<int(In, In, double*)>(address_)(run.theta, x, h);
-    require<std::runtime_error>(status != 0, "the compiled field returned 0, which means failure");
-  }
-
+  std::shared_ptr<CompiledCalls> calls_;
   std::uintptr_t address_;
   bool scalars_;
   bool takes_w_;
@@ -153,22 +152,26 @@ class CompiledField final : public Field {
 /// A C function of a block: int f(seed, n[, w*], x*).
 class CompiledSimulator final : public Simulator {
  public:
-  CompiledSimulator(std::uintptr_t address, Index width, bool takes_w)
-      : address_(address), x_(0, width), takes_w_(takes_w) {}
+  CompiledSimulator(std::shared_ptr<CompiledCalls> calls, std::uintptr_t address, Index width,
+                    bool takes_w)
+      : calls_(std::move(calls)), address_(address), x_(0, width), takes_w_(takes_w) {}
 
   Draws draw(Request&& request) override {
-    x_.setConstant(request.rows, x_.cols(), undefined);
+    const CompiledCalls::Scope scope(*calls_);
+    x_.resize(request.rows, x_.cols());
+    Unwritten::fill(x_.data(), x_.size());
     const int status =
         takes_w_ ? function_at<int(std::uint64_t, std::int64_t, const double*, double*)>(address_)(
                        request.seed, request.rows, request.w.data(), x_.data())
                  : function_at<int(std::uint64_t, std::int64_t, double*)>(address_)(
                        request.seed, request.rows, x_.data());
-    require<std::runtime_error>(status != 0,
-                                "the compiled sampler returned 0, which means failure");
+    calls_->check("sampler", status);
+    Unwritten::refuse(x_.data(), x_.size(), "sampler", "x");
     return Draws(x_);
   }
 
  private:
+  std::shared_ptr<CompiledCalls> calls_;
   std::uintptr_t address_;
   RowMatrix x_;
   bool takes_w_;
@@ -212,31 +215,46 @@ class PythonTransition final : public Transition {
     const Gil gil;
     const Doubles next =
         call(*function_, generator_state(seed), copy_of(theta), copy_of(x), copy_of(w));
-    x = rows_of(next, x.rows(), x.cols());
+    std::copy_n(rows_of(next, x.rows(), x.cols()).data(), x.size(), x.data());
   }
 
  private:
   Held function_;
 };
 
-template <class Kind, class... Arguments>
-Callbacks with_field(Arguments... arguments) {
-  return {std::make_shared<Kind>(std::move(arguments)...), {}, {}, {}};
+Callbacks with_field(std::shared_ptr<const Field> field) {
+  Callbacks callbacks;
+  callbacks.field = std::move(field);
+  return callbacks;
 }
 
 template <class Formula, class... Arguments>
 Callbacks built_in(Arguments... arguments) {
-  return with_field<BuiltIn<Formula>>(Formula(arguments...));
+  return with_field(std::make_shared<BuiltIn<Formula>>(Formula(arguments...)));
 }
 
-RowMatrix field_at(const Callbacks& self, const RowView& theta, const RowView& x) {
-  const Shape shape{self.field->size(x.cols()), x.cols(), 0, 0};
-  require(theta.cols() == shape.theta && (theta.rows() == 1 || theta.rows() == x.rows()),
+Callbacks python_field(py::object function) {
+  return with_field(std::make_shared<PythonField>(std::move(function)));
+}
+
+Callbacks compiled_field(std::uintptr_t address, bool scalars, bool takes_w) {
+  Callbacks callbacks;
+  callbacks.field = std::make_shared<CompiledField>(callbacks.compiled, address, scalars, takes_w);
+  return callbacks;
+}
+
+/// A row of H for each row of x.
+Matrix field_at(const Callbacks& self, const Doubles& thetas, const Doubles& draws) {
+  const Draws theta = draws_of(thetas, 0);
+  const Draws x = draws_of(draws, 0);
+  const Shape shape{self.field->size(x.cols), x.cols, 0, 0};
+  require(theta.cols == shape.theta && (theta.rows == 1 || theta.rows == x.rows),
           "theta must have ", shape.theta, " entries, once or for each draw");
-  Runs runs(x.rows());
-  for (Index i = 0; i < x.rows(); ++i)
-    runs[i] = {theta.row(i % theta.rows()).data(), nullptr, x.row(i).data(), 1};
-  Matrix h(x.rows(), shape.theta);
+  Runs runs(x.rows);
+  for (Index i = 0; i < x.rows; ++i) {
+    runs[i] = {theta.data + i % theta.rows * theta.cols, nullptr, x.data + i * x.cols, 1};
+  }
+  Matrix h(x.rows, shape.theta);
   self.field->evaluate(shape, runs, h);
   return h;
 }
@@ -247,10 +265,13 @@ void bind_callbacks(py::module_& module) {
       .def_static("quantile", built_in<fields::Quantile, double>, "level"_a)
       .def_static("expected_shortfall", built_in<fields::ExpectedShortfall, double>, "level"_a)
       .def_static("geometric_median", built_in<fields::GeometricMedian>)
-      .def_static("function", with_field<PythonField, py::object>, "function"_a)
-      .def_static("compiled", with_field<CompiledField, std::uintptr_t, bool, bool>, "address"_a,
-                  "scalars"_a, "takes_w"_a)
+      .def_static("function", python_field, "function"_a)
+      .def_static("compiled", compiled_field, "address"_a, "scalars"_a, "takes_w"_a)
       .def("evaluate", field_at, "theta"_a, "x"_a)
+      .def(
+          "fail",
+          [](Callbacks& self, py::object error) { return self.compiled->fail(std::move(error)); },
+          "error"_a)
       .def(
           "use_two_levels",
           [](Callbacks& self, Index ratio) {
@@ -268,7 +289,8 @@ void bind_callbacks(py::module_& module) {
       .def(
           "use_compiled_sampler",
           [](Callbacks& self, std::uintptr_t address, Index width, bool takes_w) {
-            self.simulator = std::make_shared<CompiledSimulator>(address, width, takes_w);
+            self.simulator =
+                std::make_shared<CompiledSimulator>(self.compiled, address, width, takes_w);
           },
           "address"_a, "width"_a, "takes_w"_a)
       .def(

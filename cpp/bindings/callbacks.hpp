@@ -45,12 +45,49 @@ inline Draws draws_of(const Doubles& x, Index controls) {
   return draws;
 }
 
-/// The field and the source of draws of one call, from the adapters in `_callbacks.py`.
+/// Carries an exception out of a compiled function. It cannot pass through C, so Python reports it
+/// by `fail` while the function is still running, on the same thread.
+class CompiledCalls {
+ public:
+  /// Lives while the functions of a block are called.
+  class Scope {
+   public:
+    explicit Scope(CompiledCalls& calls) : calls_(calls) { calls.running_ = true; }
+    ~Scope() { calls_.running_ = false; }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    CompiledCalls& calls_;
+  };
+
+  /// False if no compiled function is running, so that the error is not theirs.
+  bool fail(py::object error) {
+    if (running_ && !failed_) *error_ = std::move(error);
+    failed_ = failed_ || running_;
+    return running_;
+  }
+
+  /// Call after each function, with its status. `what` names it.
+  void check(const char* what, int status = 1) const {
+    if (failed_ || status == 0) raise(what);
+  }
+
+ private:
+  [[noreturn]] void raise(const char* what) const;
+
+  bool running_ = false;
+  bool failed_ = false;
+  Held error_;
+};
+
+/// The field and the source of draws of one call, from the adapters in `_simulation/callbacks.py`.
 struct Callbacks {
   std::shared_ptr<const Field> field;
   std::shared_ptr<const Field> inner;  ///< What a two-level field refers to.
   std::shared_ptr<Simulator> simulator;
   std::shared_ptr<Transition> transition;
+  std::shared_ptr<CompiledCalls> compiled = std::make_shared<CompiledCalls>();
 
   RootProblem problem(Progress progress = {}) const {
     return {*field, simulator.get(), transition.get(), std::move(progress)};

@@ -15,9 +15,9 @@ inline void bind_root_theory(py::module_& module) {
     return without_gil([&] { return theory::asymptotic_covariance(*callbacks.field, x, theta0); });
   });
   module.def("completed_steps", [](const PowerGrowth& batch, Count draws) {
-    Clock clock;
-    clock.advance(batch, draws, Count{1} << 60);
-    return clock.step - 1;
+    detail::BatchPosition position;
+    position.advance(batch, draws);
+    return position.step - 1;
   });
   module.def("batch_of", [](Learner& learner) {
     const RootOptions options = learner.peek([](auto& own) { return own.setup().options; });

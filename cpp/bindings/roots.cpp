@@ -20,8 +20,8 @@ Progress reporter(const py::object& update) {
 }
 
 RowMatrix stacked(const std::vector<Vector>& rows) {
-  RowMatrix all(length(rows), rows[0].size());
-  for (Index i = 0; i < all.rows(); ++i) all.row(i) = rows[i];
+  RowMatrix all(detail::length(rows), rows[0].size());
+  for (Index i = 0; i < all.rows(); ++i) std::copy_n(rows[i].data(), all.cols(), &all(i, 0));
   return all;
 }
 
@@ -49,6 +49,15 @@ LearnerSetup setup_of(const Inputs& inputs, const RootOptions& options,
 
 void bind_roots(py::module_& module) {
   module.def("find_root", root_of, "callbacks"_a, "n_draws"_a, "options"_a, "progress"_a);
+  module.def(
+      "root_intervals",
+      [](const Vector& estimate, const Vector& std_error, double dof, double confidence) {
+        require(estimate.size() == std_error.size(), "each estimate needs a standard error");
+        Root root;
+        root.estimate = estimate, root.std_error = std_error, root.dof = dof;
+        return root.conf_int(confidence);
+      },
+      "estimate"_a, "std_error"_a, "dof"_a, "confidence"_a);
   module.def(
       "nested_monte_carlo",
       [](const Callbacks& callbacks, const Inputs& inputs, const RootOptions& options,

@@ -5,10 +5,8 @@
 #include "sacpp/chaos/learner.hpp"
 #include "sacpp/chaos/output_law.hpp"
 #include "sacpp/chaos/sobol.hpp"
-#include "sacpp/detail/base/parallel.hpp"
 #include "sacpp/fields/expected_shortfall.hpp"
 #include "sacpp/fields/mean.hpp"
-#include "sacpp/roots/find_root.hpp"
 
 namespace chaos_tests {
 namespace {
@@ -51,78 +49,11 @@ const check::Case strata("quasi-random points fill every stratum once", [] {
   }
 });
 
-const check::Case sifted("draws that are set aside leave a search as it was", [] {
-  Random random(3);
-  Vector x(1999);
-  for (double& value : x) value = random.uniform();
-  const auto solve = [&](const auto& function, double probe, bool sift) {
-    const Pointwise field([&](const auto& theta, const auto& draw, const auto& /*w*/, auto&& h) {
-      h[0] = function(theta[0], draw[0]);
-    });
-    StoredTrial trial(field, {1, 1, 0, 0}, {{nullptr, nullptr, x.data(), x.size()}});
-    LocalSolver solver(Limits(Bounds(), 1));
-    solver.models.resize(1);
-    solver.models[0].restart(Vector::Constant(1, 0.9), Matrix::Constant(1, 1, probe));
-    if (sift) solver.expect_search(trial, {0});
-    const bool narrowed = trial.rows(0) < x.size() / 4;
-    solver.centre(trial, {0});
-    solver.solve(trial, {0});
-    return std::pair(solver.models[0], narrowed);
-  };
-  const auto compare = [&](const auto& function, double probe, bool narrows) {
-    const Linearization whole = solve(function, probe, false).first;
-    const auto [model, narrowed] = solve(function, probe, true);
-    CHECK(narrowed == narrows && !whole.failed);
-    CHECK(near(model.theta[0], whole.theta[0], 1e-12));
-    CHECK(near(model.error[0], whole.error[0], 1e-12));
-    CHECK(near(model.inverse(0, 0), whole.inverse(0, 0), 1e-9));
-  };
-  const auto indicator = [](double theta, double draw) { return (draw <= theta ? 1 : 0) - 0.91; };
-  compare(indicator, 0.013, true);
-  compare(indicator, 0.0003, true);  // The search leaves the window.
-  compare([](double theta, double draw) { return theta - draw; }, 0.013, false);
-  const auto bump = [&](double theta, double draw) {
-    return indicator(theta, draw) + (std::abs(draw - theta - 0.09) < 0.004 ? 1 : 0);
-  };
-  compare(bump, 0.013, false);
-});
-
 const check::Case long_terms("a term holds any number of factors", [] {
   Term term;
   for (const int input : {3, 0, 6, 1, 5, 2}) term = term.shifted(input, input + 1);
   CHECK(term == Term({{0, 1}, {1, 2}, {2, 3}, {3, 4}, {5, 6}, {6, 7}}));
   CHECK(term.shifted(1, -2).shifted(6, -7).shifted(0, 1) == Term({{0, 2}, {2, 3}, {3, 4}, {5, 6}}));
-});
-
-const check::Case brackets("a bracket finds roots and atoms at any scale", [] {
-  const auto solve = [](const auto& f) {
-    Bracket bracket(0, {f(0), 0, 0}, 0.25, {});
-    while (!bracket.done()) bracket.tell({f(bracket.next()), 0, 0});
-    return bracket;
-  };
-  for (const double root : {-1e90, -3e-30, 7.0, 1e12}) {
-    CHECK(near(solve([&](double x) { return std::atan(1 - x / root); }).answer() / root, 1, 1e-12));
-    const Bracket jump = solve([&](double x) { return x >= root ? 0.1 : -0.9; });
-    CHECK(jump.outcome() == Bracket::atom && jump.answer() == root);
-  }
-  CHECK(solve([](double x) { return x * x + 1; }).outcome() == Bracket::none);
-});
-
-const check::Case replications("roots on threads equal roots in turn", [] {
-  const BuiltIn<fields::Quantile> field(fields::Quantile(0.9));
-  const auto replicate = [&](Index seed) {
-    auto sampler = noisy_sum();
-    RootOptions options;
-    options.seed = seed;
-    options.method = seed % 2 == 0 ? Method::newton : Method::averaged;
-    return find_root({field, &sampler}, 5000, options);
-  };
-  std::vector<Root> roots(4);
-  parallel_for(4, 2, [&](Index seed) { roots[seed] = replicate(seed); });
-  for (Index seed = 0; seed < 4; ++seed) {
-    CHECK(roots[seed].converged && roots[seed].estimate == replicate(seed).estimate);
-    CHECK(near(roots[seed].estimate[0], 0.9, 4 * roots[seed].std_error[0]));
-  }
 });
 
 const check::Case resuming("a learner resumes exactly, and finds the law of theta", [] {

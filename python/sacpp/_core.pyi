@@ -5,7 +5,7 @@ import numpy
 import numpy.typing
 import os
 import typing
-__all__: list[str] = ['Ball', 'Box', 'Callbacks', 'ChaosExpansion', 'ChaosLearner', 'CovType', 'Covariance', 'GeometricMedian', 'Inputs', 'LinearRegression', 'LogisticRegression', 'Mean', 'Method', 'NanPolicy', 'Options', 'OutputLaw', 'PowerGrowth', 'PowerStep', 'Quantile', 'QuantileRegression', 'Result', 'RootOptions', 'Unbounded', 'Windows', 'are_labels', 'asymptotic_covariance', 'batch_of', 'check_schedule', 'class_probabilities', 'compiler', 'completed_steps', 'constants_from_moments', 'constants_from_rows', 'critical_value', 'eigen', 'error_curve', 'even_inputs', 'find_root', 'fitted_rate', 'format_version', 'gradient_descent', 'log_corollary_bound', 'log_gaussian_regression_mse', 'log_lemma_bound', 'log_mse_bound', 'log_mse_recursion', 'log_proposition_bound', 'most_inputs', 'nested_monte_carlo', 'read_header', 'replace_file', 'replicate', 'restarted', 'runnable', 'variant', 'weiszfeld']
+__all__: list[str] = ['Ball', 'Box', 'Callbacks', 'ChaosExpansion', 'ChaosLearner', 'CovType', 'Covariance', 'GeometricMedian', 'Inputs', 'LinearRegression', 'LogisticRegression', 'Mean', 'Method', 'NanPolicy', 'Options', 'OutputLaw', 'PowerGrowth', 'PowerStep', 'Quantile', 'QuantileRegression', 'Result', 'RootOptions', 'Unbounded', 'Windows', 'are_labels', 'asymptotic_covariance', 'batch_of', 'check_schedule', 'class_probabilities', 'compiler', 'completed_steps', 'constants_from_moments', 'constants_from_rows', 'critical_value', 'eigen', 'error_curve', 'even_inputs', 'find_root', 'fitted_rate', 'format_version', 'gradient_descent', 'log_corollary_bound', 'log_gaussian_regression_mse', 'log_lemma_bound', 'log_mse_bound', 'log_mse_recursion', 'log_proposition_bound', 'most_inputs', 'nested_monte_carlo', 'read_header', 'replace_file', 'replicate', 'restarted', 'root_intervals', 'runnable', 'variant', 'weiszfeld']
 class Method:
     """
     Members:
@@ -210,7 +210,9 @@ class Callbacks:
     @staticmethod
     def quantile(level: typing.SupportsFloat | typing.SupportsIndex) -> Callbacks:
         ...
-    def evaluate(self, theta: typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]", "flags.c_contiguous"], x: typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]", "flags.c_contiguous"]) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]"]:
+    def evaluate(self, theta: typing.Annotated[numpy.typing.ArrayLike, numpy.float64], x: typing.Annotated[numpy.typing.ArrayLike, numpy.float64]) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]"]:
+        ...
+    def fail(self, error: typing.Any) -> bool:
         ...
     def use_compiled_sampler(self, address: typing.SupportsInt | typing.SupportsIndex, width: typing.SupportsInt | typing.SupportsIndex, takes_w: bool) -> None:
         ...
@@ -733,6 +735,8 @@ def replace_file(path: os.PathLike | str | bytes, bytes: str) -> None:
 def replicate(arg0: collections.abc.Callable, arg1: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex], arg2: typing.SupportsInt | typing.SupportsIndex, arg3: typing.SupportsInt | typing.SupportsIndex, arg4: typing.SupportsInt | typing.SupportsIndex, arg5: typing.SupportsInt | typing.SupportsIndex) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]"]:
     ...
 def restarted(arg0: ChaosLearner, arg1: typing.SupportsInt | typing.SupportsIndex) -> ChaosLearner:
+    ...
+def root_intervals(estimate: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 1]"], std_error: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 1]"], dof: typing.SupportsFloat | typing.SupportsIndex, confidence: typing.SupportsFloat | typing.SupportsIndex) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]"]:
     ...
 def weiszfeld(arg0: collections.abc.Sequence[typing.Any], arg1: numpy.ndarray | None, arg2: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 1]"], arg3: typing.SupportsFloat | typing.SupportsIndex, arg4: typing.SupportsInt | typing.SupportsIndex) -> tuple[typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"], int, bool]:
     ...

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from dataclasses import field as attribute
 from typing import Any
@@ -15,7 +15,7 @@ from sacpp._basis.laws import is_law, quantile_function
 from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.options import whole
 from sacpp._common.public import public
-from sacpp._simulation.compiled import CompiledSampler, compiled_field, is_compiled
+from sacpp._simulation.compiled import CompiledSampler, compiled_field, hidden_errors, is_compiled
 from sacpp._simulation.layout import FLOAT64, Layout
 from sacpp._simulation.names import (
     are_positions,
@@ -202,8 +202,9 @@ class Code:
             sampler._attach(callbacks, self.has_w)
         elif self.sample is not None:
             callbacks.use_sampler(draw, announce, 0 if executor is None else _LOOKAHEAD)
+        watch = hidden_errors(callbacks) if compiled or is_compiled(self.field) else nullcontext()
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), watch:
                 yield callbacks
         finally:
             for future in pending:

@@ -1,6 +1,10 @@
 """Fields and samplers that are C functions, from `numba.cfunc` or `ctypes`."""
 
 import ctypes
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +40,47 @@ def compiled_field(function: Any, has_w: bool) -> _core.Callbacks:
             "on pointers to doubles, returning 0 on failure"
         )
     return _core.Callbacks.compiled(address, scalars, extra == 1)
+
+
+class _Hook:
+    """A link in the chain behind `sys.unraisablehook`, for the run on one thread."""
+
+    lock = threading.Lock()
+
+    def __init__(self, callbacks: _core.Callbacks) -> None:
+        self.callbacks, self.thread = callbacks, threading.get_ident()
+        self.outer: Any = sys.unraisablehook
+
+    def __call__(self, event: Any) -> None:
+        own = threading.get_ident() == self.thread
+        if not (own and self.callbacks.fail(event.exc_value or event.exc_type())):
+            self.outer(event)
+
+    def unlink(self) -> None:
+        """Runs on several threads may end in any order."""
+        if sys.unraisablehook is self:
+            sys.unraisablehook = self.outer
+        inner: Any = sys.unraisablehook
+        while isinstance(inner, _Hook):
+            if inner.outer is self:
+                inner.outer = self.outer
+            inner = inner.outer
+
+
+@contextmanager
+def hidden_errors(callbacks: _core.Callbacks) -> Iterator[None]:
+    """Ends a run when one of its compiled functions raises.
+
+    An exception cannot pass through C. ctypes, numba and Cython give it to `sys.unraisablehook`,
+    and return a value that means nothing.
+    """
+    with _Hook.lock:
+        hook = sys.unraisablehook = _Hook(callbacks)
+    try:
+        yield
+    finally:
+        with _Hook.lock:
+            hook.unlink()
 
 
 @public

@@ -18,29 +18,38 @@ def _by_text(labels: Any, parts: Any, source: str) -> Named:
     return named
 
 
+def _is_plain(values: Any) -> bool:
+    """Whether it has no names, which is known without importing the readers of frames."""
+    if isinstance(values, np.ndarray | np.generic):
+        return values.dtype.names is None
+    return type(values) in (int, float, list, tuple)
+
+
 def columns_of(values: Any, source: str) -> Named | None:
     """The columns of a mapping, a record array or a frame of any library, or None."""
-    kind = type(values)
-    if isinstance(values, Mapping):
-        labels = list(values)
-    elif isinstance(values, np.ndarray | np.void):
-        labels = list(values.dtype.names or ())
-    elif any(hasattr(kind, lazy) for lazy in ("collect", "npartitions", "to_table", "fetchall")):
-        raise TypeError(f"{source} must be in memory, got a lazy {kind.__name__}: collect it first")
-    elif hasattr(kind, "column_names"):
-        labels = values.column_names
-    else:
-        labels = list(values.columns) if hasattr(kind, "columns") else []
-    return _by_text(labels, (values[label] for label in labels), source) if labels else None
+    if _is_plain(values):
+        return None
+    if isinstance(values, Mapping | np.ndarray | np.void):
+        labels = list(values if isinstance(values, Mapping) else values.dtype.names or ())
+        return _by_text(labels, (values[label] for label in labels), source)
+    from sacpp._input.containers import labelled
+
+    if hasattr(type(values), "npartitions"):  # Two computations need not give rows in one order.
+        raise TypeError(f"{source} is a Dask collection: compute it first")
+    frame: Any = labelled(values, source)
+    if not hasattr(frame, "columns"):
+        return None
+    return _by_text(frame.columns, (part.to_native() for part in frame.iter_columns()), source)
 
 
 def entries_of(values: Any, source: str) -> Named | None:
     """The entries of one vector, from a series, a named tuple or `columns_of`, or None."""
-    if hasattr(type(values), "_fields"):
-        return _by_text(values._fields, values, source)
-    if (index := index_of(values)) is not None and np.ndim(values) == 1:
-        return _by_text(index, values, source)
-    return columns_of(values, source)
+    if (columns := columns_of(values, source)) is not None or _is_plain(values):
+        return columns
+    from sacpp._input.containers import named_row
+
+    row = named_row(values)
+    return None if row is None else _by_text(*row, source)
 
 
 def names_in_order(named: Named) -> list[str]:

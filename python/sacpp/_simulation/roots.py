@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 @public
 @dataclass(frozen=True, repr=False, eq=False)
 class Root:
-    """What `find_root` found. Unless it `converged`, `note` says why and the errors are not finite.
+    """What `find_root` found. Unless it `converged`, `note` says why.
+
+    The errors are then not finite, except `at_bound`: the estimate is the constrained root, and
+    only an entry that a bound clearly holds has no error.
 
     `trace` holds the estimate as the run went on, after `trace_draws` draws.
     """
@@ -46,10 +49,9 @@ class Root:
 
     def conf_int(self, confidence: float = 0.95) -> Floats:
         """The shape of `estimate`, with a last axis (low, high)."""
-        half = (
-            _core.critical_value(real(confidence, "confidence"), max(self.dof, 1)) * self.std_error
-        )
-        return np.stack([self.estimate - half, self.estimate + half], axis=-1)
+        estimate, error = np.atleast_1d(self.estimate, self.std_error)
+        ends = _core.root_intervals(estimate, error, self.dof, real(confidence, "confidence"))
+        return ends.reshape(*np.shape(self.estimate), 2)
 
     def summary(self, confidence: float = 0.95) -> Summary:
         low, high = np.atleast_2d(self.conf_int(confidence)).T

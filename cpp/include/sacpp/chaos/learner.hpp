@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
+#include <functional>
 #include <utility>
 #include <variant>
+#include <vector>
 
-#include "sacpp/chaos/staged_learner.hpp"
-#include "sacpp/chaos/textbook_learner.hpp"
+#include "sacpp/chaos/expansion.hpp"
+#include "sacpp/chaos/setup.hpp"
+#include "sacpp/detail/chaos/staged_learner.hpp"
+#include "sacpp/detail/chaos/textbook_learner.hpp"
 
 namespace sacpp {
 
@@ -21,7 +24,11 @@ class ChaosLearner {
 
   explicit ChaosLearner(LearnerSetup setup) : setup_(std::move(setup)) {
     setup_.validate();
-    if (setup_.start) setup_.options.theta0 = setup_.start->coefficients.row(0);
+    if (setup_.start) {
+      const Matrix& coefficients = setup_.start->coefficients;
+      setup_.options.theta0.resize(coefficients.cols());
+      for (Index j = 0; j < coefficients.cols(); ++j) setup_.options.theta0[j] = coefficients(0, j);
+    }
     shape_.w = setup_.inputs.size();
     if (!is_staged()) method_ = TextbookLearner();
   }
@@ -37,7 +44,7 @@ class ChaosLearner {
     require(problem.simulator == nullptr || problem.transition == nullptr,
             "give sample or transition, not both");
     const Count end = draws_ + n_draws;
-    std::deque<Request> queue;
+    std::vector<Request> queue;
     for (Count spent = 1; draws_ < end && spent > 0;) {
       poll_interrupt();
       if (queue.empty()) hand_over();
@@ -71,7 +78,7 @@ class ChaosLearner {
     if (w.rows() == 0) return;
     const Shape shape = checked_shape(field, draws, w.rows());
     if (auto* staged = std::get_if<StagedLearner>(&method_)) {
-      staged->tell(setup_, shape, field, w, draws);
+      all_or_nothing(*staged, [&] { staged->tell(setup_, shape, field, w, draws); });
     } else {
       std::get<TextbookLearner>(method_).absorb(setup_, shape, field, w, draws);
     }
@@ -86,7 +93,7 @@ class ChaosLearner {
     ChaosExpansion found;
     const Index size = shape_.theta > 0 ? shape_.theta : setup_.options.theta0.size();
     if (const auto* staged = std::get_if<StagedLearner>(&method_)) {
-      const StagedFit fit = staged->fit(setup_);
+      const detail::StagedFit fit = staged->fit(setup_);
       found = fit.empty() ? without_values(size) : fit.expansion();
     } else {
       found = TextbookLearner(std::get<TextbookLearner>(method_)).expansion(setup_, size);
@@ -97,11 +104,12 @@ class ChaosLearner {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("setup", setup_)("shape", shape_)("draws", draws_)("issued", issued_)("awaited",
-                                                                                  awaited_)
-        .choice("method", method_, {"staged", "textbook"});
+    archive("setup", setup_)("shape", shape_)("draws", draws_)("issued", issued_);
+    archive("awaited", awaited_).choice("method", method_, {"staged", "textbook"});
     if (archive.loading()) {
+      const auto* box = std::get_if<Box>(&setup_.options.bounds);
       archive.expect(
+          (shape_.theta == 0 || box == nullptr || box->fits(shape_.theta)) &&
           shape_.w == setup_.inputs.size() && draws_ >= 0 && draws_ <= issued_ && awaited_ >= 0 &&
           awaited_ <= issued_ && issued_ < Count{1} << 60 &&
           std::visit([&](const auto& method) { return method.fits(setup_, shape_); }, method_));
@@ -109,59 +117,79 @@ class ChaosLearner {
   }
 
  private:
-  using Methods = std::variant<StagedLearner, TextbookLearner>;
+  using StagedLearner = detail::StagedLearner;
+  using TextbookLearner = detail::TextbookLearner;
+  using DrawKind = detail::DrawKind;
+
+  /// The draws from `position` to the end of its block. Each block has its own random stream, and
+  /// the ends are round numbers, so that runs cut there repeat an uncut one exactly. Blocks grow
+  /// with the run, so that a call of the simulator costs little, and hold at most 8 MB of draws of
+  /// this width.
+  static Count block_room(Count position, Index width) {
+    Count block = position < 10000    ? 1000
+                  : position < 50000  ? 5000
+                  : position < 200000 ? 10000
+                                      : 25000;
+    while (block > 200 && block * width > 1 << 20) block /= 5;
+    return block - position % block;
+  }
+
+  static void all_or_nothing(StagedLearner& staged, const std::function<void()>& change) {
+    StagedLearner before = staged;
+    try {
+      change();
+    } catch (...) {
+      staged = std::move(before);
+      throw;
+    }
+  }
 
   bool is_staged() const {
     return setup_.options.method == Method::newton || setup_.options.scales_itself();
   }
 
   Shape checked_shape(const Field& field, const Draws& draws, Index rows) const {
-    const Shape shape = shape_with(shape_, draws, rows, field, setup_.options);
+    const Shape shape = detail::shape_with(shape_, draws, rows, field, setup_.options);
     require(!is_staged() || shape.theta <= most_measured_entries, "theta can have at most ",
             most_measured_entries, " entries unless a step is given, got ", shape.theta);
-    if (shape_.theta == 0) {  // Refuses a start or bounds of another size before any draw is kept.
-      setup_.first_series(shape.theta);
-      setup_.limits(shape.theta);
-    }
+    // This refuses a start or bounds of another size before any draw is kept.
+    if (shape_.theta == 0) setup_.first_series(shape.theta);
     return shape;
   }
 
   /// Averaging that scales itself starts with the default method, as its pilot.
   void hand_over() {
     const auto* staged = std::get_if<StagedLearner>(&method_);
-    if (staged == nullptr || setup_.options.method == Method::newton || !staged->is_ready()) return;
-    const StagedFit fit = staged->fit(setup_);
-    std::vector<ScaleModel> slopes(shape_.theta);
+    if (staged == nullptr || setup_.options.method == Method::newton || !staged->is_ready(setup_))
+      return;
+    const detail::StagedFit fit = staged->fit(setup_);
+    if (fit.ball_is_active()) return;
+    std::vector<detail::ScaleModel> slopes(shape_.theta);
     for (Index j = 0; j < shape_.theta; ++j) slopes[j] = fit.slope(j);
+    // An inner sample is linear over about three standard errors, so an eighth of it over one.
+    const double memory = std::max(static_cast<double>(staged->least_size()) / 8, 2.0);
     TextbookLearner textbook;
-    textbook.take_over(setup_, fit.expansion(), std::move(slopes),
-                       std::max(static_cast<double>(staged->least_size()) / 8, 2.0));
+    textbook.take_over(setup_, fit.expansion(), std::move(slopes), memory);
     method_ = std::move(textbook);
   }
 
-  /// Planning can fail or be interrupted, so it is done on a copy.
   Request ask_stages(StagedLearner& staged, Index n) {
-    const auto next_part = [&](StagedLearner& learner, Index most) {
-      learner.replenish(setup_, shape_, DrawKind::draws, n);
-      Request part = learner.request(setup_, 0, most);
-      learner.hand_out(part.rows);
-      return part;
-    };
-    if (staged.has_planned(n)) return next_part(staged, n);
-    StagedLearner copy = staged;
     Request all{0, n, RowMatrix(n, shape_.w), RowMatrix(n, setup_.options.noise)};
-    for (Index first = 0; first < n;) {
-      const Request part = next_part(copy, n - first);
-      std::copy_n(part.w.data(), part.w.size(), &all.w(first, 0));
-      all.uniforms.middleRows(first, part.rows) = part.uniforms;
-      first += part.rows;
-    }
-    staged = std::move(copy);
+    all_or_nothing(staged, [&] {
+      for (Index first = 0; first < n;) {
+        staged.replenish(setup_, shape_, DrawKind::draws, n);
+        const Request part = staged.request(setup_, 0, n - first);
+        staged.hand_out(part.rows);
+        detail::copy_rows(part.w, 0, all.w, first, part.rows);
+        detail::copy_rows(part.uniforms, 0, all.uniforms, first, part.rows);
+        first += part.rows;
+      }
+    });
     return all;
   }
 
   /// Keeps as many requests announced as the simulator wants, and takes the draws of the first.
-  Count run_block(const RootProblem& problem, Count budget, std::deque<Request>& queue) {
+  Count run_block(const RootProblem& problem, Count budget, std::vector<Request>& queue) {
     Simulator* simulator = problem.simulator;
     auto* staged = std::get_if<StagedLearner>(&method_);
     auto* textbook = std::get_if<TextbookLearner>(&method_);
@@ -174,20 +202,21 @@ class ChaosLearner {
     const Index lead = may_lead ? simulator->lookahead() : 0;
     Count queued = 0;
     for (const Request& request : queue) queued += request.rows;
-    while (length(queue) <= lead && queued < budget) {
+    while (detail::length(queue) <= lead && queued < budget) {
       const Count rows =
           std::min(block_room(issued_ + queued, shape_.stride() + shape_.w), budget - queued);
-      Request request = staged != nullptr
-                            ? staged->request(setup_, queued, rows)
-                            : textbook->request(setup_, issued_ + queued, queued, rows);
+      Request request = staged != nullptr ? staged->request(setup_, queued, rows)
+                                          : textbook->request(setup_, issued_ + queued, queued,
+                                                              static_cast<Index>(rows));
       if (request.rows == 0) break;
-      request.seed = stream_seed(setup_.options.seed, SeedFamily::draws, issued_ + queued);
+      request.seed =
+          detail::stream_seed(setup_.options.seed, detail::SeedFamily::draws, issued_ + queued);
       if (lead > 0) simulator->announce(request);
       queued += request.rows;
       queue.push_back(std::move(request));
     }
     Request request = std::move(queue.front());
-    queue.pop_front();
+    queue.erase(queue.begin());
     const Index rows = request.rows;
     const RowMatrix w = textbook != nullptr ? request.w : RowMatrix();
     const RowMatrix nothing(rows, 0);
@@ -203,7 +232,7 @@ class ChaosLearner {
   }
 
   Count run_chains(const RootProblem& problem, Count budget) {
-    const RowMatrix state = first_states(setup_.options.x0, 1);
+    const RowMatrix state = detail::first_states(setup_.options.x0, 1);
     shape_ = checked_shape(problem.field, Draws(state), 1);
     if (auto* staged = std::get_if<StagedLearner>(&method_)) {
       staged->replenish(setup_, shape_, DrawKind::chains);
@@ -213,8 +242,10 @@ class ChaosLearner {
   }
 
   ChaosExpansion without_values(Index size) const {
-    require<DivergenceError>(
-        draws_ < 4096, "the field has no root at any value of w tried, within ", draws_, " draws");
+    constexpr Count enough_draws = 4096;  // Empirical: by then the inner samples have grown twice.
+    require<DivergenceError>(draws_ < enough_draws,
+                             "the field has no root at any value of w tried, within ", draws_,
+                             " draws");
     ChaosExpansion unknown(setup_.inputs, {Term()}, Matrix::Constant(1, size, undefined));
     unknown.warning = "too few draws to find theta(w) anywhere, or the field has no root";
     return unknown;
@@ -225,7 +256,7 @@ class ChaosLearner {
   Count draws_ = 0;
   Count issued_ = 0;   ///< Draws taken or handed out: the place in the random streams.
   Count awaited_ = 0;  ///< Draws handed out and not told.
-  Methods method_;
+  std::variant<StagedLearner, TextbookLearner> method_;
 };
 
 }  // namespace sacpp

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
-#include <numeric>
-#include <optional>
+#include <memory>
+#include <vector>
 
-#include "sacpp/chaos/assemble.hpp"
-#include "sacpp/roots/local_solver.hpp"
+#include "sacpp/chaos/expansion.hpp"
+#include "sacpp/chaos/setup.hpp"
+#include "sacpp/detail/chaos/assemble.hpp"
+#include "sacpp/detail/chaos/nested_roots.hpp"
 
 namespace sacpp {
 
@@ -14,77 +15,51 @@ namespace sacpp {
 /// equation of `inner` draws at each, and regresses the roots on the terms by least squares. Those
 /// are fixed by `setup.truncation` or, with none, chosen by the data. The errors leave out the bias
 /// of the inner roots, which is of order 1 / inner.
+///
+/// If the roots are near a box or outside a ball, the same draws are made and solved again, with
+/// what all the roots together say of the bounds.
 inline ChaosExpansion nested_monte_carlo(const RootProblem& problem, const LearnerSetup& setup,
                                          Index outer, Index inner) {
+  using namespace detail;
   setup.validate();
   const Inputs& inputs = setup.inputs;
-  const RootOptions& options = setup.options;
   require(outer >= 2 && outer <= 1 << 22, "n_outer must be from 2 to 2**22, got ", outer);
   require(inner >= 1 && inner <= 1 << 26, "n_inner must be from 1 to 2**26, got ", inner);
   const Terms fixed =
       setup.truncation ? first_terms(inputs, setup.terms_at(*setup.truncation, 1)) : Terms();
   require(3 * length(fixed) <= 2 * outer && outer * length(fixed) <= 1 << 27,
           "n_outer must be at least 1.5 times the terms, and their product at most 2**27");
-  Random random(stream_seed(options.seed, SeedFamily::inputs, 0));
+  Random random(stream_seed(setup.options.seed, SeedFamily::inputs, 0));
   RowMatrix w(outer, inputs.size());
   std::generate_n(w.data(), w.size(), [&] { return random.uniform(); });
   w = inputs.quantile(w);
-
-  Shape shape{0, 0, 0, inputs.size()};
-  std::optional<LocalSolver> solver;
-  Matrix roots;
-  Vector start;
-  for (Index first = 0, count = 0; first < outer; first += count) {
-    count = std::min(std::max<Index>((1 << 15) / inner, 1), outer - first);
-    Request request{stream_seed(options.seed, SeedFamily::draws, first), count * inner,
-                    RowMatrix(count * inner, shape.w), RowMatrix(count * inner, 0)};
-    for (Index g = 0; g < count; ++g)
-      request.w.middleRows(g * inner, inner).rowwise() = w.row(first + g);
-    const RowMatrix nothing(count * inner, 0);
-    const Draws draws =
-        problem.simulator != nullptr ? problem.simulator->draw(std::move(request)) : Draws(nothing);
-    shape = shape_with(shape, draws, count * inner, problem.field, options);
-    if (!solver) {
-      require(shape.theta <= most_measured_entries, "theta can have at most ",
-              most_measured_entries, " entries, got ", shape.theta);
-      solver.emplace(setup.limits(shape.theta));
-      solver->models.resize(count);
-      roots.resize(outer, shape.theta);
-      start = solver->limits().clip(options.start(shape.theta));
-    }
-    Runs runs;
-    Indices groups(count);
-    std::iota(groups.begin(), groups.end(), 0);
-    for (const Index g : groups) {
-      runs.push_back({nullptr, &w(first + g, 0), draws.data + g * inner * draws.cols, inner});
-      solver->models[g].restart(start, blind_probes(start));
-    }
-    StoredTrial trial(problem.field, shape, std::move(runs));
-    solver->centre(trial, groups);
-    for (const Index g : groups) {
-      if (!all_finite(solver->models[g].mean)) throw_not_finite(start);
-    }
-    solver->solve(trial, groups);
-    for (const Index g : groups) {
-      const Linearization& model = solver->models[g];
-      require<DivergenceError>(!model.failed, "the ", inner, " draws at w = ", w.row(first + g),
-                               " have no root");
-      roots.row(first + g) = model.theta - model.inverse * model.mean;
-    }
-  }
-
   TermValues values(inputs);
   values.move_to(w);
-  const Array ones = Array::Ones(outer);
-  std::deque<SparseFit> fits;
-  std::vector<const SparseFit*> entries(shape.theta);
-  for (Index j = 0; j < shape.theta; ++j) {
-    entries[j] =
-        &fits.emplace_back(inputs, values, roots.col(j), ones, ones, fixed,
-                           fixed.empty() ? SparseFit::Settings()
-                                         : SparseFit::Settings{length(fixed), 0, infinity, true});
+  const Array ones = Array::Constant(outer, 1);
+
+  PointValues roots = nested_roots(problem, setup, w, inner, {}, {});
+  if (is_bounded(setup.box())) {
+    const Matrix margins = expected_margins(inputs, w, ones, ones, roots, values);
+    if (std::count(margins.data(), margins.data() + margins.size(), 0.0) < margins.size()) {
+      roots = nested_roots(problem, setup, w, inner, margins, {});
+    }
   }
-  ChaosExpansion expansion = assemble(setup, entries, fixed, ones, Vector::Zero(shape.theta));
+  std::vector<std::unique_ptr<SparseFit>> owned(roots.entries());
+  std::vector<const SparseFit*> fits(roots.entries());
+  double lambda = 0;
+  for (int step = 1;; ++step) {
+    for (Index j = 0; j < roots.entries(); ++j) {
+      owned[j] = std::make_unique<SparseFit>(inputs, values, column_of(roots.value, j), ones, ones,
+                                             fixed, SparseFit::Settings::for_terms(fixed));
+      fits[j] = owned[j].get();
+    }
+    if (setup.ball() == nullptr || step == most_multiplier_steps) break;
+    const double norm = coefficient_norm(fits);
+    if (meets_radius(lambda, norm, setup.ball()->radius())) break;
+    lambda = next_multiplier(roots, ones, lambda, norm, setup.ball()->radius());
+    roots = nested_roots(problem, setup, w, inner, {}, ridge_of(roots, lambda));
+  }
+  ChaosExpansion expansion = assemble(setup, fits, fixed, ones, Vector::Zero(roots.entries()));
   expansion.n_draws = outer * inner;
   return expansion;
 }

@@ -4,11 +4,13 @@
 #include <optional>
 
 #include "sacpp/basis/terms.hpp"
-#include "sacpp/roots/linearization.hpp"
+#include "sacpp/detail/linalg/products.hpp"
+#include "sacpp/roots/problem.hpp"
 
 namespace sacpp {
 
-inline constexpr Index most_measured_entries = 100;  ///< Of theta, when the slope is measured.
+// The learner's limits. A method that measures the slope pays for the square of the first two.
+inline constexpr Index most_measured_entries = 100;  ///< Of theta.
 inline constexpr Index most_measured_terms = 1000;
 inline constexpr Index most_coefficients = 1 << 22;
 
@@ -18,15 +20,15 @@ struct Series {
   Matrix coefficients;
 
   /// One row a point.
-  Matrix at(TermValues& values) const {
+  Matrix at(detail::TermValues& values) const {
     values.cover(terms);
-    return values.of(terms) * coefficients;
+    return detail::product(values.of(terms), coefficients);
   }
 
   template <class Archive>
   void serialize(Archive& archive) {
     archive("terms", terms)("coefficients", coefficients);
-    archive.expect(length(terms) == coefficients.rows());
+    archive.expect(detail::length(terms) == coefficients.rows());
   }
 };
 
@@ -39,26 +41,34 @@ struct LearnerSetup {
 
   /// The terms that a truncation asks for at step t. Several inputs start with their linear terms.
   Index terms_at(const PowerGrowth& last_index, Count t) const {
-    return std::clamp<Count>(last_index(t) + 1, inputs.size() > 1 ? inputs.size() + 1 : 1,
-                             most_terms);
+    const Count least = inputs.size() > 1 ? inputs.size() + 1 : 1;
+    return static_cast<Index>(std::clamp<Count>(last_index(t) + 1, least, most_terms));
   }
 
-  /// On the values of theta(w). A ball bounds the coefficients instead.
-  Limits limits(Index size) const {
-    if (std::holds_alternative<Box>(options.bounds)) return {options.bounds, size};
-    return {Bounds(), size};
-  }
+  /// The bounds on the values of theta(w): a box, or none.
+  Bounds box() const { return ball() == nullptr ? options.bounds : Bounds(); }
 
+  /// The bound on its coefficients, or null.
+  const Ball* ball() const { return std::get_if<Ball>(&options.bounds); }
+
+  /// The start, for a theta of so many entries.
   Series first_series(Index size) const {
-    if (!start) return {{Term()}, options.start(size).transpose()};
-    require(start->coefficients.cols() == size, "theta0 has ", start->coefficients.cols(),
-            " entries, but the field needs ", size);
-    return *start;
+    const Vector constant = options.start(size);
+    if (start) {
+      require(start->coefficients.cols() == size, "theta0 has ", start->coefficients.cols(),
+              " entries, but the field needs ", size);
+      return *start;
+    }
+    Series series{{Term()}, Matrix(1, size)};
+    std::copy_n(constant.data(), size, series.coefficients.data());
+    return series;
   }
 
   void validate() const {
     options.validate();
-    require(!start || (are_valid(start->terms, inputs) && all_finite(start->coefficients)),
+    require(!start ||
+                (detail::are_valid(start->terms, inputs) &&
+                 detail::kernel.are_finite(start->coefficients.data(), start->coefficients.size())),
             "theta0 must be an expansion on the same basis");
     if (!truncation) return;
     const Index most = options.method == Method::newton ? most_measured_terms : most_terms;
@@ -69,19 +79,8 @@ struct LearnerSetup {
   template <class Archive>
   void serialize(Archive& archive) {
     archive("inputs", inputs)("options", options)("truncation", truncation)("start", start);
-    archive.expect(!start || (!start->terms.empty() && are_valid(start->terms, inputs)));
+    archive.expect(!start || (!start->terms.empty() && detail::are_valid(start->terms, inputs)));
   }
 };
-
-/// The draws from `position` to the end of its block. Each block has its own random stream, and the
-/// ends are round numbers, so that runs cut there repeat an uncut one exactly.
-inline Count block_room(Count position, Index width) {
-  Count block = position < 10000    ? 1000
-                : position < 50000  ? 5000
-                : position < 200000 ? 10000
-                                    : 25000;
-  while (block > 200 && block * width > 1 << 20) block /= 5;
-  return block - position % block;
-}
 
 }  // namespace sacpp

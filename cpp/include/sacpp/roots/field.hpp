@@ -1,12 +1,11 @@
 #pragma once
 
-#include <type_traits>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "sacpp/core/errors.hpp"
 #include "sacpp/core/types.hpp"
-#include "sacpp/detail/linalg/rows.hpp"
 
 namespace sacpp {
 
@@ -47,34 +46,26 @@ class Field {
 
   /// Writes a row of `h` for each draw of each run, in order.
   virtual void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const = 0;
-
-  /// H of one draw for a scalar theta. Override it where a block of one row would cost more.
-  virtual double at(const Shape& shape, double theta, const double* x, const double* w) const {
-    double h = 0;
-    evaluate(shape, {{&theta, w, x, 1}}, Matrix::Map(&h, 1, 1));
-    return h;
-  }
-
-  /// Whether H of each draw is known to be monotone in a scalar theta.
-  virtual bool is_monotone() const { return false; }
-
-  /// How many values of H to ask for at once: few stay in the cache, many pay for a costly call.
-  virtual Index values_per_call() const { return 2048; }
 };
+
+namespace detail {
 
 /// `Field::evaluate` by a function `(theta, x, w, h)` of one draw.
 template <class Function>
 void for_each_draw(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix>& h,
                    const Function& function) {
-  Index row = 0;
+  using Row = Eigen::Map<Vector, 0, Eigen::InnerStride<>>;
+  double* row = h.data();
   for (const Run& run : runs) {
     for (Index i = 0; i < run.rows; ++i) {
       function(Vector::Map(run.theta, shape.theta),
                Vector::Map(run.x + i * shape.stride(), shape.x), Vector::Map(run.w, shape.w),
-               h.row(row++).transpose());
+               Row(row++, shape.theta, Eigen::InnerStride<>(h.outerStride())));
     }
   }
 }
+
+}  // namespace detail
 
 /// The field of a function `(theta, x, w, h)` of one draw, whose arguments are Eigen vectors.
 template <class Function>
@@ -83,22 +74,12 @@ class Pointwise final : public Field {
   explicit Pointwise(Function function) : function_(std::move(function)) {}
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
-    for_each_draw(shape, runs, h, function_);
+    detail::for_each_draw(shape, runs, h, function_);
   }
 
  private:
   Function function_;
 };
-
-template <class Formula, class = void>
-inline constexpr bool works_in_place = false;
-template <class Formula>
-inline constexpr bool works_in_place<Formula, std::void_t<decltype(&Formula::in_place)>> = true;
-
-template <class Formula, class = void>
-inline constexpr bool declared_monotone = false;
-template <class Formula>
-inline constexpr bool declared_monotone<Formula, std::enable_if_t<Formula::monotone>> = true;
 
 /// The field of one of `sacpp::fields`.
 template <class Formula>
@@ -111,59 +92,31 @@ class BuiltIn final : public Field {
     return Formula::size(x_size);
   }
 
-  bool is_monotone() const override { return declared_monotone<Formula>; }
-
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     require(shape.theta == size(shape.x), "this field needs a theta of ", size(shape.x),
             " entries, got ", shape.theta);
-    if (shape.stride() == 1) return of_scalars<Formula::size(1)>(runs, h);
-    if constexpr (works_in_place<Formula>) {
-      if (h.rows() >= 16 * static_cast<Index>(runs.size())) return of_vectors(shape, runs, h);
-    }
-    for_each_draw(shape, runs, h,
-                  [this](const auto& theta, const auto& x, const auto& /*w*/, auto&& out) {
-                    formula_(theta, x, out);
-                  });
-  }
-
-  double at(const Shape& shape, double theta, const double* x, const double* w) const override {
-    if constexpr (Formula::size(1) == 1) {
-      using One = Eigen::Matrix<double, 1, 1>;
-      if (shape.x == 1) {
-        One value;
-        formula_(One(theta), One(*x), value);
-        return value[0];
-      }
-    }
-    return Field::at(shape, theta, x, w);
+    if (shape.stride() == 1) return of_scalars(runs, h);
+    detail::for_each_draw(shape, runs, h,
+                          [this](const auto& theta, const auto& x, const auto& /*w*/, auto&& out) {
+                            formula_(theta, x, out);
+                          });
   }
 
  private:
   /// With the sizes known, the compiler vectorises the loop over draws.
-  template <int Size>
   void of_scalars(const Runs& runs, Eigen::Ref<Matrix>& h) const {
-    using Small = Eigen::Matrix<double, Size, 1>;
-    const Formula formula = formula_;
+    using Small = Eigen::Matrix<double, Formula::size(1), 1>;
+    const Formula formula = formula_;  // A copy, which the stores to h cannot change.
     const Index stride = h.outerStride();
     double* out = h.data();
-    for (const Run& run : runs) {
+    for (const Run run : runs) {
       const Small theta = Eigen::Map<const Small>(run.theta);
-      const double* x = run.x;
-      for (Index i = 0, rows = run.rows; i < rows; ++i) {
+      for (Index i = 0; i < run.rows; ++i) {
         Small value;
-        formula(theta, Eigen::Matrix<double, 1, 1>(x[i]), value);
-        for (Index j = 0; j < Size; ++j) out[i + j * stride] = value[j];
+        formula(theta, Eigen::Matrix<double, 1, 1>(run.x[i]), value);
+        for (Index j = 0; j < value.size(); ++j) out[i + j * stride] = value[j];
       }
       out += run.rows;
-    }
-  }
-
-  void of_vectors(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix>& h) const {
-    Index first = 0;
-    for (const Run& run : runs) {
-      transpose(run.x, shape.stride(), h.middleRows(first, run.rows));
-      formula_.in_place(run.theta, h.middleRows(first, run.rows));
-      first += run.rows;
     }
   }
 
@@ -183,8 +136,6 @@ class TwoLevel final : public Field {
     return field_.size(x_size / parts_);
   }
 
-  Index values_per_call() const override { return field_.values_per_call() / parts_; }
-
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     require(shape.controls == 0, "two-level draws cannot have control variates too");
     Runs parts = runs;
@@ -192,8 +143,11 @@ class TwoLevel final : public Field {
     Matrix each(h.rows() * parts_, shape.theta);
     field_.evaluate({shape.theta, shape.x / parts_, 0, shape.w}, parts, each);
     for (Index j = 0; j < shape.theta; ++j) {
-      const Eigen::Map<const Matrix> draws(&each(0, j), parts_, h.rows());
-      h.col(j) = draws.row(0) - draws.row(1) + draws.bottomRows(parts_ - 2).colwise().mean();
+      for (Index i = 0; i < h.rows(); ++i) {
+        const double* part = &each(i * parts_, j);
+        h(i, j) = part[0] - part[1] +
+                  std::accumulate(part + 2, part + parts_, 0.0) / static_cast<double>(parts_ - 2);
+      }
     }
   }
 

@@ -13,7 +13,7 @@
 
 namespace sacpp {
 
-inline constexpr Index most_noise_dimensions = 10000;
+inline constexpr Index most_noise_dimensions = 10000;  ///< Of the quasi-random sequence.
 
 /// A block of draws for a simulator to make.
 struct Request {
@@ -111,20 +111,25 @@ struct RootOptions {
   bool scales_itself() const { return method != Method::sgd && !step; }
 
   void validate() const {
-    require(theta0.size() >= 1 && all_finite(theta0), "theta0 must be finite and not empty");
+    require(theta0.size() >= 1 && detail::kernel.are_finite(theta0.data(), theta0.size()),
+            "theta0 must be finite and not empty");
     require(batch.scale() >= 1, "batch must start at 1 or more");
     require(stabilize > 0, "stabilize must be a positive radius, got ", stabilize);
     require(noise >= 0 && noise <= most_noise_dimensions, "noise can have at most ",
             most_noise_dimensions, " laws, got ", noise);
     require(method != Method::newton || !step,
             "method=\"newton\" chooses its own steps: give step with \"sgd\" or \"averaged\"");
-    require_finite_rows(x0, "x0");
+    detail::require_finite_rows(x0, "x0");
   }
 
   /// The start, for a theta of so many entries.
   Vector start(Index size) const {
     require(theta0.size() == 1 || theta0.size() == size, "theta0 has ", theta0.size(),
             " entries, but the field needs ", size);
+    const auto* box = std::get_if<Box>(&bounds);
+    if (box != nullptr) {
+      require(box->fits(size), "bounds has ", box->low().size(), " entries but theta has ", size);
+    }
     return theta0.size() == size ? theta0 : Vector::Constant(size, theta0[0]);
   }
 
@@ -137,34 +142,5 @@ struct RootOptions {
                    stabilize > 0 && noise >= 0 && noise <= most_noise_dimensions);
   }
 };
-
-/// The independent families of random streams under one seed.
-enum class SeedFamily : std::uint8_t { draws, noise, inputs, chains, dither };
-
-inline std::uint64_t stream_seed(std::uint64_t seed, SeedFamily family, Count index) {
-  return Random(Random(seed, static_cast<std::uint64_t>(family))(), index)();
-}
-
-/// Checks a block of draws against the shape so far, and returns the shape that it settles.
-inline Shape shape_with(Shape shape, const Draws& draws, Index rows, const Field& field,
-                        const RootOptions& options) {
-  require(draws.rows == rows, "sample must return ", rows, " draws, got ", draws.rows);
-  require_finite_rows(draws.values(), "the draws x");
-  const Index x = draws.cols - draws.controls;
-  if (shape.theta > 0) {
-    require(x == shape.x && draws.controls == shape.controls, "each draw must have ", shape.x,
-            " entries and ", shape.controls, " control variates as before, got ", x, " and ",
-            draws.controls);
-    return shape;
-  }
-  const Index size = field.size(x);
-  return {size > 0 ? size : options.theta0.size(), x, draws.controls, shape.w};
-}
-
-[[noreturn]] inline void throw_not_finite(const VectorView& theta) {
-  throw InputError(message("field must return finite values, got NaN or infinity at theta = ",
-                           theta.head(std::min<Index>(theta.size(), 8)).transpose(),
-                           "; if that is outside its domain, set theta0 or bounds"));
-}
 
 }  // namespace sacpp

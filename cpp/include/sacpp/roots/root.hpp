@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "sacpp/detail/base/quasi_random.hpp"
-#include "sacpp/roots/problem.hpp"
+#include "sacpp/detail/stats/intervals.hpp"
 
 namespace sacpp {
 
@@ -14,7 +15,7 @@ struct Trace {
   std::vector<Vector> estimates;
   std::vector<Vector> std_errors;  ///< NaN where the method has none yet.
 
-  /// Whether a point this far into the run would stand apart from the last.
+  /// Whether a point this far into the run would stand apart from the last, by a sixteenth.
   bool is_due(Count n_draws) const {
     return draws.empty() || n_draws - draws.back() > draws.back() / 16;
   }
@@ -28,56 +29,37 @@ struct Trace {
   }
 };
 
-/// What `find_root` found. Unless it converged, the standard errors are infinite or NaN.
+/// What `find_root` found. Unless it converged or is at a bound, the standard errors are infinite
+/// or NaN.
 struct Root {
   Vector estimate;
   Vector std_error;
   double dof = infinity;  ///< Of the Student intervals.
   bool converged = false;
+  /// The estimate is the constrained root, which is no root of H. An entry that a box clearly holds
+  /// has a NaN error.
   bool at_bound = false;
   Count n_draws = 0;
   Count restarts = 0;
   std::string note;  ///< Why it did not converge.
   Trace trace;
 
+  /// A row (low, high) for each entry.
+  Matrix conf_int(double confidence = 0.95) const {
+    return detail::confidence_intervals(estimate, {std_error, std::max(dof, 1.0)}, confidence);
+  }
+
+  void mark_at_bound() {
+    converged = false;
+    at_bound = true;
+    note = "the estimate is at a bound: the field has no root within the bounds";
+  }
+
   void give_up(std::string reason) {
     converged = false;
     std_error = Vector::Constant(estimate.size(), infinity);
     note = std::move(reason);
   }
-};
-
-/// Draws blocks for `find_root`, and keeps their count and shape.
-class DrawSource {
- public:
-  DrawSource(const RootProblem& problem, const RootOptions& options)
-      : problem_(problem), options_(options), points_(options.noise) {}
-
-  const Shape& shape() const { return shape_; }
-  Count spent() const { return spent_; }
-
-  /// The block is one quasi-random replicate, or with `go_on` more of the last one.
-  Draws draw(Index rows, bool go_on = false) {
-    poll_interrupt();
-    if (!go_on) replicate_ = spent_;
-    Request request{stream_seed(options_.seed, SeedFamily::draws, spent_), rows, RowMatrix(rows, 0),
-                    RowMatrix(rows, options_.noise)};
-    points_.fill(stream_seed(options_.seed, SeedFamily::noise, replicate_), spent_ - replicate_,
-                 request.uniforms);
-    const Draws draws = problem_.simulator->draw(std::move(request));
-    shape_ = shape_with(shape_, draws, rows, problem_.field, options_);
-    spent_ += rows;
-    problem_.report(rows);
-    return draws;
-  }
-
- private:
-  const RootProblem& problem_;
-  const RootOptions& options_;
-  QuasiRandom points_;
-  Shape shape_;
-  Count spent_ = 0;
-  Count replicate_ = 0;
 };
 
 }  // namespace sacpp

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "sacpp/roots/local_solver.hpp"
+#include "sacpp/detail/roots/draws.hpp"
+#include "sacpp/detail/roots/local_solver.hpp"
 
 namespace sacpp::theory {
 
@@ -12,23 +13,24 @@ inline Matrix asymptotic_covariance(const Field& field, const RowMatrix& x, cons
   RootOptions options;
   options.theta0 = theta0;
   options.validate();
-  const Shape shape = shape_with({}, Draws(x), x.rows(), field, options);
+  const Shape shape = detail::shape_with({}, Draws(x), x.rows(), field, options);
   require(shape.theta <= 200, "theta can have at most 200 entries, got ", shape.theta);
   require(x.rows() > 2 * shape.theta, "x needs more than ", 2 * shape.theta, " rows, got ",
           x.rows());
-  StoredTrial trial(field, shape, {{nullptr, nullptr, x.data(), x.rows()}});
-  LocalSolver solver(Limits(Bounds(), shape.theta));
-  solver.settings = {5, 1.4, false};
-  Linearization& model = solver.models.emplace_back();
+  detail::StoredSample sample(field, shape, x.data(), x.rows());
+  detail::LocalSolver solver(Bounds(), 1);
+  solver.settings = {5, 1.4};  // The slope is the result, so its steps are wide and held closely.
+  detail::Linearization& model = solver.models[0];
   const Vector start = options.start(shape.theta);
-  model.restart(start, blind_probes(start));
-  solver.centre(trial, {0});
-  if (!all_finite(model.mean)) throw_not_finite(start);
-  solver.solve(trial, {0});
-  require(!model.failed && model.sloped && !model.any_pinned(),
+  model.restart(start, detail::default_steps(start));
+  solver.centre(sample, {0});
+  if (!model.field.is_finite()) detail::throw_not_finite(start.data(), start.size());
+  solver.solve(sample, {0});
+  require(!model.search.failed && !model.search.any_atom(),
           "on these rows the field has no root with a regular slope, so there is no normal limit");
-  return static_cast<double>(x.rows()) * model.inverse * model.covariance *
-         model.inverse.transpose();
+  Matrix covariance = detail::sandwich(model.newton.inverse, model.field.covariance);
+  covariance *= static_cast<double>(x.rows());
+  return covariance;
 }
 
 }  // namespace sacpp::theory

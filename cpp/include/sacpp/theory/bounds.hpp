@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "sacpp/core/interrupt.hpp"
-#include "sacpp/core/schedules.hpp"
+#include "sacpp/detail/theory/bound_terms.hpp"
 
 // Closed-form bounds on delta_n = E |theta_n - theta*|^2, for the steps gamma_n = c n^-a with a in
 // (1/2, 1). They overflow easily, so each returns its natural logarithm.
@@ -13,44 +13,6 @@ namespace sacpp::theory {
 
 /// The most steps that a result which is summed step by step may ask for.
 inline constexpr Count max_summed_steps = 1'000'000'000;
-
-namespace detail {
-
-inline void require_positive(double value, const char* name) {
-  require(value > 0 && value < infinity, name, " must be positive and finite, got ", value);
-}
-
-inline void require_not_negative(double value, const char* name) {
-  require(value >= 0 && value < infinity, name, " must be finite and not negative, got ", value);
-}
-
-inline void require_slow_decay(const PowerStep& step) {
-  require(step.exponent() > 0.5 && step.exponent() < 1,
-          "this bound needs a step exponent strictly between 1/2 and 1, got ", step.exponent());
-}
-
-/// log(exp(a) + exp(b)).
-inline double log_sum(double a, double b) {
-  const auto [low, high] = std::minmax(a, b);
-  return std::isinf(high) ? high : high + std::log1p(std::exp(low - high));
-}
-
-/// The logarithm of the factor exp(-rate c n^(1-a) / 4) by which the start is forgotten.
-inline double log_forgetting(double n, const PowerStep& step, double rate) {
-  return -rate * n * step(n) / 4;
-}
-
-/// log(2 exp(growth c^2 2a / (2a - 1)) exp(-mu c n^(1-a) / 4) start + 2 noise gamma_n / mu).
-inline double log_two_terms(double n, const PowerStep& step, double mu, double growth, double start,
-                            double noise) {
-  require(n >= 1 && n < infinity, "n must be at least 1 and finite, got ", n);
-  require_slow_decay(step);
-  const double squares = std::pow(step.scale(), 2) * step.exponent() / (step.exponent() - 0.5);
-  return log_sum(std::log(2 * start) + growth * squares + log_forgetting(n, step, mu),
-                 std::log(2 * noise) + std::log(step(n)) - std::log(mu));
-}
-
-}  // namespace detail
 
 /// If <h(theta), theta - theta*> >= mu |theta - theta*|^2 and E |H|^2 <= c (1 + |theta -
 /// theta*|^2).

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <vector>
 
 #include "sacpp/core/interrupt.hpp"
@@ -36,7 +37,7 @@ Matrix replicate(const Start& start, const std::vector<Count>& draws, const Stud
           options.replications);
   Matrix errors = Matrix::Constant(options.replications, points, infinity);
   std::atomic<bool> failed{false};
-  parallel_for(options.replications, thread_count(options.n_jobs), [&](Index row) {
+  detail::parallel_for(options.replications, detail::thread_count(options.n_jobs), [&](Index row) {
     try {
       auto run = start(Random(options.seed, row)());
       Count spent = 0;
@@ -67,18 +68,23 @@ struct ErrorCurve {
   Vector high;
   Vector median;
 
-  ErrorCurve(const Matrix& errors, double confidence) : mean(errors.colwise().mean()) {
+  ErrorCurve(const Matrix& errors, double confidence) : mean(errors.cols()) {
     const auto runs = static_cast<double>(errors.rows());
-    const double width = critical_value(confidence, runs - 1) / std::sqrt(runs * (runs - 1));
+    const double width =
+        detail::critical_value(confidence, runs - 1) / std::sqrt(runs * (runs - 1));
+    for (Index k = 0; k < errors.cols(); ++k) {
+      mean[k] = std::accumulate(&errors(0, k), &errors(0, k) + errors.rows(), 0.0) / runs;
+    }
     low = high = median = mean;
     for (Index k = 0; k < errors.cols(); ++k) {
       if (std::isnan(mean[k]) || mean[k] == 0) continue;
-      const double factor = std::exp(width * (errors.col(k).array() / mean[k] - 1).matrix().norm());
-      low[k] /= factor;
-      high[k] *= factor;
-      Vector sorted = errors.col(k);
+      std::vector<double> sorted(&errors(0, k), &errors(0, k) + errors.rows());
       std::sort(sorted.begin(), sorted.end());
       median[k] = (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+      double squares = 0;
+      for (const double error : sorted) squares += std::pow(error / mean[k] - 1, 2);
+      low[k] /= std::exp(width * std::sqrt(squares));
+      high[k] *= std::exp(width * std::sqrt(squares));
     }
   }
 };
@@ -92,17 +98,26 @@ struct Rate {
     require(static_cast<Index>(x.size()) == errors.cols(), "each column of errors needs an x");
     const Index count = std::max<Index>((errors.cols() + 1) / 2, 2);
     if (errors.cols() < count) return;
-    const Array late = errors.rightCols(count).colwise().mean();
-    if (!all_finite(late.log())) return;
-    using Counts = Eigen::Array<Count, Eigen::Dynamic, 1>;
-    Array weights = Counts::Map(x.data(), errors.cols()).tail(count).cast<double>().log();
-    weights -= weights.mean();
-    weights /= -weights.square().sum();
-    value = (weights * late.log()).sum();
-    // The weights sum to 0, so these influences do too.
-    const Vector influences = errors.rightCols(count) * (weights / late).matrix();
+    const Index first = errors.cols() - count;
     const auto runs = static_cast<double>(errors.rows());
-    std_error = influences.norm() / std::sqrt(runs * (runs - 1));
+    const auto log_x = [&](Index k) { return std::log(static_cast<double>(x[k])); };
+    double centre = 0;
+    double squares = 0;
+    for (Index k = first; k < errors.cols(); ++k) centre += log_x(k) / static_cast<double>(count);
+    for (Index k = first; k < errors.cols(); ++k) squares += std::pow(log_x(k) - centre, 2);
+    double rate = 0;
+    std::vector<double> influences(errors.rows());  // The weights sum to 0, so these do too.
+    for (Index k = first; k < errors.cols(); ++k) {
+      const double mean = std::accumulate(&errors(0, k), &errors(0, k) + errors.rows(), 0.0) / runs;
+      if (!std::isfinite(std::log(mean))) return;
+      const double weight = (centre - log_x(k)) / squares;
+      rate += weight * std::log(mean);
+      for (Index i = 0; i < errors.rows(); ++i) influences[i] += weight * errors(i, k) / mean;
+    }
+    value = rate;
+    const double spread =
+        std::inner_product(influences.begin(), influences.end(), influences.begin(), 0.0);
+    std_error = std::sqrt(spread / (runs * (runs - 1)));
   }
 };
 

@@ -5,6 +5,7 @@
 #include "sacpp/detail/kernels/folds.hpp"
 #include "sacpp/detail/kernels/gram.hpp"
 #include "sacpp/detail/kernels/product.hpp"
+#include "sacpp/detail/kernels/sample_sums.hpp"
 #include "sacpp/detail/kernels/transpose.hpp"
 #include "sacpp/detail/kernels/vectors.hpp"
 
@@ -17,6 +18,7 @@ constexpr KernelTable compiled() {
   table.exp = exp;
   table.log = log;
   table.dot = dot;
+  table.sample_sums = sample_sums;
   table.add_scaled = add_scaled;
   table.transpose = transpose;
   table.add_product = add_product;

@@ -57,6 +57,14 @@ struct TermColumns {
   Index count;  ///< Of the terms.
 };
 
+/// Of some values less the first of them, which keeps the squares from cancelling.
+struct SampleSums {
+  double sum;
+  double squares;
+  double least;
+  double most;
+};
+
 /// The inner loops that gain from wide registers. A wheel compiles these alone for each instruction
 /// set. They take plain pointers, so that no object crosses from one build to another.
 struct KernelTable {
@@ -66,6 +74,7 @@ struct KernelTable {
   void (*exp)(double* values, Index count);
   void (*log)(double* values, Index count);
   double (*dot)(const double* a, const double* b, Index count);
+  SampleSums (*sample_sums)(const double* values, Index count);
   /// y += factor * x.
   void (*add_scaled)(double factor, const double* x, double* y, Index count);
   /// Copies rows that lie `stride` numbers apart into `out`.

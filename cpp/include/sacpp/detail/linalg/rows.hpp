@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "sacpp/core/errors.hpp"
@@ -12,6 +13,22 @@ namespace sacpp::detail {
 /// Copies rows that lie `stride` numbers apart into `out`.
 inline void transpose(const double* rows, Index stride, Eigen::Ref<Matrix> out) {
   kernel.transpose(rows, stride, strided(out));
+}
+
+/// Writes a row of `width` numbers so many times to `out`, and returns the end of them.
+inline double* repeat_row(const double* row, Index width, Index times, double* out) {
+  const Index total = width * times;
+  std::copy_n(row, std::min(width, total), out);
+  for (Index done = width; done < total; done *= 2)
+    std::copy_n(out, std::min(done, total - done), out + done);
+  return out + total;
+}
+
+/// Copies row `from` of one matrix to row `to` of another, and `count` - 1 rows after it.
+inline void copy_rows(const RowMatrix& source, Index from, RowMatrix& target, Index to,
+                      Index count = 1) {
+  const Index width = source.cols();
+  std::copy_n(source.data() + from * width, count * width, target.data() + to * width);
 }
 
 /// Throws, naming the first entry that is NaN or infinite.

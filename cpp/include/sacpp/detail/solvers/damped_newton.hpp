@@ -1,12 +1,8 @@
 #pragma once
 
-#include <vector>
-
-#include "sacpp/core/types.hpp"
+#include "sacpp/detail/base/indices.hpp"
 
 namespace sacpp::detail {
-
-using Indices = std::vector<Index>;
 
 /// Numbered systems of equations that Newton's method solves side by side, so that one call of a
 /// costly field can serve them all. Each keeps its own theta.

@@ -1,0 +1,192 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "sacpp/chaos/setup.hpp"
+#include "sacpp/detail/chaos/newton_value.hpp"
+#include "sacpp/detail/chaos/stage.hpp"
+#include "sacpp/detail/roots/draws.hpp"
+#include "sacpp/detail/roots/local_solver.hpp"
+
+namespace sacpp::detail {
+
+/// A solver for the learner's inner samples. A ball bounds the coefficients, and not their roots.
+inline LocalSolver inner_local_solver(const LearnerSetup& setup, Index groups) {
+  LocalSolver solver(setup.box(), groups);
+  solver.noiseless_needs_slope = setup.ball() != nullptr;
+  return solver;
+}
+
+/// Turns inner samples at a stage's points into Newton values from the forecast. Group g of the
+/// sample is at point `points[g]`.
+class InnerSolver {
+ public:
+  InnerSolver(const LearnerSetup& setup, CommonSample& sample, const Indices& points, Stage& stage)
+      : setup_(setup),
+        sample_(sample),
+        points_(points),
+        stage_(stage),
+        forecast_(stage.forecast),
+        solver_(inner_local_solver(setup, length(points))) {
+    if (sample.is_serial()) solver_.settings.width = 3;  // A chain's copies may drift apart.
+    solver_.settings.halves = sample.is_serial() || is_quasi_random();
+  }
+
+  /// The stage changes only once every call of the field has succeeded.
+  void run() {
+    const Indices groups = first_indices(length(points_));
+    const bool fitted = forecast_.samples_seen > 0;
+    for (const Index g : groups) start(g);
+    solver_.centre(sample_, groups);
+    // A forecast may stray outside the field's domain, where theta0 does not.
+    const auto is_outside = [&](Index g) { return !model(g).field.is_finite(); };
+    const Indices outside = those(groups, is_outside);
+    const Vector strayed = outside.empty() ? Vector() : model(outside[0]).theta;
+    if (fitted) restart_at_theta0(outside);
+    if (!those(outside, is_outside).empty()) throw_not_finite(strayed.data(), strayed.size());
+    const Indices trusted = those(groups, [&](Index g) {
+      return forecast_.is_reliable && !std::binary_search(outside.begin(), outside.end(), g);
+    });
+    solver_.settle(sample_, trusted,
+                   those(trusted, [&](Index g) { return wants_slope(points_[g]); }));
+    solver_.solve(sample_, forecast_.is_reliable ? outside : groups);
+    // A forecast may also lie across a pole from the root.
+    const Indices failed = those(groups, [&](Index g) { return fitted && model(g).search.failed; });
+    restart_at_theta0(failed);
+    solver_.solve(sample_, failed);
+    if (stage_.values.rows() == 0) stage_.values.reset(stage_.count(), entries());
+    for (const Index g : groups) record(g);
+  }
+
+ private:
+  Index entries() const { return sample_.shape().theta; }
+  bool is_quasi_random() const { return setup_.options.noise > 0; }
+  Linearization& model(Index g) { return solver_.models[g]; }
+
+  void start(Index g) {
+    const Index k = points_[g];
+    Vector theta(entries());
+    for (Index j = 0; j < entries(); ++j) theta[j] = forecast_.theta(k, j);
+    project(solver_.bounds(), theta);
+    Matrix steps = default_steps(theta);
+    const double errors =
+        solver_.settings.width / std::sqrt(static_cast<double>(stage_.points[k].sample_size));
+    for (Index j = 0; j < entries(); ++j) {
+      if (errors * forecast_.deviation(k, j) > 0) steps(j, j) = errors * forecast_.deviation(k, j);
+    }
+    model(g).restart(theta, steps);
+  }
+
+  /// Where the forecast has a scalar slope within 10%, a few of many points keep it up to date: a
+  /// fifth, or a third with chains, whose slopes are noisier. Quasi-random draws give a better one
+  /// of their own.
+  bool wants_slope(Index k) const {
+    constexpr double known = 0.1 * 0.1;
+    constexpr Index many = 48;
+    if (entries() > 1 || is_quasi_random() || !(forecast_.log_slope_variance[0] < known) ||
+        stage_.count() < many) {
+      return true;
+    }
+    return k == 0 || scramble(k) % (sample_.is_serial() ? 3 : 5) == 0;
+  }
+
+  void restart_at_theta0(const Indices& groups) {
+    if (groups.empty()) return;
+    const Matrix coefficients = setup_.first_series(entries()).coefficients;
+    Vector theta(entries());
+    for (Index j = 0; j < entries(); ++j) theta[j] = coefficients(0, j);
+    project(solver_.bounds(), theta);
+    for (const Index g : groups) model(g).restart(theta, default_steps(theta));
+    solver_.centre(sample_, groups);
+  }
+
+  void record(Index g) {
+    const Index k = points_[g];
+    Linearization& own = model(g);
+    DesignPoint& point = stage_.points[k];
+    if (own.slope.known && is_quasi_random()) correct_for_curvature(own);
+    if (own.search.failed ||
+        !write_newton_value(own, slope_for(g), solver_.bounds(), forecast_.margin, k, found_)) {
+      point.linear_range = 0;
+      return;
+    }
+    if (own.slope.known || own.search.made) point.linear_range = own.slope.linear_range;
+    if (sample_.is_serial()) allow_for_memory(g);
+    point.atom_margin = own.search.any_atom() ? own.search.atom_margin : -1;
+    stage_.values.average_in(found_, k, 1 / static_cast<double>(++point.solved));
+    for (Index j = 0; own.slope.known && j < entries(); ++j) {
+      stage_.values.slope(k, j) = own.slope.matrix(j, j);
+      stage_.values.slope_size(k, j) = usable_size(g, j);
+    }
+  }
+
+  void allow_for_memory(Index g) {
+    // Empirical. A chain's inner sample counts as linear over one standard error for each 13 of its
+    // autocorrelation times. And its batch means are steadier than its halves, but somewhat too
+    // small.
+    constexpr double times_an_error = 13;
+    constexpr double of_halves = 0.4;
+    constexpr double of_batches = 0.8;
+    const double inflation = model(g).field.inflation;
+    double& range = stage_.points[points_[g]].linear_range;
+    if (model(g).slope.known) {
+      range = std::min(range, static_cast<double>(sample_.rows(g)) / inflation / times_an_error);
+    }
+    for (Index j = 0; j < entries(); ++j) {
+      double& variance = found_.half_variance(0, j);
+      variance = of_halves * variance + of_batches * inflation * found_.variance(0, j);
+    }
+  }
+
+  /// The effective size of a diagonal entry of a measured slope, or 0 if it tells nothing of
+  /// others.
+  double usable_size(Index g, Index j) {
+    const Linearization& own = model(g);
+    const bool usable = sample_.rows(g) > 1 && !own.search.at_atom[j] && !own.newton.held[j] &&
+                        own.slope.matrix(j, j) != 0;
+    return usable ? own.slope.column_sizes[j] : 0;
+  }
+
+  /// The slope of a group's Newton step. The noise in its own would bias the step, so each row is
+  /// drawn towards the forecast by inverse variances, unless the two differ by over 3 standard
+  /// errors.
+  Matrix slope_for(Index g) {
+    constexpr double most_squared_gap = 10;
+    const Index k = points_[g];
+    const Linearization& own = model(g);
+    if (!own.slope.known)
+      return own.search.made ? Matrix() : Matrix::Constant(1, 1, forecast_.slope(k, 0));
+    Matrix slope = own.slope.matrix;
+    for (Index j = 0; !is_quasi_random() && j < entries(); ++j) {
+      const double ratio = forecast_.slope(k, j) / slope(j, j);
+      const double variance = forecast_.log_slope_variance[j] + 1 / usable_size(g, j);
+      if (usable_size(g, j) == 0 || !(ratio > 0) ||
+          std::pow(std::log(ratio), 2) > most_squared_gap * variance)
+        continue;
+      const double own_share = forecast_.log_slope_variance[j] / variance;
+      for (Index i = 0; i < entries(); ++i) slope(j, i) *= own_share + (1 - own_share) * ratio;
+    }
+    return slope;
+  }
+
+  /// Makes a scalar Newton step one of second order: times 1 + h h'' / (2 h'^2), by at most a half.
+  /// Quasi-random draws are so precise that the step is mostly the forecast's error, whose square
+  /// would show as a bias. With independent draws the step is mostly noise, and this would add one.
+  static void correct_for_curvature(Linearization& own) {
+    if (own.theta.size() > 1) return;
+    const double gain = own.newton.inverse(0, 0);
+    double& mean = own.field.controlled[0];
+    mean *= 1 + std::clamp(own.slope.curvature * gain * gain * mean / 2, -0.5, 0.5);
+  }
+
+  const LearnerSetup& setup_;
+  CommonSample& sample_;
+  const Indices& points_;
+  Stage& stage_;
+  const Forecast& forecast_;
+  LocalSolver solver_;
+  PointValues found_;  ///< Of one inner sample.
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,230 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "sacpp/detail/base/scratch.hpp"
+#include "sacpp/detail/basis/tilted_law.hpp"
+#include "sacpp/detail/chaos/entry_fit.hpp"
+#include "sacpp/detail/roots/draws.hpp"
+
+namespace sacpp::detail {
+
+/// Lays out the stages of the default method. Inner samples first grow until they hold the events
+/// that decide the root. Each stage then adds half as many draws again, on about as many points as
+/// the terms need. No plan depends on the budget, so a run can stop and go on anywhere.
+class Planner {
+ public:
+  /// What a plan rests on.
+  struct Situation {
+    const LearnerSetup& setup;
+    const Shape& shape;
+    const std::vector<Stage>& stages;
+    const std::vector<WarmStart>& fits;
+    const Terms& fixed;
+    DrawKind source;
+    Count asked;  ///< The draws to be handed out before any more can be seen.
+  };
+
+  /// The least size of an inner sample.
+  Count least_size() const { return least_size_; }
+
+  /// The next stage's points, all with inner samples of one size.
+  Stage lay_out(const Situation& now) {
+    // With no noise, a stage adds half as many points again, within these.
+    constexpr Index fewest_exact = 16;
+    constexpr Index most_exact = 2048;
+    Stage stage;
+    Index earlier_points = 0;
+    for (const Stage& earlier : now.stages) earlier_points += earlier.count();
+    if (!now.stages.empty())
+      stage.draws_before = now.stages.back().draws_before + now.stages.back().draws();
+    Index count = std::clamp(earlier_points / 2, fewest_exact, most_exact);
+    Count samples = 1;  // At each point.
+    if (now.source != DrawKind::none) {
+      learn_size(now);
+      // Until the size is known, a large request is not staked on a guess of over twice its root.
+      const auto cautious = static_cast<Count>(2 * std::sqrt(static_cast<double>(now.asked)));
+      const Count size =
+          knows_size_ ? least_size_ : std::min(least_size_, std::max(measured_size_, cautious));
+      const Count draws = std::max(stage.draws_before / 2, Stage::least_points * size);
+      count = static_cast<Index>(
+          std::clamp<Count>(draws / size, Stage::least_points, wanted_points(now)));
+      const Count each = draws / count;
+      stage.sample_size = std::min(each, std::max(least_size_, cached_size));
+      if (now.setup.options.noise > 0) {
+        stage.sample_size = power_of_two_near(static_cast<double>(stage.sample_size));
+        if (each <= cached_size)
+          count = std::max(static_cast<Index>(draws / stage.sample_size), Stage::least_points);
+      }
+      if (each > cached_size) samples = std::max<Count>(each / stage.sample_size, 1);
+    }
+    place(now, earlier_points, count, stage);
+    stage.points.resize(count);
+    for (DesignPoint& point : stage.points) {
+      point.sample_size = stage.sample_size;
+      point.quota = samples * stage.sample_size;
+    }
+    return stage;
+  }
+
+  /// Neyman's allocation: a point's draws go as the root of its importance times its variance,
+  /// summed over the entries in their own units. The variances are rough, so no share moves more
+  /// than fivefold.
+  void allocate(Stage& stage, bool powers_of_two) const {
+    constexpr double most_change = 5;
+    const Index count = stage.count();
+    Array need = Array::Zero(count);
+    for (Index j = 0; j < stage.forecast.deviation.cols(); ++j) {
+      Array part = column_of(stage.forecast.deviation, j);
+      for (Index k = 0; k < count; ++k) part[k] *= part[k] * stage.importance[k];
+      if (sum_of(part) > 0) kernel.add_scaled(1 / sum_of(part), part.data(), need.data(), count);
+    }
+    if (!knows_size_ || !(sum_of(need) > 0)) return;
+    for (double& own : need) own = std::sqrt(own);
+    const double mean = sum_of(need) / static_cast<double>(count);
+    for (Index k = 0; k < count; ++k) {
+      DesignPoint& point = stage.points[k];
+      const double share = std::clamp(need[k] / mean, 1 / most_change, most_change);
+      const double draws = std::max(share * static_cast<double>(point.quota),
+                                    static_cast<double>(std::min(least_size_, stage.sample_size)));
+      if (point.quota > point.sample_size) {
+        const Count samples = std::llround(draws / static_cast<double>(point.sample_size));
+        point.quota = point.sample_size * std::max<Count>(samples, 1);
+      } else {  // An even size has equal halves.
+        point.quota = point.sample_size =
+            powers_of_two ? power_of_two_near(draws) : 2 * std::llround(draws / 2);
+      }
+    }
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("knows_size", knows_size_)("least_size", least_size_)("measured_size", measured_size_);
+    archive.expect(least_size_ >= 2 && least_size_ <= largest_size && measured_size_ >= 2 &&
+                   measured_size_ <= largest_size);
+  }
+
+ private:
+  static constexpr Count largest_size = 1 << 21;
+  /// A point with more draws takes them in samples of this size, which bounds those that wait.
+  static constexpr Count cached_size = 1 << 15;
+
+  static Count power_of_two_near(double n) { return Count{1} << std::lround(std::log2(n)); }
+
+  /// An indicator's linear range grows as the root of the sample's size, and should reach 4 for
+  /// independent draws and 3 for others. A size that is too large shrinks more slowly, in
+  /// proportion.
+  void learn_size(const Situation& now) {
+    constexpr double least_range = 1.5;  // A smaller one, as with no events, tells only that much.
+    constexpr double exact_range = 1e3;  // That of an H with no noise.
+    constexpr Count most_values = 1 << 23;  // Of an inner sample: 64 MB.
+    constexpr Count blind_growth = 4;       // From a stage whose draws have not come back.
+    const auto seen = std::find_if(now.stages.rbegin(), now.stages.rend(), [](const Stage& stage) {
+      return stage.finished() >= Stage::least_points;
+    });
+    // Enough for a variance, for the batch means of a chain, and for a slope and the control
+    // variates.
+    const Count fewest = std::max<Count>(now.source == DrawKind::chains ? 64 : 16,
+                                         8 * now.shape.theta + 24 * now.shape.controls);
+    const Count most =
+        std::max(fewest, std::min(most_values / (now.shape.stride() + 1), largest_size));
+    if (seen != now.stages.rend() && seen->linear_range() >= 0) {
+      const bool independent = now.source == DrawKind::draws && now.setup.options.noise == 0;
+      const double shortfall = (independent ? 4 : 3) / std::max(seen->linear_range(), least_range);
+      const Matrix& variance = seen->values.variance;
+      const bool noiseless =
+          std::count(variance.data(), variance.data() + variance.size(), 0.0) == variance.size() &&
+          seen->linear_range() > exact_range;
+      auto size = static_cast<Count>(static_cast<double>(seen->sample_size) * shortfall *
+                                     std::max(shortfall, 1.0));
+      if (knows_size_ && !seen->is_undersized()) size = std::min(size, measured_size_);
+      measured_size_ = std::clamp(size, noiseless ? 2 : fewest, most);
+      knows_size_ = !seen->is_undersized();
+    }
+    least_size_ = measured_size_ = now.stages.empty() ? fewest : measured_size_;
+    if (!knows_size_ && !now.stages.empty() && seen != now.stages.rbegin()) {
+      least_size_ = std::clamp(blind_growth * now.stages.back().sample_size, least_size_,
+                               std::max(least_size_, most));
+    }
+  }
+
+  /// Empirical: four points a term and three an input, and 64 to 1,024 in all. Quasi-random draws
+  /// gain most in large samples, so they take about half as many.
+  static Index wanted_points(const Situation& now) {
+    constexpr Index most = 1024;
+    constexpr Index most_blind = 256;
+    Index terms = length(now.fixed);
+    bool needs_points = false;
+    for (const WarmStart& fit : now.fits) {
+      terms = std::max(terms, length(fit.terms));
+      needs_points = needs_points || fit.needs_points;
+    }
+    Index count = now.setup.options.noise > 0 ? std::max<Index>(24, 2 * terms)
+                                              : std::max<Index>(64, 4 * terms);
+    count = std::max(count, 3 * now.shape.w);
+    if (now.fits
+            .empty()) {  // A large first request must serve whatever terms turn out to be needed.
+      count = std::max(
+          count,
+          std::min(static_cast<Index>(std::sqrt(static_cast<double>(now.asked)) / 4), most_blind));
+    }
+    if (needs_points && !now.stages.back().has_uncertain_atoms())
+      count = std::max(count, 2 * now.stages.back().count());
+    return std::min(count, std::max(most, 2 * length(now.fixed)));
+  }
+
+  /// The terms in use, and the lowest ones.
+  static Terms terms_to_serve(const Situation& now) {
+    const Inputs& inputs = now.setup.inputs;
+    Terms terms = now.fixed;
+    for (const WarmStart& fit : now.fits)
+      terms.insert(terms.end(), fit.terms.begin(), fit.terms.end());
+    Index lowest = inputs.size() + 1;
+    if (inputs.size() == 1 &&
+        !terms.empty()) {  // Every degree so far, and the next if it may join.
+      lowest =
+          total_degree(*std::max_element(terms.begin(), terms.end())) + (now.fixed.empty() ? 2 : 1);
+    }
+    const Terms more = first_terms(inputs, lowest);
+    terms.insert(terms.end(), more.begin(), more.end());
+    std::sort(terms.begin(), terms.end());
+    terms.erase(std::unique(terms.begin(), terms.end()), terms.end());
+    return terms;
+  }
+
+  /// Quasi-random points from the inputs' law times the mean square of the terms to serve.
+  void place(const Situation& now, Index first, Index count, Stage& stage) {
+    constexpr double least_importance = 1e-280;  // Its inverse stays finite.
+    const Inputs& inputs = now.setup.inputs;
+    if (!sequence_) sequence_.emplace(inputs.size() + 1);
+    RowMatrix levels(count, inputs.size() + 1);  // The last column picks a term.
+    sequence_->fill(stream_seed(now.setup.options.seed, SeedFamily::inputs, 0), first, levels);
+    const RowView of_inputs = levels.leftCols(inputs.size());
+    stage.importance.setConstant(count, 1);
+    if (!tilted_.possible(inputs)) {
+      stage.w = inputs.quantile(of_inputs);
+      return;
+    }
+    const Terms terms = terms_to_serve(now);
+    const auto size = static_cast<double>(length(terms));
+    std::vector<const Term*> picks(count);
+    for (Index k = 0; k < count; ++k)
+      picks[k] = &terms[static_cast<Index>(levels(k, inputs.size()) * size)];
+    stage.w = tilted_.draw(inputs, picks, of_inputs);
+    const Matrix values = design(inputs, terms, stage.w);
+    kernel.squared_norms(Design(values).left(values.cols()), stage.importance.data());
+    for (double& importance : stage.importance)
+      importance = std::max(size / importance, least_importance);
+  }
+
+  bool knows_size_ = false;  ///< Whether a stage has shown how large an inner sample must be.
+  Count least_size_ = 8;     ///< The size to use at least,
+  Count measured_size_ = 8;  ///< and the one that the draws seen so far call for.
+  Scratch<std::optional<QuasiRandom>> sequence_;
+  Scratch<TiltedLaw> tilted_;
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "sacpp/detail/chaos/bounds_fit.hpp"
+#include "sacpp/detail/chaos/stage.hpp"
+
+namespace sacpp::detail {
+
+/// The design points that have a value, oldest first, as a regression wants them. Undersized stages
+/// are left out if there are others.
+class PointTable {
+ public:
+  /// The rows of one stage.
+  struct Span {
+    Index first;
+    Index end;
+  };
+
+  std::vector<Span> stages;
+  RowMatrix w;
+  Array importance;
+  Array sample_size;
+  Array samples;   ///< Behind each value.
+  Array discount;  ///< On each weight. Early stages stepped from poor forecasts, and count less.
+  PointValues values;
+  bool undersized = true;
+  bool atoms = false;       ///< Many of the latest roots are at atoms.
+  double linear_range = 0;  ///< Of the latest stage.
+  double rootless = 0;      ///< The share of the draws that were at points with no root.
+
+  PointTable() = default;
+
+  /// The values are those at a ball's multiplier `lambda`.
+  PointTable(const std::vector<Stage>& all, bool quasi_random, double lambda) {
+    constexpr double many_atoms = 0.2;  // Empirical.
+    const std::vector<const Stage*> used = choose(all);
+    Index count = 0;
+    for (const Stage* stage : used) count += stage->solved();
+    if (count == 0) return;
+    w.resize(count, used[0]->w.cols());
+    for (Array* column : {&importance, &sample_size, &samples, &discount}) column->resize(count);
+    values.reset(count, used[0]->values.entries());
+    double failed = 0;
+    double tried = 0;
+    std::vector<double> changes;
+    for (const Stage* stage : used) {
+      if (append(*stage, early_discount(*stage, *used.back(), quasi_random))) {
+        changes.push_back(lambda - multiplier_of(stage->forecast.ridge));
+      }
+      failed += static_cast<double>((stage->finished() - stage->solved()) * stage->sample_size);
+      tried += static_cast<double>(stage->finished() * stage->sample_size);
+      if (stage->finished() >= Stage::least_points) atoms = stage->atom_share() > many_atoms;
+    }
+    rootless = failed / tried;
+    linear_range = used.back()->linear_range();
+    if (std::count(changes.begin(), changes.end(), 0.0) < length(changes))
+      move_multipliers(changes);
+  }
+
+  Index rows() const { return w.rows(); }
+
+ private:
+  std::vector<const Stage*> choose(const std::vector<Stage>& all) {
+    constexpr Index least_points = 4;  // For a rough fit from undersized stages.
+    std::vector<const Stage*> used;
+    for (const Stage& stage : all) {
+      // A small sample may end at the wrong atom, with no variance to show it.
+      const bool outgrown =
+          3 * stage.sample_size < all.back().sample_size && stage.has_uncertain_atoms();
+      if (stage.values.rows() > 0 && !stage.is_undersized() && !outgrown) used.push_back(&stage);
+    }
+    undersized = used.empty();
+    for (auto stage = all.rbegin(); undersized && stage != all.rend(); ++stage) {
+      if (stage->solved() > 0) used.insert(used.begin(), &*stage);
+      if (stage->solved() >= least_points) break;
+    }
+    return used;
+  }
+
+  /// Empirical: a stage counts half if it ended at 4% of the draws before the last stage.
+  /// Quasi-random draws are precise enough to show a slighter bias, so there it is 30%, and a stage
+  /// that had no reliable forecast counts a tenth of that.
+  static double early_discount(const Stage& stage, const Stage& last, bool quasi_random) {
+    const Count reached = stage.draws_before + stage.draws();
+    const double half_at = (quasi_random ? 0.3 : 0.04) * static_cast<double>(last.draws_before);
+    const double discount =
+        stage.sample_size == 1 ? 1 : 1 / (1 + half_at / static_cast<double>(reached));
+    const bool unguided =
+        quasi_random && !stage.forecast.is_reliable && reached < last.draws_before;
+    return unguided ? discount / 10 : discount;
+  }
+
+  /// False if the stage has no value.
+  bool append(const Stage& stage, double own_discount) {
+    const Index first = stages.empty() ? 0 : stages.back().end;
+    Index row = first;
+    for (Index k = 0; k < stage.count(); ++k) {
+      if (stage.points[k].solved == 0) continue;
+      copy_rows(stage.w, k, w, row);
+      values.copy_row(stage.values, k, row);
+      importance[row] = stage.importance[k];
+      sample_size[row] = static_cast<double>(stage.points[k].sample_size);
+      samples[row] = static_cast<double>(stage.points[k].solved);
+      discount[row++] = own_discount;
+    }
+    if (row > first) stages.push_back({first, row});
+    return row > first;
+  }
+
+  /// A stage that must move far counts as if the error of its move, beyond the least, were more
+  /// noise.
+  void move_multipliers(const std::vector<double>& changes) {
+    constexpr double least_discount = 1e-12;
+    std::vector<double> errors(stages.size()), noise(stages.size());
+    for (std::size_t s = 0; s < stages.size(); ++s) {
+      const auto count = static_cast<double>(stages[s].end - stages[s].first);
+      for (Index i = stages[s].first; i < stages[s].end; ++i) {
+        errors[s] += std::pow(move_multiplier(values, i, changes[s]), 2) / count;
+        for (Index j = 0; j < values.entries(); ++j)
+          noise[s] += values.variance(i, j) / samples[i] / count;
+      }
+    }
+    const double least = *std::min_element(errors.begin(), errors.end());
+    for (std::size_t s = 0; s < stages.size(); ++s) {
+      if (!(errors[s] > least)) continue;
+      const double factor = std::max(noise[s] / (noise[s] + errors[s] - least), least_discount);
+      for (Index i = stages[s].first; i < stages[s].end; ++i) discount[i] *= factor;
+    }
+  }
+};
+
+}  // namespace sacpp::detail

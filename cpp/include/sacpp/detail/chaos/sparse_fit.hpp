@@ -1,0 +1,347 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "sacpp/core/interrupt.hpp"
+#include "sacpp/detail/chaos/frontier.hpp"
+#include "sacpp/detail/chaos/shrinkage.hpp"
+#include "sacpp/detail/chaos/term_regression.hpp"
+
+namespace sacpp::detail {
+
+/// The term selection: stepwise regression of noisy values of one function. Terms join from the
+/// frontier while they are significant, and leave if they cease to be. The rest of the frontier may
+/// then join shrunk.
+class SparseFit {
+ public:
+  struct Settings {
+    Index most_terms = 400;
+    int most_degree = 160;
+    /// The weighted mean square residual that noise accounts for. Well above it, the search goes
+    /// beyond the frontier.
+    double noise = infinity;
+    bool fixed = false;  ///< The terms to start from are the only ones.
+
+    /// To fit these terms, or to choose if there are none.
+    static Settings for_terms(const Terms& terms) {
+      return terms.empty() ? Settings() : Settings{length(terms), 0, infinity, true};
+    }
+  };
+
+  /// `importance` weighs the points back to the inputs' law. The constant term is always fitted.
+  SparseFit(const Inputs& inputs, TermValues& values, const Array& y, const Array& weights,
+            const Array& importance, const Terms& start, const Settings& settings)
+      : inputs_(inputs),
+        values_(values),
+        importance_(normalised(importance)),
+        regression_(values, standardise(y), normalised(weights)),
+        settings_(settings) {
+    // At least half of the degrees of freedom are left for the errors, or a third for given terms.
+    const Index affordable = settings.fixed ? 2 * y.size() / 3 : y.size() / 2;
+    settings_.most_terms = std::max<Index>(std::min(settings.most_terms, affordable), 1);
+    regression_.take(regression_.candidates({Term()}), {0});
+    // Solving loses up to 11 digits of the variation, and the values carry 30 roundings of their
+    // size.
+    rounding_ = std::max(1e-22 * rss(), std::pow(30 * epsilon * origin_ / unit_, 2)) + tiny;
+    resume(start);
+    if (!settings.fixed) search();
+    chosen_ = regression_.terms();
+  }
+
+  /// The significant terms, to start a later fit from.
+  const Terms& chosen() const { return chosen_; }
+
+  const Terms& terms() const { return regression_.terms(); }
+
+  /// One column.
+  Matrix coefficients() const {
+    Matrix coefficients(regression_.size(), 1);
+    for (Index k = 0; k < regression_.size(); ++k)
+      coefficients(k, 0) = unit_ * regression_.coefficients()[k];
+    coefficients(0, 0) += origin_;
+    return coefficients;
+  }
+
+  Array residuals() const {
+    Array residuals = regression_.residual();
+    for (Index i = 0; i < points(); ++i) residuals[i] *= unit_ / regression_.root_weights()[i];
+    return residuals;
+  }
+
+  Matrix error_factor() const {
+    Matrix factor = regression_.error_factor();
+    factor *= unit_;
+    return factor;
+  }
+
+  /// The terms of the frontier that may matter, and the mean square error that each leaves.
+  const Terms& truncated_terms() const { return truncated_; }
+  const std::vector<double>& truncation_variances() const { return truncation_variances_; }
+
+  /// Lets in each term of the frontier by its posterior mean, as a ridge penalty.
+  void shrink_in() {
+    constexpr double least_factor = 0.15;  // A term that is shrunk more is not worth its column.
+    constexpr Index most_shrunk = 200;
+    constexpr double negligible = 1e-3;  // Of a coefficient's variance.
+    if (settings_.fixed || frontier_.empty() || rss() <= rounding_) return;
+    const std::vector<NoisyCoefficient> shrunk = shrunk_coefficients();
+    const Index room =
+        regression_.size() == 1 ? 0 : std::min(points() / 3 - regression_.size(), most_shrunk);
+    Terms weak;
+    std::vector<double> penalties;
+    for (Index k = 0; k < length(frontier_); ++k) {
+      const double factor = shrunk[k].factor;
+      const bool joins = factor > least_factor && length(weak) < room && is_seen(frontier_[k].term);
+      if (joins) weak.push_back(frontier_[k].term);
+      if (joins) penalties.push_back(frontier_[k].norm * (1 - factor) / factor);
+      const double left = truncation_variance(shrunk[k], joins, length(shrunk) - length(frontier_));
+      if (!(left > negligible * variance())) continue;
+      truncated_.push_back(frontier_[k].term);
+      truncation_variances_.push_back(left * unit_ * unit_);
+    }
+    if (weak.empty()) return;
+    regression_.take(regression_.candidates(std::move(weak)), first_indices(length(penalties)),
+                     penalties);
+  }
+
+ private:
+  static constexpr double tiny = 1e-300;  ///< Keeps a divisor positive.
+
+  /// A term outside the fit. Its coefficient would be score / norm.
+  struct Scored {
+    Term term;
+    double score = 0;
+    double norm = 1;
+  };
+
+  Index points() const { return importance_.size(); }
+  double rss() const { return dot(regression_.residual(), regression_.residual()); }
+  double dof() const {
+    return static_cast<double>(std::max<Index>(points() - regression_.size(), 1));
+  }
+
+  /// Of a coefficient whose column has norm 1.
+  double variance() const { return (rss() + rounding_) / dof(); }
+
+  Frontier frontier() const { return {terms(), regression_.coefficients(), variance()}; }
+
+  /// Sets the origin and the unit that bring y within [-1, 1], and returns y in them.
+  Array standardise(Array y) {
+    const double first = y[0];
+    for (double& value : y) value -= first;
+    const double mean = dot(importance_, y);
+    origin_ = first + mean;
+    unit_ = std::max({most_of(y) - mean, mean - least_of(y), std::sqrt(tiny)});
+    for (double& value : y) value = (value - mean) / unit_;
+    return y;
+  }
+
+  /// A term has mean square 1. If it has under a fifth of that on the points, they miss where it is
+  /// large.
+  bool is_seen(const Term& term) const {
+    return values_.score(term, importance_, importance_).second > 0.2;
+  }
+
+  /// The frontier's coefficients, and then the fit's of degree 2 or more, which inform their prior.
+  std::vector<NoisyCoefficient> shrunk_coefficients() const {
+    const Frontier sizes = frontier();
+    const Matrix inverse = regression_.inverse_gram();
+    const double noise = variance();
+    std::vector<NoisyCoefficient> all;
+    for (const Scored& one : frontier_) {
+      all.push_back({one.score / one.norm, noise / one.norm, sizes.expected_square(one.term)});
+    }
+    for (Index k = 0; k < regression_.size(); ++k) {
+      if (total_degree(terms()[k]) <= 1) continue;
+      all.push_back({regression_.coefficients()[k], inverse(k, k) * noise,
+                     sizes.expected_square(terms()[k])});
+    }
+    shrink(all);
+    return all;
+  }
+
+  /// The mean square error of a coefficient of the frontier: its posterior variance, plus its
+  /// squared posterior mean if it is left out, or less the noise that the sandwich counts if it
+  /// joins.
+  ///
+  /// That is right on average over functions, and too small for the intervals of any one. Both of
+  /// its widenings are empirical. A factor rises from 1 to 4 with the fit's `curved` terms, since a
+  /// long series is unlikely to end with them. And on a small frontier, a term that its parents
+  /// make plausible adds part of its own squared estimate.
+  double truncation_variance(const NoisyCoefficient& own, bool joins, Index curved) const {
+    const double square = own.estimate * own.estimate;
+    const double posterior =
+        own.posterior_variance + own.factor * own.factor * (joins ? -own.variance : square);
+    const double widening = 1 + 3 * static_cast<double>(curved) / static_cast<double>(curved + 2);
+    const double small_frontier = std::min(1.0, 4 / static_cast<double>(frontier_.size()));
+    const double plausibility = own.expected_square / (own.expected_square + 10 * own.variance);
+    return widening * posterior + small_frontier * plausibility * (1 - own.factor) *
+                                      std::max(square - own.variance / 2, 0.0);
+  }
+
+  void resume(const Terms& start) {
+    constexpr double least_new =
+        1e-4;  // The share of a term's square that the others do not explain.
+    if (length(start) <= 1) return;
+    TermRegression::Candidates offered =
+        regression_.candidates(Terms(start.begin() + 1, start.end()));
+    Indices taken;
+    for (Index k = 0; k < length(offered.terms) && length(taken) + 1 < settings_.most_terms; ++k) {
+      if (!(offered.gram(k, k) > least_new * offered.own(k, k))) continue;
+      taken.push_back(k);
+      offered.eliminate(k);
+    }
+    regression_.take(offered, taken);
+  }
+
+  void search() {
+    constexpr int most_rounds = 200;  // Each adds a term or more.
+    constexpr Index most_neighbours = 2000;
+    // Empirical: the search leaves the frontier if so many points leave 30% more than their noise.
+    constexpr Index least_points = 32;
+    constexpr double excess = 1.3;
+    bool may_widen = points() >= least_points;
+    bool pruned = false;
+    for (int round = 0; round < most_rounds; ++round) {
+      poll_interrupt();
+      Terms neighbours = frontier().neighbours(inputs_, settings_.most_degree, most_neighbours);
+      threshold_ = std::max(threshold_, threshold(length(neighbours)));
+      if (grow(std::move(neighbours), frontier_)) continue;
+      if (may_widen && rss() > excess * settings_.noise / (unit_ * unit_)) {
+        std::vector<Scored> ignored;
+        may_widen = grow(far_terms(), ignored);
+        if (may_widen) continue;
+      }
+      if (std::exchange(pruned, true) || !prune()) return;
+    }
+    frontier_.clear();
+  }
+
+  /// The lowest terms outside the fit.
+  Terms far_terms() const {
+    constexpr Index most = 1000;
+    const Frontier present = frontier();
+    Terms far;
+    for (Term& term : first_terms(
+             inputs_,
+             inputs_.size() == 1 ? std::min<Index>(settings_.most_degree, points() / 3) : most)) {
+      if (!present.holds(term)) far.push_back(std::move(term));
+    }
+    return far;
+  }
+
+  /// On a squared t statistic. Among so many terms of pure noise, one passes it in about one fit of
+  /// a hundred.
+  static double threshold(Index candidates) {
+    return 2 * std::log(static_cast<double>(candidates + 1)) + 6;
+  }
+
+  /// Scores the terms, best first, and takes those that are significant. False if none is.
+  bool grow(Terms terms, std::vector<Scored>& scored) {
+    constexpr double least_new =
+        1e-3;  // The share of a term's square that the fit does not explain.
+    constexpr double most_gain =
+        1e10;  // In the residuals of one round: the rest would be rounding.
+    scored.clear();
+    if (terms.empty() || rss() <= rounding_) return false;
+    const double needed = threshold(length(terms));
+    const Index shortlist = std::min(std::max<Index>(24, regression_.size() / 2), length(terms));
+    screen(std::move(terms), shortlist, scored);
+    Terms best_terms(shortlist);
+    for (Index k = 0; k < shortlist; ++k) best_terms[k] = scored[k].term;
+    TermRegression::Candidates offered = regression_.candidates(std::move(best_terms));
+    std::vector<double> least(shortlist);  // Of a norm. Infinite once the term has been tried.
+    for (Index k = 0; k < shortlist; ++k) {
+      least[k] = least_new * offered.own(k, k) + tiny;
+      scored[k].score = offered.score[k];
+      scored[k].norm = std::max(offered.gram(k, k), least[k]);
+    }
+    Indices taken;
+    const double before = rss();
+    for (double left = before; regression_.size() + length(taken) < settings_.most_terms &&
+                               left > std::max(rounding_, before / most_gain);) {
+      Index best = 0;
+      double gain = 0;
+      for (Index k = 0; k < shortlist; ++k) {
+        const double own = offered.score[k] * offered.score[k] / offered.gram(k, k);
+        if (offered.gram(k, k) > least[k] && own > gain) best = k, gain = own;
+      }
+      // The likelihood ratio -spare * log(1 - gain / left), with Bartlett's correction.
+      const double spare = dof() - static_cast<double>(length(taken)) - 1.5;
+      if (spare < 1 || !(gain > -left * std::expm1(-needed / spare))) break;
+      least[best] = infinity;
+      if (!is_seen(offered.terms[best])) continue;
+      taken.push_back(best);
+      offered.eliminate(best);
+      left -= gain;
+    }
+    if (!taken.empty()) regression_.take(offered, taken);
+    return !taken.empty();
+  }
+
+  /// If there are more terms than the shortlist, ranks them as if each were orthogonal to the fit.
+  void screen(Terms terms, Index shortlist, std::vector<Scored>& scored) {
+    scored.reserve(terms.size());
+    if (length(terms) == shortlist) {
+      for (Term& term : terms) scored.push_back({std::move(term)});
+      return;
+    }
+    values_.cover(terms);
+    Array pull = regression_.residual();
+    Array weights = regression_.root_weights();
+    for (Index i = 0; i < points(); ++i) pull[i] *= weights[i], weights[i] *= weights[i];
+    std::vector<double> scores(terms.size()), norms(terms.size()), gains(terms.size());
+    for (Index k = 0; k < length(terms); ++k) {
+      std::tie(scores[k], norms[k]) = values_.score(terms[k], pull, weights);
+      gains[k] = scores[k] * scores[k] / (norms[k] += tiny);
+    }
+    for (const Index k : largest_first(gains, length(terms))) {
+      scored.push_back({std::move(terms[k]), scores[k], norms[k]});
+    }
+  }
+
+  /// Drops the terms that are no longer significant, the weakest first. The threshold is lower by 1
+  /// than that to join, so that a term does not come and go.
+  bool prune() {
+    const Index size = regression_.size();
+    // Sweeping a term out of G^-1 and the coefficients is the elimination that sweeps one in.
+    TermRegression::Candidates fit{
+        {}, {}, {}, {}, regression_.inverse_gram(), regression_.coefficients()};
+    Indices kept = first_indices(size);
+    const double needed = (threshold_ - 1) * std::max(variance(), rounding_ / threshold_);
+    for (;;) {
+      Index weakest = 0;
+      double least = needed;
+      for (Index place = 1; place < length(kept); ++place) {
+        const Index k = kept[place];
+        const double loss = fit.score[k] * fit.score[k] / fit.gram(k, k);
+        if (loss < least) weakest = place, least = loss;
+      }
+      if (weakest == 0) break;
+      fit.eliminate(kept[weakest]);
+      kept.erase(kept.begin() + weakest);
+    }
+    if (length(kept) < size) regression_.keep(kept);
+    return length(kept) < size;
+  }
+
+  const Inputs& inputs_;
+  TermValues& values_;
+  Array importance_;
+  double origin_ = 0;
+  double unit_ = 1;
+  TermRegression regression_;
+  Settings settings_;
+  double rounding_ = 0;   ///< A residual sum of squares that rounding alone could leave.
+  double threshold_ = 0;  ///< The highest that a term of the frontier had to pass.
+  std::vector<Scored> frontier_;
+  Terms chosen_;
+  Terms truncated_;
+  std::vector<double> truncation_variances_;
+};
+
+}  // namespace sacpp::detail

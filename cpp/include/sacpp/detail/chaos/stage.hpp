@@ -1,0 +1,195 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+#include <vector>
+
+#include "sacpp/basis/terms.hpp"
+#include "sacpp/detail/chaos/point_values.hpp"
+#include "sacpp/roots/field.hpp"
+
+namespace sacpp::detail {
+
+/// Where the draws of a learner come from.
+enum class DrawKind : std::uint8_t { none, draws, chains };
+
+/// What the fit so far expects at a stage's points: a row a point, a column an entry of theta.
+struct Forecast {
+  Matrix theta;
+  Matrix deviation;           ///< Of a Newton value from one draw.
+  Matrix slope;               ///< The diagonal of the slope; 0 if unknown.
+  Vector log_slope_variance;  ///< Around that.
+  Matrix margin;              ///< Negative where a box holds the entry, and 0 if unknown.
+  Vector ridge;               ///< The diagonal of lambda S under a ball, and otherwise 0.
+  bool is_reliable = false;   ///< It rests on inner samples that were large enough, and had slopes.
+  Count samples_seen = -1;    ///< By the fit; negative if there is no forecast yet.
+
+  bool fits(Index points, Index entries) const {
+    const auto is_table = [&](const Matrix& m) {
+      return m.rows() == points && m.cols() == entries;
+    };
+    return samples_seen < 0 ||
+           (is_table(theta) && is_table(deviation) && is_table(slope) && is_table(margin) &&
+            log_slope_variance.size() == entries && ridge.size() == entries);
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("theta", theta)("deviation", deviation)("slope", slope);
+    archive("log_slope_variance", log_slope_variance)("margin", margin)("ridge", ridge);
+    archive("is_reliable", is_reliable)("samples_seen", samples_seen);
+  }
+};
+
+/// One value of w and the draws to be made at it, in inner samples of equal size.
+struct DesignPoint {
+  static constexpr Count largest_sample = 1 << 24;
+  static constexpr Count largest_quota = Count{1} << 50;  ///< A double holds such counts exactly.
+
+  Count sample_size = 1;
+  Count quota = 1;  ///< Draws in all.
+  Count taken = 0;
+  Count asked = 0;              ///< Handed out by `ask`, and not yet told.
+  Count solved = 0;             ///< Inner samples that gave a value.
+  double linear_range = -1;     ///< As in `FieldSlope`; 0 if no root, negative if not measured.
+  double atom_margin = -1;      ///< As in `RootSearch`; negative if not at an atom.
+  std::vector<double> waiting;  ///< The draws of an unfinished inner sample.
+
+  Count free() const { return quota - taken - asked; }
+
+  bool is_valid() const {
+    return sample_size >= 1 && sample_size <= largest_sample && quota >= sample_size &&
+           quota < largest_quota && quota % sample_size == 0 && taken >= 0 && taken <= quota &&
+           asked >= 0 && asked <= quota - taken && solved >= 0 && solved <= taken / sample_size &&
+           !std::isnan(linear_range);
+  }
+};
+
+/// Design points are stored as a table, with a named column for each member.
+struct PointColumns {
+  std::vector<DesignPoint>& points;
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    std::vector<std::vector<double>> waiting;
+    for (const DesignPoint& point : points) waiting.push_back(point.waiting);
+    archive("waiting", waiting);
+    if (archive.loading()) points.resize(waiting.size());
+    for (std::size_t k = 0; archive.loading() && k < points.size(); ++k)
+      points[k].waiting.swap(waiting[k]);
+    column(archive, "sample_size", &DesignPoint::sample_size);
+    column(archive, "quota", &DesignPoint::quota);
+    column(archive, "taken", &DesignPoint::taken);
+    column(archive, "asked", &DesignPoint::asked);
+    column(archive, "solved", &DesignPoint::solved);
+    column(archive, "linear_range", &DesignPoint::linear_range);
+    column(archive, "atom_margin", &DesignPoint::atom_margin);
+    for (const DesignPoint& point : points) archive.expect(point.is_valid());
+  }
+
+  template <class Archive, class Number>
+  void column(Archive& archive, const char* name, Number DesignPoint::* member) {
+    std::vector<double> numbers(points.size());
+    for (std::size_t k = 0; k < points.size(); ++k)
+      numbers[k] = static_cast<double>(points[k].*member);
+    archive(name, numbers);
+    archive.expect(numbers.size() == points.size());
+    for (std::size_t k = 0; archive.loading() && k < points.size(); ++k) {
+      archive.expect(std::is_floating_point_v<Number> ||
+                     std::abs(numbers[k]) < DesignPoint::largest_quota);
+      points[k].*member = static_cast<Number>(numbers[k]);
+    }
+  }
+};
+
+/// One stage of the sequential design: points that were planned together, and what their draws
+/// gave.
+struct Stage {
+  /// With fewer finished points, a stage says nothing of the next.
+  static constexpr Index least_points = 8;
+
+  RowMatrix w;
+  Array importance;  ///< The inputs' density over the one that w was drawn from.
+  std::vector<DesignPoint> points;
+  Count sample_size = 1;   ///< Of a typical inner sample.
+  Count draws_before = 0;  ///< Planned in earlier stages.
+  Forecast forecast;
+  PointValues values;  ///< Empty until the first inner sample is solved.
+
+  Index count() const { return w.rows(); }
+
+  Count draws() const {
+    Count total = 0;
+    for (const DesignPoint& point : points) total += point.quota;
+    return total;
+  }
+
+  /// The points with a whole inner sample.
+  Index finished() const {
+    return std::count_if(points.begin(), points.end(),
+                         [](const DesignPoint& point) { return point.taken >= point.sample_size; });
+  }
+
+  /// The points with a value.
+  Index solved() const {
+    return std::count_if(points.begin(), points.end(),
+                         [](const DesignPoint& point) { return point.solved > 0; });
+  }
+
+  /// The median over the points measured, or a negative number.
+  double linear_range() const {
+    std::vector<double> ranges;
+    for (const DesignPoint& point : points) {
+      if (point.linear_range >= 0) ranges.push_back(point.linear_range);
+    }
+    if (ranges.empty()) return -1;
+    const auto middle = ranges.begin() + (length(ranges) - 1) / 2;
+    std::nth_element(ranges.begin(), middle, ranges.end());
+    return *middle;
+  }
+
+  /// Whether its inner samples were too small to hold the events that decide the root: four, whose
+  /// linear range is 2.
+  bool is_undersized() const { return linear_range() < 2; }
+
+  /// The share of the finished points that are at atoms, with at most this margin.
+  double atom_share(double margin = infinity) const {
+    const auto at_atom = [&](const DesignPoint& point) {
+      return point.atom_margin >= 0 && point.atom_margin <= margin;
+    };
+    return static_cast<double>(std::count_if(points.begin(), points.end(), at_atom)) /
+           static_cast<double>(finished());
+  }
+
+  /// Whether most points are at atoms that their draws do not single out by 3.5 standard errors, so
+  /// that a few in a thousand may be the wrong ones.
+  bool has_uncertain_atoms() const { return atom_share(3.5) > 0.5; }
+
+  /// Whether the stored sizes suit a problem of this shape.
+  bool fits(const Shape& shape) const {
+    const auto is_whole = [&](const DesignPoint& point) {
+      return length(point.waiting) == point.taken % point.sample_size * shape.stride() &&
+             (point.solved == 0 || values.rows() > 0);
+    };
+    return count() > 0 && w.cols() == shape.w && importance.size() == count() &&
+           length(points) == count() && sample_size >= 1 &&
+           sample_size <= DesignPoint::largest_sample && draws_before >= 0 &&
+           draws_before < Count{1} << 61 &&
+           std::all_of(
+               importance.begin(), importance.end(), [](double x) { return x > 0; }) &&
+           std::all_of(points.begin(), points.end(), is_whole) &&
+           forecast.fits(count(), shape.theta) &&
+           (values.has_size(0, 0) || (values.has_size(count(), shape.theta) && shape.theta > 0 &&
+                                      forecast.samples_seen >= 0));
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    PointColumns columns{points};
+    archive("w", w)("importance", importance)("points", columns)("sample_size", sample_size);
+    archive("draws_before", draws_before)("forecast", forecast)("values", values);
+  }
+};
+
+}  // namespace sacpp::detail

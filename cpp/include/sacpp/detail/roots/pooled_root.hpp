@@ -1,0 +1,234 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "sacpp/detail/roots/linearization.hpp"
+#include "sacpp/detail/solvers/iterate_average.hpp"
+#include "sacpp/detail/stats/inverse_cdf.hpp"
+
+namespace sacpp::detail {
+
+/// Pools blocks of draws. Block b gives the Newton value t_b = theta_b - inverse * mean_b, and the
+/// part r_b of its mean that this step leaves, which is 0 unless bounds hold the root. With t, r
+/// and the slope A averaged over the blocks, the estimate is the root of r + A (theta - t) within
+/// the bounds. Nothing is clipped before it is averaged, so a bound nearby adds no bias.
+///
+/// Along an entry where most blocks are at atoms, the estimate is the median of those atoms.
+class PooledRoot {
+ public:
+  /// Unless `replicates` is 0, the errors come from the spread between at most so many batches of
+  /// blocks, and not from within them.
+  PooledRoot(Bounds bounds, Index size, std::size_t replicates)
+      : bounds_(std::move(bounds)), replicates_(replicates), atoms_(size) {
+    forget();
+  }
+
+  bool empty() const { return weight_ == 0; }
+  bool has_slope() const { return root_.exists; }
+  const Matrix& inverse() const { return root_.inverse; }
+  bool is_held() const { return root_.is_held(); }
+
+  /// Of the pooled slope: 1 / its squared relative error.
+  double effective_size() const { return effective_size_; }
+
+  /// Whether the slope is clear of its noise, and the same from block to block.
+  bool slope_is_settled() const {
+    return has_slope() && solved_ && effective_size_ >= least_size &&
+           disagreement_ < most_disagreement;
+  }
+
+  /// Takes a block, whose slope must be known unless the pool has one. An earlier slope is
+  /// independent of the block's noise, so its step uses that where it applies.
+  void add(const Linearization& model, double weight) {
+    const bool any_atom = std::count(at_atom_.begin(), at_atom_.end(), true) > 0;
+    const bool own = model.slope.known && (model.search.made || !has_slope() || any_atom);
+    const Vector step = times(own ? model.newton.inverse : root_.inverse, model.field.controlled);
+    const Vector removed = times(own ? model.slope.matrix : slope_, step);
+    const Mask& at_atom = own ? model.search.at_atom : at_atom_;
+    if (empty()) origin_ = model.theta;
+    WeightedSum block{weight, Vector(2 * size())};
+    for (Index j = 0; j < size(); ++j) {
+      block.sum[j] = weight * (model.theta[j] - origin_[j] - step[j]);
+      block.sum[size() + j] = at_atom[j] ? 0 : weight * (model.field.controlled[j] - removed[j]);
+      if (model.search.at_atom[j]) atoms_[j][model.theta[j]] += weight;
+    }
+    batches_.extend(
+        1, [&] { return WeightedSum{0, Vector::Zero(2 * size())}; },
+        [&](WeightedSum& batch, Index /*first*/, Index /*size*/) { batch.merge(block); });
+    weight_ += weight;
+    squared_weight_ += weight * weight;
+    kernel.add_scaled(weight * weight, model.field.covariance.data(), noise_.data(), noise_.size());
+    if (model.slope.known) add_slope(model, weight);
+    solve(model);
+  }
+
+  /// Forgets the blocks, and keeps the slope.
+  void forget() {
+    batches_ = {};
+    weight_ = squared_weight_ = 0;
+    noise_.setZero(size(), size());
+    for (auto& atoms : atoms_) atoms.clear();
+  }
+
+  Vector estimate() const {
+    Vector estimate = root_.theta;
+    for (Index j = 0; j < size(); ++j) {
+      const InverseCdf atoms = atoms_of(j);
+      if (atoms.total_weight() > weight_ / 2) estimate[j] = atoms.quantile(0.5);
+    }
+    return estimate;
+  }
+
+  /// The least of `bound_margins`.
+  double bound_margin() const {
+    const Vector margins = bound_margins(bounds_, field(), root_, covariance());
+    return *std::min_element(margins.begin(), margins.end());
+  }
+
+  /// The degrees of freedom allow for the noise in the slope, and in the spread between batches.
+  StandardErrors errors() const {
+    StandardErrors errors{root_errors(bounds_, field(), root_, covariance())};
+    for (Index j = 0; j < size(); ++j) {
+      const InverseCdf atoms = atoms_of(j);
+      if (atoms.total_weight() > weight_ / 2) {
+        // Half the way to the levels that are two standard errors from a median's.
+        const double levels = std::sqrt(squared_weight_) / weight_;
+        const double median = atoms.quantile(0.5);
+        errors.values[j] =
+            std::max(atoms.quantile(0.5 + levels) - median, median - atoms.quantile(0.5 - levels)) /
+            2;
+      } else if (at_atom_[j]) {
+        errors.values[j] = std::sqrt(covariance_between(batches())(j, j));
+      }
+    }
+    const auto count = static_cast<double>(batches().size());
+    const double spread_dof = replicates_ > 0 && count > 1 ? count - 1 : infinity;
+    errors.dof = std::max(1 / (1 / spread_dof + 2 / effective_size_), 1.0);
+    return errors;
+  }
+
+ private:
+  // Empirical: a slope needs a relative error under 40%, and recent blocks must agree within half.
+  static constexpr double least_size = 6;
+  static constexpr double most_disagreement = 0.5;
+
+  using Batch = Batches<WeightedSum>::Batch;
+
+  Index size() const { return static_cast<Index>(atoms_.size()); }
+
+  LinearField field() const {
+    return {value_, residual_, slope_, at_atom_, 1 / std::sqrt(std::max(least_column_size_, 1.0))};
+  }
+
+  void add_slope(const Linearization& model, double weight) {
+    constexpr double negligible = 1e-3;  // Keeps the inverse of an effective size finite.
+    const double own_size = std::max(model.slope.effective_size, negligible);
+    const Mask& at_atom = model.search.at_atom;
+    if (!has_slope() || !std::equal(at_atom.begin(), at_atom.end(), at_atom_.begin())) {
+      at_atom_ = at_atom;
+      slope_ = model.slope.matrix;
+      slope_weight_ = weight;
+      effective_size_ = own_size;
+      disagreement_ = least_column_size_ = 0;
+    } else {
+      Matrix change = model.slope.matrix;
+      kernel.add_scaled(-1, slope_.data(), change.data(), change.size());
+      note_disagreement(change, own_size);
+      const double share = weight / (slope_weight_ += weight);
+      kernel.add_scaled(share, change.data(), slope_.data(), slope_.size());
+      effective_size_ =
+          1 / ((1 - share) * (1 - share) / effective_size_ + share * share / own_size);
+    }
+    least_column_size_ += model.slope.least_column_size();
+  }
+
+  /// A block's slope differs from the pool's by the share trace(inverse * change) / size. What
+  /// passes three standard errors counts, up to 2, in a mean that halves the weight of earlier
+  /// blocks.
+  void note_disagreement(const Matrix& change, double own_size) {
+    double trace = 0;
+    for (Index k = 0; k < size(); ++k) {
+      for (Index j = 0; j < size(); ++j) trace += root_.inverse(k, j) * change(j, k);
+    }
+    const double excess = std::abs(trace) / static_cast<double>(size()) -
+                          3 * std::sqrt(1 / own_size + 1 / effective_size_);
+    disagreement_ += (std::clamp(excess, 0.0, 2.0) - disagreement_) / 2;
+  }
+
+  void solve(const Linearization& latest) {
+    value_ = origin_;
+    residual_.setZero(size());
+    for (const Batch& batch : batches_.all()) {
+      kernel.add_scaled(1 / weight_, batch.summary.sum.data(), value_.data(), size());
+      kernel.add_scaled(1 / weight_, &batch.summary.sum[size()], residual_.data(), size());
+    }
+    LinearRoot root = linear_root(bounds_, field(), has_slope() ? root_.theta : latest.theta);
+    solved_ = root.exists;
+    if (solved_ || !has_slope()) root_ = solved_ ? std::move(root) : latest.newton;
+  }
+
+  InverseCdf atoms_of(Index j) const {
+    Atoms atoms;
+    for (const auto& [value, weight] : atoms_[j]) atoms.push_back({value, weight});
+    return InverseCdf(std::move(atoms));
+  }
+
+  std::vector<Batch> batches() const {
+    Batches<WeightedSum> joined = batches_;
+    if (replicates_ > 0) joined.shrink_to(replicates_);
+    return std::move(joined.all());
+  }
+
+  /// Of the pooled mean field.
+  Matrix covariance() const {
+    if (replicates_ > 0 && batches_.all().size() > 1) return covariance_between(batches());
+    Matrix within = noise_;
+    within *= 1 / (weight_ * weight_);
+    return within;
+  }
+
+  /// By batch means, from each batch's linear field at the pooled value. NaN for one batch.
+  Matrix covariance_between(const std::vector<Batch>& batches) const {
+    const auto count = static_cast<Index>(batches.size());
+    Matrix deviations(count, size());
+    Vector weights(count);
+    Vector gap(size());
+    for (Index k = 0; k < count; ++k) {
+      const auto& [weight, sum] = batches[k].summary;
+      for (Index j = 0; j < size(); ++j) gap[j] = value_[j] - origin_[j] - sum[j] / weight;
+      const Vector change = times(slope_, gap);
+      for (Index j = 0; j < size(); ++j)
+        deviations(k, j) = sum[size() + j] / weight - residual_[j] + change[j];
+      weights[k] = count > 1 ? weight / weight_ / static_cast<double>(count - 1) : undefined;
+    }
+    return gram_matrix(deviations, weights.data());
+  }
+
+  Bounds bounds_;
+  std::size_t replicates_;
+
+  Vector origin_;                                ///< The first block's theta.
+  Batches<WeightedSum> batches_;                 ///< Of t_b - origin, stacked on r_b.
+  std::vector<std::map<double, double>> atoms_;  ///< For each entry, the weight at each atom.
+  Matrix noise_;                                 ///< The sum of weight^2 * covariance.
+  double weight_ = 0;
+  double squared_weight_ = 0;
+
+  Mask at_atom_;  ///< In the blocks that the slope comes from.
+  Matrix slope_;
+  double slope_weight_ = 0;
+  double effective_size_ = 0;
+  double least_column_size_ = 0;  ///< As `effective_size_`, but of held entries' columns too.
+  double disagreement_ = 0;
+
+  Vector value_;     ///< t.
+  Vector residual_;  ///< r.
+  LinearRoot root_;
+  bool solved_ = false;  ///< If not, the pooled slope is singular and `root_` is an earlier one.
+};
+
+}  // namespace sacpp::detail
