@@ -139,10 +139,14 @@ def test_partial_fit_continues_from_fit(kind):
 @every_estimator
 @pytest.mark.parametrize("cov_type", ["robust", "serial"])
 def test_state_does_not_grow_with_the_stream(kind, cov_type):
-    model = make(kind, cov_type=cov_type)
-    n = 2**19 if kind is sacpp.Quantile else 2**16
-    sizes = [len(pickle.dumps(model.partial_fit(*rows_for(kind, n, seed)))) for seed in range(8)]
-    assert sizes[-1] < (1.05 if cov_type == "robust" else 1.5) * sizes[0]
+    """A reservoir is between half full and full, so the greatest of many sizes is compared."""
+    n = 600_000 if kind is sacpp.Quantile else 2**16
+    model, sizes = make(kind, cov_type=cov_type), []
+    data = rows_for(kind, 9 * n, d=2)
+    for first in range(0, 9 * n, n // 20):
+        model.partial_fit(*part(data, slice(first, first + n // 20)))
+        sizes.append(len(pickle.dumps(model)) if first // n not in (2, 3, 4, 5, 6) else 0)
+    assert max(sizes[-40:]) < (1.05 if cov_type == "robust" else 1.5) * max(sizes[:40])
 
 
 @quick

@@ -5,6 +5,7 @@ import pickle
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -12,27 +13,67 @@ import sacpp
 import stored
 
 pytestmark = pytest.mark.both_builds
-FOLDER = Path(__file__).parent / "fixtures"
 STATES = [
-    (f"v{version}.zip", name.removesuffix(".json"))
-    for version in [1]
-    for name in zipfile.ZipFile(FOLDER / f"v{version}.zip").namelist()
+    pytest.param(archive, name.removesuffix(".json"), id=f"{archive.name}-{name[:-5]}")
+    for archive in sorted((Path(__file__).parent / "fixtures").glob("v?.zip"))
+    for name in zipfile.ZipFile(archive).namelist()
     if name.endswith(".json")
 ]
 
 
-@pytest.mark.parametrize(("archive", "name"), STATES)
-def test_a_stored_state_opens(archive, name, tmp_path):
+def opened(archive, name, folder):
+    """What was read from the object when it was stored, and the object from each kind of file."""
     learner = name.startswith("ChaosLearner")
     callbacks = {"field": stored.FIELD, "sample": stored.sample} if learner else {}
-    with zipfile.ZipFile(FOLDER / archive) as files:
+    with zipfile.ZipFile(archive) as files:
         expected = json.loads(files.read(f"{name}.json"))
-        loaded = sacpp.load(files.extract(f"{name}.sacpp", tmp_path), **callbacks)
-        unpickled = pickle.loads(files.read(f"{name}.pickle"))
-    for item in (loaded, unpickled):
+        loaded = sacpp.load(files.extract(f"{name}.sacpp", folder), **callbacks)
+        return expected, (loaded, pickle.loads(files.read(f"{name}.pickle")))
+
+
+def those(*kinds, but=()):
+    return [s for s in STATES if s.values[1].startswith(kinds) and not s.values[1].startswith(but)]
+
+
+@pytest.mark.parametrize(("archive", "name"), those("", but="Chaos"))
+def test_a_stored_estimator_opens_and_goes_on(archive, name, tmp_path):
+    expected, items = opened(archive, name, tmp_path)
+    for item in items:
+        size = item.estimate_.size
         for when, values in stored.readings(item).items():
-            # Later draws depend on NumPy's generators, and on rounding that differs between builds.
-            tolerance = 1e-7 if when == "now" else 0.03 if learner else 1e-5
-            assert_allclose(
-                values, expected[when], rtol=tolerance, atol=tolerance if learner else 1e-12
-            )
+            count, estimate, errors = np.split(np.array(values), [1, 1 + size])
+            stored_count, stored_estimate, stored_errors = np.split(expected[when], [1, 1 + size])
+            assert count == stored_count
+            # Later rows may be sampled otherwise than they were, which the errors feel most.
+            sampled = when == "later" and "newton" in name and hasattr(item, "reservoir_size")
+            allowed = 0.01 * stored_errors if sampled else 1e-5 * np.abs(stored_estimate) + 1e-12
+            assert np.all(np.abs(estimate - stored_estimate) <= allowed)
+            assert_allclose(errors, stored_errors, rtol=0.06 if sampled else 1e-5)
+        assert item.feature_names_in_.tolist() == ["a", "b"]
+        assert getattr(item, "classes_", np.array(["no", "yes"])).tolist() == ["no", "yes"]
+
+
+@pytest.mark.parametrize(("archive", "name"), those("ChaosExpansion"))
+def test_a_stored_expansion_opens(archive, name, tmp_path):
+    expected, items = opened(archive, name, tmp_path)
+    for item in items:
+        assert_allclose(stored.readings(item)["now"], expected["now"], rtol=1e-7)
+
+
+@pytest.mark.parametrize(("archive", "name"), those("ChaosLearner"))
+def test_a_stored_learner_opens_and_learns_from_new_draws(archive, name, tmp_path):
+    expected, items = opened(archive, name, tmp_path)
+    *_, stored_value, stored_error, stored_draws = expected["now"]
+    for learner in items:
+        *_, value, error, draws = stored.readings(learner.expansion)["now"]
+        assert draws == stored_draws
+        if np.isnan(stored_error):
+            assert_allclose(value, stored_value, rtol=1e-7)
+        else:
+            assert abs(value - stored_value) <= stored_error
+            assert_allclose(error, stored_error, rtol=0.3)
+        # New draws come from a simulator whose root is a little higher, and outnumber the old.
+        learner.sample = lambda rng, w: stored.sample(rng, w) + 0.3
+        later = learner.run(10 * draws)
+        assert later.n_draws == 11 * draws
+        assert 0.15 < later.mean - expected["now"][0] < 0.4

@@ -237,7 +237,7 @@ class Estimator(Checkpointable, BaseEstimator):
 
     def _new_state(self, names: list[Any] | None) -> Any:
         options = native_options(vars(self))
-        return getattr(_core, self._kind)(options, [str(name) for name in names or ()])
+        return _core.Estimator(self._kind, options, [str(name) for name in names or ()])
 
     def _fitted_state(self) -> Any:
         if self._state is None:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from sacpp import _core
 from sacpp._common import plots
 from sacpp._common.arrays import Floats
 from sacpp._common.errors import warn
@@ -96,9 +95,11 @@ class Regression(Estimator):
             ax, self._entry_names()[shown], estimate[shown], ends[shown], confidence
         )
 
-    def _fitted_values(self, X: ArrayLike) -> Floats:
+    def _fitted_values(self, X: ArrayLike, linear: bool = False) -> Floats:
+        """The loss's inverse link at each row or, if `linear`, the linear predictor."""
         self._result()
-        return self._state.predict(self._columns(X, self._names).panels)
+        values = self._state.predict(self._columns(X, self._names).panels, linear)
+        return values[:, 0] if values.shape[1] == 1 else values
 
     def _to_score(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
         self._fitted_state()
@@ -214,14 +215,14 @@ class LogisticRegression(ClassifierMixin, Regression):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """The log-odds of ``classes_[1]``."""
-        return self._fitted_values(X)
+        return self._fitted_values(X, linear=True)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """One column of probabilities for each of `classes_`."""
-        return _core.class_probabilities(self._fitted_values(X))
+        return self._fitted_values(X)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        log_odds = self._fitted_values(X)
+        log_odds = self.decision_function(X)
         if self.nan_policy == "omit" and np.isnan(log_odds).any():
             raise ValueError(
                 f"X contains NaN at row {np.isnan(log_odds).argmax()}: it has no class"

@@ -85,15 +85,19 @@ class Checkpointable:
 
 def restore(data: bytes) -> Any:
     """The core object in a checkpoint."""
-    kind = _core.read_header(data)[0]
-    found: Any = getattr(_core, kind, None)
+    return _core_object(_core.read_header(data)[0], data)
+
+
+def _core_object(kind: str, data: bytes) -> Any:
+    found: Any = _core.Estimator if kind in _core.estimator_kinds else getattr(_core, kind, None)
     if not inspect.isclass(found) or not hasattr(found, "from_bytes"):
         raise ValueError(f"the checkpoint holds an unknown kind of object, {kind!r}")
     return found.from_bytes(data)
 
 
 def _opened(data: bytes, originals: list[Any] | None = None) -> tuple[Any, dict[str, Any]]:
-    return restore(data), read_note(_core.read_header(data)[1], originals)
+    kind, note = _core.read_header(data)
+    return _core_object(kind, data), read_note(note, originals)
 
 
 @public

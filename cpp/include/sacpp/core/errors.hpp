@@ -1,8 +1,16 @@
 #pragma once
 
+#include <new>
 #include <sstream>
 #include <stdexcept>
 #include <string>
+
+// Keeps the making of messages out of the code that checks for errors.
+#ifdef __GNUC__
+#define SACPP_COLD __attribute__((cold, noinline))
+#else
+#define SACPP_COLD
+#endif
 
 namespace sacpp {
 
@@ -26,9 +34,19 @@ struct UnavailableError : std::logic_error {
   using std::logic_error::logic_error;
 };
 
+/// The system refuses the memory that a call needs. The message says how much that is.
+class MemoryError : public std::bad_alloc {
+ public:
+  explicit MemoryError(const std::string& text) : text_(text) {}
+  const char* what() const noexcept override { return text_.what(); }
+
+ private:
+  std::runtime_error text_;  // Unlike a string, it is copied with no allocation.
+};
+
 /// The parts, printed one after the other.
 template <class... Parts>
-std::string message(const Parts&... parts) {
+SACPP_COLD std::string message(const Parts&... parts) {
   std::ostringstream text;
   text.precision(12);
   (text << ... << parts);

@@ -19,6 +19,9 @@ using RowView = Eigen::Ref<const RowMatrix>;
 namespace detail {}
 using namespace detail;  // Until every internal header has moved to detail/.
 
+/// A stored count of rows is below this, so that it is exact as a double and sums do not overflow.
+inline constexpr Count most_rows = Count{1} << 53;
+
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double epsilon = std::numeric_limits<double>::epsilon();

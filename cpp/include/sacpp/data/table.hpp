@@ -72,17 +72,25 @@ class Panel {
   Index row_step() const { return row_stride_ / word; }
   Index col_step() const { return col_stride_ / word; }
 
-  /// Tells this thread's `Readahead` of those of these rows that exist and lie densely.
+  /// Tells this thread's kernels of those of these rows that exist and lie densely.
   void expect(Index first, Index count) const {
     count = std::min(count, rows_ - first);
     if (count <= 0 || reader_ != nullptr) return;
     if (row_stride_ == item_size_) {
       for (Index j = 0; j < cols_; ++j) {
-        kernel.read_ahead(at(first) + j * col_stride_, count * item_size_);
+        detail::kernel.read_ahead(at(first) + j * col_stride_, count * item_size_);
       }
     } else if (row_stride_ > 0 && row_stride_ <= 2 * cols_ * item_size_ + 64) {
-      kernel.read_ahead(at(first), count * row_stride_);
+      detail::kernel.read_ahead(at(first), count * row_stride_);
     }
+  }
+
+  /// Asks for a row that lies in one piece, and need not exist.
+  EIGEN_ALWAYS_INLINE void prefetch_row(Index i) const {
+    constexpr Index cache_line = 64;
+    if (col_stride_ != item_size_) return;
+    const auto start = reinterpret_cast<std::uintptr_t>(data_) + i * row_stride_;
+    for (Index at = 0; at < cols_ * item_size_; at += cache_line) detail::prefetch(start + at);
   }
 
   /// Fills `out` with packed rows from `first` on, one after the other.
@@ -93,11 +101,11 @@ class Panel {
   /// Fills `out` with the rows from `first` on.
   void read(Index first, Eigen::Ref<Matrix> out) const {
     if (reader_ != nullptr) return reader_->read(first, out);
-    if (has_plain_rows() && cols_ > 1) return transpose(row(first), row_step(), out);
+    if (has_plain_rows() && cols_ > 1) return detail::transpose(row(first), row_step(), out);
     if (has_packed_rows() && cols_ > 1) {
       Vector rows(out.size());
       read_packed(first, out.rows(), rows.data());
-      return transpose(rows.data(), cols_, out);
+      return detail::transpose(rows.data(), cols_, out);
     }
     // A few rows at a time, so that rows which lie side by side are fetched once.
     const Index step = std::abs(row_stride_) <= word ? out.rows() : 64;
@@ -116,6 +124,8 @@ class Panel {
 
   template <class T>
   static void convert(const char* from, Index stride, Index count, double* to) {
+    if (std::is_same_v<T, double> && stride == word)
+      return void(std::memcpy(to, from, count * word));
     const auto copy = [&](auto step) {
       for (Index i = 0; i < count; ++i) {
         T value;
@@ -138,11 +148,12 @@ class Panel {
   const RowReader* reader_ = nullptr;
 };
 
-/// A chunk of the caller's rows: X as panels side by side, and optionally y and weights.
+/// A chunk of the caller's rows: X as panels side by side, and optionally y, weights and offsets.
 struct Table {
   std::vector<Panel> x;
-  std::optional<Panel> y;
-  std::optional<Panel> weights;
+  std::optional<Panel> y = {};
+  std::optional<Panel> weights = {};
+  std::optional<Panel> offset = {};  ///< Added to a regression's linear predictors.
 
   Index rows() const { return x.empty() ? 0 : x.front().rows(); }
 
@@ -151,9 +162,6 @@ struct Table {
     for (const Panel& panel : x) count += panel.cols();
     return count;
   }
-
-  /// The columns of X, and then y.
-  Index columns() const { return features() + static_cast<Index>(y.has_value()); }
 
   void check_shapes() const {
     for (const Panel& panel : x) require(panel.rows() == rows(), "X has columns of unequal length");
@@ -164,24 +172,15 @@ struct Table {
     };
     check(y, "y");
     check(weights, "sample_weight");
+    check(offset, "offset");
   }
 
   /// Has this thread fetch these rows while it works on earlier ones.
   void read_ahead(Index first, Index count) const {
-    kernel.start_readahead();
+    detail::kernel.start_readahead();
     for (const Panel& panel : x) panel.expect(first, count);
     if (y) y->expect(first, count);
     if (weights) weights->expect(first, count);
-  }
-
-  /// Fills `out` with X and y from row `first` on.
-  void read(Index first, Eigen::Ref<Matrix> out) const {
-    Index j = 0;
-    for (const Panel& panel : x) {
-      panel.read(first, out.middleCols(j, panel.cols()));
-      j += panel.cols();
-    }
-    if (y) y->read(first, out.rightCols(1));
   }
 };
 

@@ -2,81 +2,64 @@
 
 #include <algorithm>
 #include <memory>
+#include <new>
 #include <optional>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
-#include "sacpp/detail/stats/distributions.hpp"
-#include "sacpp/estimators/stream.hpp"
+#include "sacpp/detail/methods/model.hpp"
+#include "sacpp/detail/methods/working_memory.hpp"
+#include "sacpp/detail/stats/intervals.hpp"
 
 namespace sacpp {
 
-/// Estimates from a stream of rows. A call that throws leaves the estimator as it was.
-///
-/// A `Model` has a `kind`, a `response`, and three solvers: `Default`, `SelfScaled` for "averaged"
-/// without a step, and `Textbook`. Its `finish(options, result)` has the last word on a result.
-template <class Model>
-class Estimator {
+/// Estimates from a stream of rows. A call that throws leaves the estimator as it was. `Mean`,
+/// `LinearRegression` and the others are this, with a model.
+class AnyEstimator {
  public:
-  static constexpr const char* kind = Model::kind;
-
-  Estimator() = default;
-
-  explicit Estimator(Options options) : options_(std::move(options)) {
-    options_.validate();
-    Model::validate(options_);
+  AnyEstimator(const detail::Model& model, Options options)
+      : model_(&model), options_(std::move(options)) {
+    validate(options_);
   }
 
   /// Starts afresh; by default, with the exact M-estimate. `partial_fit` may continue from it.
-  Estimator& fit(const Table& table) {
-    Estimator fresh(options_);
+  AnyEstimator& fit(const Table& table) {
+    AnyEstimator fresh(*model_, options_);
     fresh.names_ = names_;
     fresh.partial_fit(table);
-    Screen screen = fresh.screen();
-    if (fresh.tally_.omitted == 0) screen.skip_finite_check();
-    const Source whole(table, screen, thread_count(options_.n_jobs));
+    const detail::Screen screen = fresh.screen();
+    const detail::Source whole(table, screen, detail::thread_count(options_.n_jobs));
     fresh.cached_ = fresh.compute(&whole);
-    require(!std::isnan(fresh.cached_->estimate[0]) || fresh.has_weight(table),
-            "fit needs at least one complete row whose sample_weight is not zero");
+    bool has_weight = !std::isnan(fresh.cached_->estimate[0]);
+    if (!has_weight) whole.for_each([&](const detail::Block&, Index) { has_weight = true; });
+    require(has_weight, "fit needs at least one complete row whose sample_weight is not zero");
     fresh.exact_ = options_.method == Method::newton;
     return *this = std::move(fresh);
   }
 
   /// Takes the next rows. Memory does not grow with the stream.
-  Estimator& partial_fit(const Table& table) {
+  AnyEstimator& partial_fit(const Table& table) {
     table.check_shapes();
-    require(table.y.has_value() == (responses == 1), kind,
-            responses == 1 ? " needs y" : " takes no y");
-    const bool first = features_ == 0;
-    if (first) start(table.features());
-    require(table.features() == features_, "X has ", table.features(), " features, but ", kind,
-            " is expecting ", features_, " features as input");
+    const bool first = !state_;
     const Count seen = tally_.seen;
     try {
-      std::visit([&](auto& solver) { solver.absorb(table, screen(), options_, tally_); }, solver_);
+      if (first) start(table.features(), table.offset.has_value());
+      check_columns(table);
+      require(table.y.has_value() == spec_.is_regression(), model_->kind(),
+              spec_.is_regression() ? " needs y" : " takes no y");
+      memory_.run([&] { state_->absorb(table, screen(), options_, tally_); });
     } catch (...) {
       if (tally_.seen > seen) forget_result();
-      if (first && tally_.seen == 0) features_ = 0;
+      if (first && tally_.seen == 0) state_.reset();
       throw;
     }
     if (tally_.seen > seen) forget_result();
     return *this;
   }
 
-  Estimator& fit(const Panel& x) { return fit(Table{{x}, {}, {}}); }
-  Estimator& fit(const Panel& x, const Panel& y) { return fit(Table{{x}, y, {}}); }
-  Estimator& partial_fit(const Panel& x) { return partial_fit(Table{{x}, {}, {}}); }
-  Estimator& partial_fit(const Panel& x, const Panel& y) { return partial_fit(Table{{x}, y, {}}); }
-
-  /// Takes one row.
-  Estimator& update(const VectorView& x, std::optional<double> y = {}) {
-    return update_from(Panel(x).transposed(), y);
-  }
-
-  /// The same for a panel of one row, of any type.
-  Estimator& update_from(const Panel& x, std::optional<double> y = {}) {
+  /// Takes a panel of one row.
+  AnyEstimator& update_from(const Panel& x, std::optional<double> y = {}) {
     row_.x.assign(1, x);
     row_.y.reset();
     if (y) row_.y.emplace(&*y, 1, 1, sizeof(double), sizeof(double));
@@ -84,29 +67,22 @@ class Estimator {
   }
 
   /// Absorbs an estimator that saw other rows, under the same options.
-  Estimator& merge(const Estimator& other) {
-    if (&other == this) return merge(Estimator(other));
+  AnyEstimator& merge(const AnyEstimator& other) {
+    if (&other == this) return merge(AnyEstimator(other));
+    require(model_ == other.model_, "cannot merge a ", other.model_->kind(), " into a ",
+            model_->kind());
     const char* conflict = options_.conflict(other.options_);
     require(conflict == nullptr, "cannot merge estimators that differ in ",
             conflict != nullptr ? conflict : "");
-    if (other.features_ == 0) return *this;
-    if (features_ == 0) start(other.features_);
-    require(features_ == other.features_, "cannot merge an estimator of ", other.features_,
-            " features into one of ", features_);
+    if (!other.state_) return *this;
+    if (!state_) start(other.spec_.features, other.spec_.offset);
+    require(spec_.features == other.spec_.features, "cannot merge an estimator of ",
+            other.spec_.features, " features into one of ", spec_.features);
+    require(spec_.offset == other.spec_.offset,
+            "cannot merge rows with an offset and rows without");
     if (names_.empty()) names_ = other.names_;
     const InterruptScope whole_or_nothing(nullptr);
-    std::visit(
-        [&](auto& solver) {
-          std::visit(
-              [&](const auto& theirs) {
-                if constexpr (std::is_same_v<std::decay_t<decltype(solver)>,
-                                             std::decay_t<decltype(theirs)>>) {
-                  solver.merge(theirs, options_);
-                }
-              },
-              other.solver_);
-        },
-        solver_);
+    memory_.run([&] { state_->merge(*other.state_, options_); });
     if (other.tally_.seen > 0) forget_result();
     tally_.merge(other.tally_);
     return *this;
@@ -115,7 +91,7 @@ class Estimator {
   /// Worked out on the first call after a change. Unlike the other const members, it and those
   /// that read it must not be called from two threads at once.
   const Result& result() const {
-    require<UnavailableError>(features_ > 0, kind, " has seen no rows yet");
+    require<UnavailableError>(bool(state_), model_->kind(), " has seen no rows yet");
     if (!cached_) cached_ = compute(nullptr);
     return *cached_;
   }
@@ -125,23 +101,34 @@ class Estimator {
 
   const Vector& std_error() const {
     require<UnavailableError>(result().no_errors.empty(), result().no_errors);
-    return result().errors.values;
+    return result().std_error;
   }
 
   /// One row (low, high) for each entry of the estimate.
   Matrix conf_int(double confidence = 0.95) const {
     checked_probability(confidence, "confidence");
-    Matrix sides = std_error().replicate(1, 2);
-    if (result().sides.size() > 0) sides = result().sides;
-    sides *= critical_value(confidence, result().errors.dof);
-    sides.col(0) *= -1;
-    return sides.colwise() + estimate();
+    const Vector& errors = std_error();
+    const Matrix& sides = result().sides;
+    const auto side = [&](Index k) { return sides.size() > 0 ? Vector(sides.col(k)) : errors; };
+    return detail::confidence_intervals(estimate(), side(0), side(1), result().dof, confidence);
   }
 
+  const detail::Model& model() const { return *model_; }
   const Options& options() const { return options_; }
-  Index n_features() const { return features_; }
+  Index n_features() const { return state_ ? spec_.features : 0; }
   Count n_samples_seen() const { return tally_.seen; }
   Count n_omitted() const { return tally_.omitted; }
+
+  /// The shape of the rows and of the parameter, once there are rows.
+  const detail::Specification& spec() const { return spec_; }
+
+  /// Throws unless the table has the columns of the earlier rows.
+  void check_columns(const Table& table) const {
+    require(table.features() == spec_.features, "X has ", table.features(), " features, but ",
+            model_->kind(), " is expecting ", spec_.features, " features as input");
+    require(table.offset.has_value() == spec_.offset, "the first rows came with",
+            spec_.offset ? "" : "out", " an offset, and so must all others");
+  }
 
   /// The names of X's columns, for messages.
   const std::vector<std::string>& names() const { return names_; }
@@ -149,7 +136,7 @@ class Estimator {
 
   /// Changes the options that the rows seen so far do not depend on.
   void set_options(Options options) {
-    options.validate();
+    validate(options);
     const char* conflict = options_.conflict(options);
     require(conflict == nullptr, conflict != nullptr ? conflict : "",
             " cannot change in the middle of a stream: call fit, or start a new estimator");
@@ -159,65 +146,46 @@ class Estimator {
 
   template <class Archive>
   void serialize(Archive& archive) {
+    Index features = n_features();
+    bool offset = spec_.offset;
     std::optional<Result> exact = exact_ ? cached_ : std::nullopt;
-    archive("options", options_)("features", features_)("names", names_)("tally", tally_)("exact",
-                                                                                          exact);
-    if (features_ > 0) archive.choice("solver", solver_, {"newton", "self_scaled", "textbook"});
+    archive("options", options_)("features", features)("offset", offset)("names", names_);
+    archive("tally", tally_)("exact_result", exact);
     if (archive.loading()) {
-      Model::validate(options_);
-      archive.expect(features_ >= 0 && features_ <= max_columns && (features_ > 0 || !exact));
-      const auto fits = [&](const auto& solver) {
-        return solver.is_for(features_ + responses, options_);
-      };
-      archive.expect(features_ == 0 ||
-                     (solver_.index() == solver_index() && std::visit(fits, solver_)));
-      archive.expect(!exact || exact->estimate.size() == Model::size(features_, options_));
+      validate(options_);
+      if (features != 0) start(features, offset);
+      archive.expect(!exact || (state_ && exact->estimate.size() == model_->size(spec_, options_)));
       exact_ = exact.has_value();
       cached_ = std::move(exact);
     }
+    if (state_) archive("state", *state_, options_);
   }
 
  private:
-  static constexpr Index responses = Model::response == Response::none ? 0 : 1;
-
-  using Solver =
-      std::variant<typename Model::Default, typename Model::SelfScaled, typename Model::Textbook>;
-
-  std::size_t solver_index() const {
-    if (options_.method == Method::newton) return 0;
-    return options_.method == Method::averaged && !options_.step ? 1 : 2;
+  void validate(const Options& options) const {
+    options.validate();
+    model_->validate(options);
   }
 
-  void start(Index features) {
-    if (solver_index() == 0) start_as<0>(features);
-    if (solver_index() == 1) start_as<1>(features);
-    if (solver_index() == 2) start_as<2>(features);
-    features_ = features;
-  }
-
-  template <std::size_t Which>
-  void start_as(Index features) {
-    using Chosen = std::variant_alternative_t<Which, Solver>;
+  void start(Index features, bool offset) {
     require(features >= 1, "X has 0 feature(s) while a minimum of 1 is required");
-    require(features <= Chosen::max_features, "X has ", features, " columns, but this method of ",
-            kind, " takes at most ", Chosen::max_features);
-    Chosen chosen(features + responses, options_);
-    solver_.template emplace<Which>(std::move(chosen));
+    const Index most = model_->max_features(options_);
+    require(features <= most, "X has ", features, " columns, but this method of ", model_->kind(),
+            " takes at most ", most);
+    std::shared_ptr<const Loss> loss = model_->loss(options_);
+    require(loss || !offset, model_->kind(), " takes no offset");
+    spec_ = {features, loss, loss && options_.fit_intercept, offset};
+    detail::Owned<detail::MethodState> state(model_->method(spec_, options_));
+    memory_ = {model_->kind(), spec_, state->matrices()};
+    state_ = std::move(state);
   }
 
-  Screen screen() const { return {Model::response, options_.nan_policy, names_}; }
+  detail::Screen screen() const { return {spec_, options_.nan_policy, names_}; }
 
-  bool has_weight(const Table& table) const {
-    const Screen rows = screen();
-    bool any = false;
-    Source(table, rows, 1).for_each([&](const Block& /*block*/, Index /*index*/) { any = true; });
-    return any;
-  }
-
-  std::optional<Result> compute(const Source* whole) const {
-    Result result =
-        std::visit([&](const auto& solver) { return solver.result(options_, whole); }, solver_);
-    Model::finish(options_, result);
+  Result compute(const detail::Source* whole) const {
+    Result result;
+    memory_.run([&] { result = state_->result(options_, whole); });
+    model_->finish(options_, result);
     return result;
   }
 
@@ -226,23 +194,41 @@ class Estimator {
     exact_ = false;
   }
 
+  const detail::Model* model_;
   Options options_;
-  Index features_ = 0;
+  detail::Specification spec_;
   std::vector<std::string> names_;
-  Tally tally_;
-  Solver solver_;
+  detail::Tally tally_;
+  detail::Owned<detail::MethodState> state_;  ///< Null before the first rows.
+  detail::WorkingMemory memory_;
   mutable std::optional<Result> cached_;
-  bool exact_ = false;  ///< Whether the cached result is `fit`'s, which the solver cannot redo.
-  Scratch<Table> row_;
+  bool exact_ = false;  ///< Whether the cached result is `fit`'s, which the state cannot redo.
+  detail::Scratch<Table> row_;
 };
 
-/// What most models have no need to say.
-struct PlainModel {
-  static constexpr Response response = Response::none;
+/// The estimator of one model. The members that take rows return it, so that calls can be chained.
+template <class Model>
+class Estimator : public AnyEstimator {
+ public:
+  static constexpr const char* kind = Model::name;
 
-  static Index size(Index features, const Options& /*options*/) { return features; }
-  static void validate(const Options& /*options*/) {}
-  static void finish(const Options& /*options*/, Result& /*result*/) {}
+  Estimator() : Estimator(Options()) {}
+  explicit Estimator(Options options) : AnyEstimator(detail::the<Model>(), std::move(options)) {}
+
+  Estimator& fit(const Table& table) { return AnyEstimator::fit(table), *this; }
+  Estimator& fit(const Panel& x) { return fit(Table{{x}}); }
+  Estimator& fit(const Panel& x, const Panel& y) { return fit(Table{{x}, y}); }
+
+  Estimator& partial_fit(const Table& table) { return AnyEstimator::partial_fit(table), *this; }
+  Estimator& partial_fit(const Panel& x) { return partial_fit(Table{{x}}); }
+  Estimator& partial_fit(const Panel& x, const Panel& y) { return partial_fit(Table{{x}, y}); }
+
+  /// Takes one row.
+  Estimator& update(const VectorView& x, std::optional<double> y = {}) {
+    return update_from(Panel(x).transposed(), y), *this;
+  }
+
+  Estimator& merge(const Estimator& other) { return AnyEstimator::merge(other), *this; }
 };
 
 }  // namespace sacpp

@@ -8,12 +8,17 @@ namespace sacpp::fields {
 struct GeometricMedian {
   static constexpr Index size(Index x_size) { return x_size; }
 
+  /// H = factor * (theta - x). Below the least normal number, 1 / distance would overflow.
+  static double factor(double distance) {
+    return distance >= std::numeric_limits<double>::min() ? 1 / distance : 0;
+  }
+
   template <class Theta, class Draw, class Out>
   void operator()(const Theta& theta, const Draw& x, Out&& h) const {
     h = theta - x;
     double distance = h.norm();
     if (!(distance > shortest && distance < 1 / shortest)) distance = h.hypotNorm();
-    if (distance > 0) h /= distance;
+    h *= factor(distance);
   }
 
   template <class Archive>

@@ -20,7 +20,7 @@ Descent gradient_descent(const Gradient& gradient, Vector theta0, PowerStep step
                          Count max_iterations = 10'000, double tolerance = 1e-10,
                          Bounds bounds = {}) {
   require(tolerance >= 0, "tol must not be negative, got ", tolerance);
-  RobbinsMonro solver(std::move(theta0), step, false, std::move(bounds));
+  detail::RobbinsMonro solver(std::move(theta0), step, false, std::move(bounds));
   double first_length = 0;
   while (solver.steps() < max_iterations) {
     poll_interrupt();
@@ -33,7 +33,7 @@ Descent gradient_descent(const Gradient& gradient, Vector theta0, PowerStep step
       first_length = slope.hypotNorm();
     }
     const double gain = solver.gain();
-    solver.step(slope);
+    solver.step(gain, slope.data());
     require<DivergenceError>(all_finite(solver.theta()), "gradient descent diverged at step ",
                              solver.steps(), ": use a smaller step");
     if ((solver.theta() - before).hypotNorm() <= tolerance * gain * first_length) {

@@ -8,9 +8,12 @@
 
 namespace sacpp::detail {
 
-/// Cuts a sequence of unknown length into at most 64 consecutive batches, each with a `Summary`
-/// that has `merge`. Neighbours join as the sequence grows. The spread between batches gives
-/// standard errors that allow for dependence.
+/// Enough for an error with 31 to 63 degrees of freedom.
+inline constexpr std::size_t most_batches = 64;
+
+/// Cuts a sequence of unknown length into at most so many consecutive batches, each with a
+/// `Summary` that has `merge`. Neighbours join as the sequence grows. The spread between batches
+/// gives standard errors that allow for dependence.
 template <class Summary>
 class Batches {
  public:
@@ -28,6 +31,21 @@ class Batches {
   const std::vector<Batch>& all() const { return batches_; }
   std::vector<Batch>& all() { return batches_; }
 
+  Count items() const {
+    Count total = 0;
+    for (const Batch& batch : batches_) total += batch.size;
+    return total;
+  }
+
+  /// The position at which each batch ends.
+  std::vector<double> ends() const {
+    std::vector<double> positions;
+    positions.reserve(batches_.size());
+    double end = 0;
+    for (const Batch& batch : batches_) positions.push_back(end += static_cast<double>(batch.size));
+    return positions;
+  }
+
   /// So many more items are sure to fall in one batch.
   Count room() const {
     const bool open = !batches_.empty() && batches_.back().size < length_;
@@ -40,7 +58,7 @@ class Batches {
   void extend(Index count, const Blank& blank, const Add& add) {
     for (Index first = 0; first < count;) {
       if (batches_.empty() || batches_.back().size >= length_) {
-        shrink_to(most - 1);
+        shrink_to(most_batches - 1);
         batches_.push_back({0, blank()});
       }
       Batch& open = batches_.back();
@@ -55,7 +73,7 @@ class Batches {
   void merge(const Batches& later) {
     batches_.insert(batches_.end(), later.batches_.begin(), later.batches_.end());
     length_ = std::max(length_, later.length_);
-    shrink_to(most);
+    shrink_to(most_batches);
   }
 
   /// Joins neighbours until at most `count` batches are left.
@@ -78,11 +96,10 @@ class Batches {
   template <class Archive>
   void serialize(Archive& archive) {
     archive("length", length_)("batches", batches_);
-    archive.expect(length_ >= 1 && length_ <= longest && batches_.size() <= most);
+    archive.expect(length_ >= 1 && length_ <= longest && batches_.size() <= most_batches);
   }
 
  private:
-  static constexpr std::size_t most = 64;
   static constexpr Count longest = Count{1} << 54;
 
   Count length_ = 1;

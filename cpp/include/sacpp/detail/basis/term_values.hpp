@@ -99,9 +99,8 @@ class TermValues {
     column_.resize(rows());
     write(term, column_);
     const Column column{column_.data()};
-    double sum = 0;
     double squares = 0;
-    kernel.add_power_sums({&column, rows(), 1}, weights.data(), &sum, &squares);
+    kernel.add_powers({&column, rows(), 1}, weights.data(), 2, &squares);
     return {kernel.dot(column_.data(), pull.data(), rows()), squares};
   }
 

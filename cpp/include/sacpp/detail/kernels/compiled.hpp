@@ -6,6 +6,7 @@
 #include "sacpp/detail/kernels/gram.hpp"
 #include "sacpp/detail/kernels/product.hpp"
 #include "sacpp/detail/kernels/sample_sums.hpp"
+#include "sacpp/detail/kernels/scans.hpp"
 #include "sacpp/detail/kernels/transpose.hpp"
 #include "sacpp/detail/kernels/vectors.hpp"
 
@@ -17,6 +18,7 @@ constexpr KernelTable compiled() {
   table.are_finite = are_finite;
   table.exp = exp;
   table.log = log;
+  table.sqrt = sqrt;
   table.dot = dot;
   table.sample_sums = sample_sums;
   table.add_scaled = add_scaled;
@@ -26,8 +28,10 @@ constexpr KernelTable compiled() {
   table.squared_norms = squared_norms;
   table.quadratic_form = quadratic_form;
   table.add_transposed_times = add_transposed_times;
-  table.add_power_sums = add_power_sums;
+  table.add_powers = add_powers;
   table.add_gram = add_gram;
+  table.widen_ranges = widen_ranges;
+  table.hash_rows = hash_rows;
   table.assign_bins = assign_bins;
   table.polynomials = polynomials;
   table.harmonics = harmonics;

@@ -50,51 +50,46 @@ void fold_rows(Columns z, const Take& take, const Finish& finish, double* out) {
   fold_row_groups<Sums, double, 1>(z, i, take, finish, out, ahead);
 }
 
-/// Takes `Width` columns, four registers at a time so that additions need not wait for each other.
-template <Index Width, std::size_t Sums, class Take>
-void fold_column_group(Columns z, Index first, const Take& take,
-                       const std::array<double*, Sums>& out, Readahead& ahead) {
-  constexpr Index depth = 4 / Width;
+/// Takes `Width` columns, eight registers at a time so that additions need not wait for each other.
+template <Index Width, class Take>
+void fold_column_group(Columns z, Index first, const Take& take, double* out, Readahead& ahead) {
+  constexpr Index depth = 8 / Width;
   std::array<Column, Width> columns;
   SACPP_UNROLL
   for (Index k = 0; k < Width; ++k) columns[k] = z.at[first + k];
-  Lanes sums[4][Sums];
+  Lanes sums[8];
   SACPP_UNROLL
-  for (std::size_t k = 0; k < 4 * Sums; ++k) sums[k / Sums][k % Sums] = splat(0);
+  for (Index k = 0; k < 8; ++k) sums[k] = splat(0);
   Index i = 0;
   for (; i + depth * lanes <= z.rows; i += depth * lanes) {
     SACPP_UNROLL
-    for (Index k = 0; k < 4; ++k) {
+    for (Index k = 0; k < 8; ++k) {
       const Index row = i + k / Width * lanes;
-      take(row, entry<Lanes>(columns[k % Width], row), sums[k]);
+      sums[k] = take(row, entry<Lanes>(columns[k % Width], row), sums[k]);
     }
-    ahead.tick<Width == 1 ? lanes : Sums>();  // A lone column is as slow as its memory.
-  }
-  if constexpr (Width == 1) {
-    for (; i + lanes <= z.rows; i += lanes) take(i, entry<Lanes>(columns[0], i), sums[0]);
-    SACPP_UNROLL
-    for (std::size_t s = 0; s < Sums; ++s) {
-      sums[0][s] = add(add(sums[0][s], sums[1][s]), add(sums[2][s], sums[3][s]));
-    }
+    ahead.tick<Width == 1 ? 2 * lanes : 2>();  // A lone column is as slow as its memory.
   }
   SACPP_UNROLL
-  for (std::size_t k = 0; k < Width * Sums; ++k) {
-    out[k % Sums][first + k / Sums] += sum(sums[k / Sums][k % Sums]);
+  for (Index k = Width; k < 8; ++k) sums[k % Width] = add(sums[k % Width], sums[k]);
+  for (; i + lanes <= z.rows; i += lanes) {
+    SACPP_UNROLL
+    for (Index k = 0; k < Width; ++k) sums[k] = take(i, entry<Lanes>(columns[k], i), sums[k]);
   }
-  for (Index j = first; i < z.rows && j < first + Width; ++j) {
-    double rest[Sums] = {};
-    for (Index row = i; row < z.rows; ++row) take(row, entry<double>(z.at[j], row), rest);
-    for (std::size_t s = 0; s < Sums; ++s) out[s][j] += rest[s];
+  SACPP_UNROLL
+  for (Index k = 0; k < Width; ++k) out[first + k] += sum(sums[k]);
+  for (; i < z.rows; ++i) {
+    for (Index j = first; j < first + Width; ++j)
+      out[j] = take(i, entry<double>(z.at[j], i), out[j]);
   }
 }
 
-/// For each column, `take(i, value, sums)` updates `Sums` sums, which are added to `out`.
-template <std::size_t Sums, class Take>
-void fold_columns(Columns z, const Take& take, std::array<double*, Sums> out) {
+/// For each column, `sum = take(i, value, sum)` makes a sum that is added to `out`.
+template <class Take>
+void fold_columns(Columns z, const Take& take, double* out) {
   Readahead ahead;
   Index j = 0;
-  for (; j + 4 <= z.cols; j += 4) fold_column_group<4>(z, j, take, out, ahead);
-  for (; j < z.cols; ++j) fold_column_group<1>(z, j, take, out, ahead);
+  for (; j + 2 <= z.cols; j += 2) fold_column_group<2>(z, j, take, out, ahead);
+  if (j < z.cols) fold_column_group<1>(z, j, take, out, ahead);
 }
 
 SACPP_KERNEL inline void times(Columns z, const double* theta, double* out) {
@@ -125,21 +120,21 @@ SACPP_KERNEL inline void quadratic_form(Columns z, const double* abc, double* ou
 }
 
 SACPP_KERNEL inline void add_transposed_times(Columns z, const double* weights, double* out) {
-  const auto take = [weights](Index i, auto value, auto* sums) {
-    sums[0] = multiply_add(value, load<decltype(value)>(weights + i), sums[0]);
+  const auto take = [weights](Index i, auto value, auto sum) {
+    return multiply_add(value, load<decltype(value)>(weights + i), sum);
   };
-  fold_columns<1>(z, take, {out});
+  fold_columns(z, take, out);
 }
 
-SACPP_KERNEL inline void add_power_sums(Columns z, const double* weights, double* firsts,
-                                        double* squares) {
-  const auto take = [weights](Index i, auto value, auto* sums) {
+SACPP_KERNEL inline void add_powers(Columns z, const double* weights, int power, double* sums) {
+  const auto first = [](Index /*i*/, auto value, auto sum) { return add(value, sum); };
+  const auto second = [weights](Index i, auto value, auto sum) {
     const auto weighted =
         weights != nullptr ? multiply(value, load<decltype(value)>(weights + i)) : value;
-    sums[0] = add(weighted, sums[0]);
-    sums[1] = multiply_add(weighted, value, sums[1]);
+    return multiply_add(weighted, value, sum);
   };
-  fold_columns<2>(z, take, {firsts, squares});
+  if (power == 2) return fold_columns(z, second, sums);
+  weights != nullptr ? add_transposed_times(z, weights, sums) : fold_columns(z, first, sums);
 }
 
 }  // namespace sacpp::detail::kernels

@@ -16,9 +16,6 @@ inline constexpr Index lanes_of = Eigen::internal::packet_traits<Scalar>::size;
 using Lanes = LanesOf<double>;
 inline constexpr Index lanes = lanes_of<double>;
 
-/// The shortest register, for work on single numbers that must not branch.
-using Narrow = Eigen::internal::find_best_packet<double, 2>::type;
-
 // Naming a vector type as a template argument drops its may_alias attribute, which is harmless.
 #ifdef __GNUC__
 #pragma GCC diagnostic push
@@ -58,18 +55,6 @@ EIGEN_ALWAYS_INLINE Value add(const Value& a, const Value& b) {
 template <class Value>
 EIGEN_ALWAYS_INLINE Value multiply_add(const Value& a, const Value& b, const Value& c) {
   return Eigen::internal::pmadd(a, b, c);
-}
-
-/// a <= b ? then : otherwise, lane by lane.
-template <class Value>
-EIGEN_ALWAYS_INLINE Value if_at_most(const Value& a, const Value& b, const Value& then,
-                                     const Value& otherwise) {
-  return Eigen::internal::pselect(Eigen::internal::pcmp_le(a, b), then, otherwise);
-}
-
-template <class Value>
-EIGEN_ALWAYS_INLINE double first_lane(const Value& values) {
-  return Eigen::internal::pfirst(values);
 }
 
 template <class Value>

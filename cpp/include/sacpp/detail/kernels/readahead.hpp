@@ -4,18 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "sacpp/core/types.hpp"
+#include "sacpp/detail/kernels/table.hpp"
 
 namespace sacpp::detail::kernels {
-
-/// Asks for the cache line at an address, which need not be readable. g++ deletes a call to such a
-/// function unless it is inlined first.
-EIGEN_ALWAYS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
-#ifdef __GNUC__
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer past an array's end may not be formed.
-  __builtin_prefetch(reinterpret_cast<const void*>(address));
-#endif
-}
 
 /// Hides the wait for the next block behind the work on this one. A loop over blocks names the
 /// memory that comes next; each kernel makes a Readahead and ticks it as it goes. The requests are

@@ -6,6 +6,15 @@
 
 namespace sacpp::detail {
 
+/// Asks for the cache line at an address, which need not be readable. g++ deletes a call to such a
+/// function unless it is inlined first.
+EIGEN_ALWAYS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
+#ifdef __GNUC__
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer past an array's end may not be formed.
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
+#endif
+}
+
 /// A column that is standardised as it is read, which costs less than storing the result. Its
 /// values are (raw * scale + shift) + origin.
 struct Column {
@@ -73,6 +82,7 @@ struct KernelTable {
   /// Each in place.
   void (*exp)(double* values, Index count);
   void (*log)(double* values, Index count);
+  void (*sqrt)(double* values, Index count);
   double (*dot)(const double* a, const double* b, Index count);
   SampleSums (*sample_sums)(const double* values, Index count);
   /// y += factor * x.
@@ -91,12 +101,16 @@ struct KernelTable {
   void (*quadratic_form)(Columns z, const double* abc, double* out);
   /// out += Z' weights.
   void (*add_transposed_times)(Columns z, const double* weights, double* out);
-  /// Adds each column's weighted sum to `sums`, and that of its squares to `squares`.
-  void (*add_power_sums)(Columns z, const double* weights, double* sums, double* squares);
+  /// Adds each column's weighted sum of its first or its second power to `sums`.
+  void (*add_powers)(Columns z, const double* weights, int power, double* sums);
   /// Adds Z' diag(weights) Z to the lower triangle of `gram`. The weights may have any sign.
   /// Here and above, null weights are all 1.
   void (*add_gram)(Columns z, const double* weights, Digits digits, Strided<double> gram);
 
+  /// Lowers `low` and raises `high`, one entry a column, until they hold the finite values.
+  void (*widen_ranges)(Strided<const double> values, double* low, double* high);
+  /// Mixes the bits of each row into its hash.
+  void (*hash_rows)(Strided<const double> values, std::uint64_t* hashes);
   /// Writes each value's bin. False if some t is not finite in single precision.
   bool (*assign_bins)(const double* values, Index count, Bins bins, std::uint32_t* out);
 

@@ -46,6 +46,10 @@ SACPP_KERNEL inline void log(double* values, Index count) {
   for (; i < count; ++i) values[i] = std::log(values[i]);
 }
 
+inline void sqrt(double* values, Index count) {
+  for (Index i = 0; i < count; ++i) values[i] = std::sqrt(values[i]);
+}
+
 /// Four sums at a time, so that the additions need not wait for each other.
 SACPP_KERNEL inline double dot(const double* a, const double* b, Index count) {
   Lanes sums[4] = {splat(0), splat(0), splat(0), splat(0)};

@@ -113,17 +113,19 @@ class Cholesky {
   bool indefinite_ = false;
 };
 
+/// Up to this many columns, converting to single precision costs what its products save.
+inline constexpr Index narrowest_single = 8;
+
 /// The precision that sums like this Hessian (its lower triangle) can bear: single if that would
 /// move its inverse by less than about 1e-4, apart from the `pinned` columns.
 ///
 /// The condition number is estimated as in LINPACK: solve L y = +-sqrt(diagonal), choosing each
 /// sign to make y grow.
 inline Digits digits_for(const Matrix& hessian, const Mask& pinned) {
-  constexpr Index narrow = 8;             // Up to here, converting costs what the products save.
   constexpr double most_condition = 1e3;  // Times single precision's 1e-7.
   constexpr double least_share = 1e-12;   // Of the largest diagonal; squares below it underflow.
   const Index size = hessian.rows();
-  if (size <= narrow) return Digits::full;
+  if (size <= narrowest_single) return Digits::full;
   const Cholesky factor(hessian, pinned);
   double largest = 0;
   for (Index j = 0; j < size; ++j) largest = std::max(largest, pinned[j] ? 0 : hessian(j, j));

@@ -35,7 +35,7 @@ inline void damped_newton(NewtonSystems& systems, Indices open, int iterations,
   }
 }
 
-/// One system alone. It stops when it is solved or stuck.
+/// One system alone.
 class NewtonSystem : private NewtonSystems {
  public:
   void solve(int iterations, double least_share) {
@@ -49,6 +49,9 @@ class NewtonSystem : private NewtonSystems {
   /// False if it wants a shorter step.
   virtual bool try_step(double share) = 0;
 
+  /// Whether it has another way on when no step helps.
+  virtual bool goes_on_when_stuck() const { return false; }
+
   Indices find_steps(const Indices& open) final { return find_step() ? open : Indices(); }
 
   Indices try_steps(const Indices& open, double share) final {
@@ -56,7 +59,7 @@ class NewtonSystem : private NewtonSystems {
   }
 
   Indices after_steps(const Indices& open, const Indices& stuck) final {
-    return stuck.empty() ? open : Indices();
+    return stuck.empty() || goes_on_when_stuck() ? open : Indices();
   }
 };
 

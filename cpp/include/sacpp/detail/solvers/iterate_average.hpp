@@ -37,11 +37,6 @@ class IterateAverage {
         });
   }
 
-  template <class Add>
-  void extend(Index count, Index size, const Add& add) {
-    batches_.extend(count, [&] { return WeightedSum{0, Vector::Zero(size)}; }, add);
-  }
-
   /// How many more steps can go to one batch.
   Count room() const { return batches_.room(); }
 
@@ -71,9 +66,9 @@ class IterateAverage {
 
   /// By batch means.
   StandardErrors std_error() const {
-    constexpr std::size_t most_batches = 8;  // Few, so each is long beside the iterates' memory.
+    constexpr std::size_t few_batches = 8;  // Few, so each is long beside the iterates' memory.
     Batches<WeightedSum> few = batches_;
-    few.shrink_to(most_batches);
+    few.shrink_to(few_batches);
     const auto count = static_cast<Index>(few.all().size());
     Matrix means(few.all().front().summary.sum.size(), count);
     Vector weights(count);

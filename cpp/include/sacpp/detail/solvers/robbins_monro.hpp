@@ -43,14 +43,34 @@ class RobbinsMonro {
     move([&](Vector& theta, double gain) { theta.noalias() -= gain * field; });
   }
 
-  /// One step: theta -= length * direction. For H = h * direction, the length is gain() * h. The
-  /// new iterate counts `weight` times in the average.
-  void step(double length, const double* direction, double weight = 1) {
-    kernel.add_scaled(-length, direction, theta_.data(), theta_.size());
-    ++steps_;
-    if (!is_unbounded()) project(bounds_, theta_);
-    if (averaged_) average_.add(theta_, weight);
+  /// One step: theta -= length * direction. For H = h * direction, the length is gain() * h.
+  void step(double length, const double* direction, double weight = 1, Index count = 1) {
+    descend(length, direction);
+    count_step(weight, count);
   }
+
+  /// The first half of a step. With `lead`, the direction starts with a 1 that is not stored.
+  void descend(double length, const double* direction, bool lead = false) {
+    if (lead) theta_[0] -= length;
+    kernel.add_scaled(-length, direction, theta_.data() + Index{lead}, theta_.size() - Index{lead});
+  }
+
+  /// It may be followed by the implicit step of theta' diag(ridge) theta / 2, which is stable at
+  /// any gain.
+  void shrink(double gain, const Array& ridge) { theta_.array() /= 1 + gain * ridge; }
+
+  /// The second half: projects the new iterate, and gives it this weight in the average. It stands
+  /// for `count` steps, at most `average().room()`.
+  void count_step(double weight = 1, Index count = 1) {
+    steps_ += count;
+    if (!is_unbounded()) project(bounds_, theta_);
+    if (averaged_) average_.add(theta_, weight, count);
+  }
+
+  /// Takes back a first half.
+  void set_theta(const Vector& theta) { theta_ = theta; }
+
+  void drop_burn_in() { average_.drop_burn_in(); }
 
   /// One step, where `descend(theta, gain)` subtracts gain * H in place. The new iterate counts
   /// `weight` times in the average.
@@ -60,23 +80,6 @@ class RobbinsMonro {
     ++steps_;
     if (!is_unbounded()) project(bounds_, theta_);
     if (averaged_) average_.add(theta_, weight);
-  }
-
-  /// `count` steps, without bounds. `descend(theta, gains, first, size, batch)` takes a run of
-  /// them, and adds each new iterate to `batch` unless that is null.
-  template <class Descend>
-  void move_many(Index count, const Descend& descend) {
-    const auto run = [&](WeightedSum* batch, Index first, Index size) {
-      for (const Index end = first + size; first < end; first += size, steps_ += size) {
-        gain();
-        const auto used = static_cast<Index>(steps_ - gains_first_);
-        size = std::min(end - first, gains_.size() - used);
-        descend(theta_, &gains_[used], first, size, batch);
-      }
-    };
-    if (!averaged_) return run(nullptr, 0, count);
-    average_.extend(count, theta_.size(),
-                    [&](WeightedSum& batch, Index first, Index size) { run(&batch, first, size); });
   }
 
   /// Adds coordinates, which start at 0.

@@ -44,9 +44,18 @@ class Archive {
     if (loading_) detail::expect(holds);
   }
 
-  template <class T>
-  Archive& operator()(const char* name, T& member) {
-    move(loading_, field(name), member);
+  /// The context, if any, is passed on to the member's `serialize`.
+  template <class T, class... Context>
+  Archive& operator()(const char* name, T& member, const Context&... context) {
+    move(loading_, field(name), member, context...);
+    return *this;
+  }
+
+  /// The same for a matrix that was made only to be saved, and need not be copied.
+  Archive& moved(const char* name, Matrix& member) {
+    Value& value = field(name);
+    set_type(loading_, value, Type::matrix);
+    member.swap(value.matrix);
     return *this;
   }
 
@@ -101,8 +110,9 @@ class Archive {
     (*this)(name, std::get<Which>(member));
   }
 
-  template <class T>
-  static EIGEN_DONT_INLINE void move(bool loading, Value& value, T& member) {
+  template <class T, class... Context>
+  static EIGEN_DONT_INLINE void move(bool loading, Value& value, T& member,
+                                     const Context&... context) {
     if constexpr (std::is_same_v<T, double>) {
       set_type(loading, value, Type::real);
       loading ? member = value.real : value.real = member;
@@ -118,7 +128,7 @@ class Archive {
       move_matrix(loading, value, member);
     } else {
       Archive inner(loading, value);
-      member.serialize(inner);
+      member.serialize(inner, context...);
       inner.finish();
     }
   }
@@ -145,14 +155,18 @@ class Archive {
   template <class T>
   static void move(bool loading, Value& value, std::vector<T>& member) {
     set_type(loading, value, Type::list);
-    loading ? member.resize(value.items.size()) : value.items.resize(member.size());
+    if (!loading) value.items.resize(member.size());
+    // Items that cannot be made from nothing are there already.
+    if constexpr (std::is_default_constructible_v<T>) member.resize(value.items.size());
+    detail::expect(member.size() == value.items.size());
     for (std::size_t k = 0; k < member.size(); ++k) move(loading, value.items[k], member[k]);
   }
 
-  template <class T>
-  static void move(bool loading, Value& value, std::optional<T>& member) {
+  template <class T, class... Context>
+  static void move(bool loading, Value& value, std::optional<T>& member,
+                   const Context&... context) {
     if (loading) member = value.is_none() ? std::nullopt : std::optional<T>(T());
-    if (member) move(loading, value, *member);
+    if (member) move(loading, value, *member, context...);
   }
 
   bool loading_;

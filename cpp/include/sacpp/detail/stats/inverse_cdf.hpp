@@ -15,11 +15,6 @@ struct Atom {
   double weight = 0;
 
   bool operator<(const Atom& other) const { return value < other.value; }
-
-  template <class Archive>
-  void serialize(Archive& archive) {
-    archive("value", value)("weight", weight);
-  }
 };
 
 /// A discrete distribution: its atoms in ascending order.

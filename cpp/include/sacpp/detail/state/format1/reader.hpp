@@ -35,7 +35,7 @@ inline Value read(const std::string& kind, ByteReader& in) {
   for (const Layouts& more : {estimator_layouts(), basis_layouts(), learner_layouts()}) {
     layouts.insert(layouts.end(), more.begin(), more.end());
   }
-  return LayoutReader(std::move(layouts), in).read(type_of(kind));
+  return LayoutReader(std::move(layouts), in).read(kind);
 }
 
 }  // namespace sacpp::detail::format1

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sacpp/core/types.hpp"
+
+namespace sacpp {
+
+/// What an estimator knows of its parameter, flattened row by row.
+struct Result {
+  Vector estimate;
+  Vector std_error;
+  Vector dof = Vector::Constant(1, infinity);  ///< Of Student's t: one for each entry, or for all.
+  std::string no_errors;         ///< Why there are no standard errors, if there are none.
+  Matrix sides;                  ///< The errors below and above, where intervals are not symmetric.
+  Vector companion;              ///< The variances of a mean, or the means of a covariance.
+  std::vector<Index> collinear;  ///< Entries that earlier columns make redundant.
+  std::vector<Index> separated;  ///< Entries in which the loss has no minimum.
+  bool converged = true;
+
+  /// The result of no rows.
+  static Result unknown(Index size, Index companions = 0) {
+    Result result;
+    result.estimate = result.std_error = Vector::Constant(size, undefined);
+    result.companion = Vector::Constant(companions, undefined);
+    return result;
+  }
+
+  /// Takes the `values` and the `dof` of some standard errors.
+  template <class Errors>
+  void set_errors(const Errors& errors) {
+    std_error = errors.values;
+    dof.setConstant(1, errors.dof);
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("estimate", estimate)("std_error", std_error)("dof", dof)("no_errors", no_errors);
+    archive("sides", sides)("companion", companion);
+    archive("collinear", collinear)("separated", separated)("converged", converged);
+    const Index size = estimate.size();
+    archive.expect(!no_errors.empty() || std_error.size() == size);
+    archive.expect(dof.size() == 1 || dof.size() == size);
+    archive.expect(sides.size() == 0 || (sides.rows() == size && sides.cols() == 2));
+    for (const Index j : collinear) archive.expect(j >= 0 && j < size);
+    for (const Index j : separated) archive.expect(j >= 0 && j < size);
+  }
+};
+
+}  // namespace sacpp

@@ -1,0 +1,358 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "sacpp/detail/coreset/drift.hpp"
+#include "sacpp/detail/coreset/duplicates.hpp"
+#include "sacpp/detail/coreset/quadratic_control.hpp"
+#include "sacpp/detail/coreset/row_order.hpp"
+#include "sacpp/detail/coreset/sampling_rule.hpp"
+#include "sacpp/detail/fits/minimise.hpp"
+
+namespace sacpp::detail {
+
+/// A stream's summed loss in bounded memory: a weighted sample of its rows, and a quadratic control
+/// variate Q.
+///
+///   sum over the stream of w_i loss_i(theta)  ~  sum over the sample of v_i loss_i(theta) +
+///   Q(theta)
+///
+/// Rows are kept whole until the reservoir is full. Each time it fills, the right side is
+/// minimised, or one Newton step is taken on it, to give an expansion point a, and about half the
+/// rows are dropped at random. As a row's weight goes from v to v' (v / p or 0), Q gains (v - v')
+/// times its loss to second order at a. So the sum keeps its gradient and Hessian at a, and stays
+/// unbiased everywhere else, in any row order. New rows are thinned in the same way as they come,
+/// unless they pull the fit away from a: then they are kept whole until the next expansion point.
+class Coreset {
+ public:
+  struct Digest : Thinning {
+    bool thinned = false;
+    Quadratic control;
+    Vector gradient;
+    Matrix kept;  ///< At its top, the picked rows.
+  };
+
+  Coreset(std::shared_ptr<const Objective> objective, const Options& options)
+      : objective_(std::move(objective)),
+        penalty_(options.penalty),
+        reservoir_size_(options.reservoir_size),
+        reservoir_(spec().columns()),
+        control_(options.cov_type == CovType::serial) {}
+
+  const Objective& objective() const { return *objective_; }
+  const Specification& spec() const { return objective_->spec(); }
+  const Reservoir& reservoir() const { return reservoir_; }
+  const QuadraticControl& control() const { return control_; }
+  Count rows() const { return rows_; }
+  Index block_rows() const { return reservoir_.page_rows(); }
+  Index footprint() const { return reservoir_.footprint() + control_.footprint(); }
+
+  /// Whether any row may have been dropped. Only then has it coordinates.
+  bool is_sampled() const { return rule_.has_value(); }
+  const Coordinates& coordinates() const { return rule_->coordinates(); }
+
+  /// The points that the reservoir's rows name.
+  std::vector<ExpansionPoint> points_in(const Coordinates& to) const {
+    std::vector<ExpansionPoint> points = points_;
+    if (!rule_) return points;
+    const CoordinateChange change(coordinates(), to);
+    for (ExpansionPoint& point : points) point = change.point(point);
+    return points;
+  }
+
+  /// The rows that stand for the stream: the reservoir's, and then those not yet absorbed.
+  Source sample(int n_jobs, const Block* pending = nullptr) const {
+    std::vector<Block> blocks = reservoir_.pages();
+    if (pending != nullptr && pending->rows() > 0) blocks.push_back(*pending);
+    return {std::move(blocks), reservoir_.columns(), thread_count(n_jobs)};
+  }
+
+  /// `ahead` rows are to be absorbed before this block.
+  bool digest(const Block& block, Count ahead, Digest& out) const {
+    out.thinned = rule_ && !drift_.found() && rule_->assess(objective(), block, out);
+    if (!out.thinned) return false;
+    const Count first = rows_ + ahead;
+    const auto note = [&](Index i, Reservoir::Note which) {
+      return which == Reservoir::position ? static_cast<double>(first + i) : 0.0;
+    };
+    out.draw(block, note, latest_point(), Random(seed_, 2 * first));
+    block.gather(out.picks, out.kept);
+    if (!has_control()) return true;
+    out.control.reset(rule_->point().theta);
+    add_removed(out, out.control);
+    out.gradient.setZero(spec().size());
+    out.derivatives.add_gradients(block.weights, out.gradient);
+    return true;
+  }
+
+  /// Returns whether digests made before this call are now stale.
+  bool absorb(const Block& block, Digest& digest) {
+    if (rows_ == 0) seed_ = seed_from_order(block);
+    control_.extend(block.rows());
+    drift_.add_weight(block.total_weight());
+    if (digest.thinned && has_control()) {
+      drift_.watch(digest.gradient, digest.derivatives, spec().is_regression(),
+                   rule_->point().trust_radius);
+    }
+    if (rule_ && !digest.thinned) drift_.declare();
+    if (digest.thinned && !drift_.found()) {
+      if (has_control()) control_.add(digest.control);
+      add_by_batch(block, digest, [&](Index i) { return static_cast<double>(rows_ + i); });
+      const Matrix& kept = digest.kept;
+      reservoir_.append(
+          {kept.data(), Index(digest.picks.size()), kept.cols(), kept.rows(), nullptr},
+          digest.notes);
+    } else {
+      Reservoir::first_notes(block, rows_, digest.notes);
+      reservoir_.append(block, digest.notes);
+    }
+    rows_ += block.rows();
+    return is_full();
+  }
+
+  /// Thins the reservoir if it is full, unless joining equal rows or growing it makes room.
+  void make_room(const Options& options) {
+    if (!is_full()) return;
+    if (rule_ && drift_.can_step()) {
+      rule_->advance(drift_.step(spec().size()));
+      drift_.restart();
+      thin(options.n_jobs);
+      if (reservoir_.rows() <= roomy()) return;
+    }
+    DuplicateJoiner::run(reservoir_, control_.cuts());
+    if (!rule_ && reservoir_.rows() <= roomy()) return;
+    if (has_control() && !ordered_ && (rule_ ? drift_.found() : shows_order(reservoir_))) {
+      const Index before = capacity();
+      ordered_ = true;
+      if (capacity() > before && !is_full()) return;
+    }
+    thin_at_minimum(nullptr, capacity() / 2, options.n_jobs);
+  }
+
+  void merge(const Coreset& other, const Options& options) {
+    if (other.rows_ == 0) return;
+    if (rows_ == 0) {
+      *this = other;
+      return;
+    }
+    for (Index k = 0; k < other.reservoir_.page_count(); ++k) {
+      Matrix notes = other.reservoir_.notes_of(k).values;
+      for (Index i = 0; i < notes.rows(); ++i) {
+        notes(i, Reservoir::expansion_point) += static_cast<double>(points_.size());
+        notes(i, Reservoir::position) += static_cast<double>(rows_);
+      }
+      reservoir_.append(other.reservoir_.page(k), notes);
+    }
+    rows_ += other.rows_;
+    ordered_ = ordered_ || other.ordered_;
+    seed_ = scramble(seed_ ^ other.seed_) + rows_;
+    if (!rule_ && !other.rule_) {
+      control_.merge(other.control_);
+      make_room(options);
+    } else {
+      thin_at_minimum(&other, roomy(), options.n_jobs);
+    }
+    reservoir_.trim(capacity());
+  }
+
+  /// Minimises `problem`, whose rows are the sample's, after giving it the control variate.
+  Solution solve(Problem& problem, Precision precision) const {
+    if (rule_ && has_control()) {
+      problem.control =
+          CoordinateChange(coordinates(), problem.coordinates).quadratic(control_.total());
+    }
+    return solve_with_control(problem, precision);
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("rows", rows_)("seed", seed_)("ordered", ordered_)("reservoir", reservoir_);
+    archive("sampling_rule", rule_, spec())("expansion_points", points_);
+    archive("control", control_)("drift", drift_);
+    const Index size = rule_ ? spec().size() : 0;
+    archive.expect(rows_ >= reservoir_.rows() && rows_ < most_rows &&
+                   (rows_ == 0) == (reservoir_.rows() == 0));
+    archive.expect(rule_.has_value() != points_.empty() && control_.fits(size, rows_) &&
+                   drift_.size() == (has_control() ? size : 0));
+    for (const ExpansionPoint& point : points_) archive.expect(point.theta.size() == size);
+    for (Index k = 0; archive.loading() && k < reservoir_.page_count(); ++k) {
+      for (Index i = 0; i < reservoir_.page(k).rows(); ++i) {
+        archive.expect(reservoir_.note(k, Reservoir::weight_variance)[i] == 0 ||
+                       reservoir_.note(k, Reservoir::expansion_point)[i] <= latest_point());
+      }
+    }
+  }
+
+ private:
+  /// Least squares has an exact summary of its own, and needs only the sample.
+  bool has_control() const { return objective_->kind() != Objective::Kind::quadratic; }
+
+  double latest_point() const { return static_cast<double>(points_.size()) - 1; }
+
+  /// Kinks and ordered rows both make the expansions poorer, so they get more rows, as far as their
+  /// memory allows.
+  Index capacity() const {
+    constexpr Index usual_rows = 1 << 15;
+    constexpr Index rows_a_column = 8;  // So that a sample of wide rows still has a minimum.
+    constexpr Index spare_pages = 3;
+    const Index doubles = ordered_ ? 1 << 22 : 1 << 20;  // 32 MB or 8 MB.
+    const Index wanted = usual_rows * (objective_->has_kink() ? (ordered_ ? 16 : 2)
+                                       : ordered_             ? 4
+                                                              : 1);
+    const Index affordable = doubles / (reservoir_.columns() + Reservoir::notes);
+    const Index rows =
+        reservoir_size_ > 0 ? reservoir_size_ : std::max(std::min(wanted, affordable), usual_rows);
+    const Index least = rows_a_column * reservoir_.columns() * spec().predictors();
+    return (std::max(rows, least) / block_rows() + spare_pages) * block_rows();
+  }
+
+  bool is_full() const { return reservoir_.rows() + block_rows() > capacity(); }
+
+  /// With so few rows, the reservoir does not fill again at once.
+  Index roomy() const { return capacity() * 3 / 4; }
+
+  /// If the control variate leaves the problem without a minimum, the sample alone is used, and
+  /// `problem` shows that.
+  Solution solve_with_control(Problem& problem, Precision precision) const {
+    constexpr double farthest_start = 1e6;  // In working units. Beyond it, 0 is the safer start.
+    std::optional<Vector> start;
+    if (rule_ && rule_->point().theta.lpNorm<Eigen::Infinity>() < farthest_start) {
+      start =
+          start_from(rule_->point().theta + drift_.step(problem.size()), coordinates(), problem);
+    }
+    Solution solution = minimise(problem, start, precision);
+    if (solution.converged || !problem.control) return solution;
+    problem.control.reset();
+    return minimise(problem, std::nullopt, precision);
+  }
+
+  QuadraticControl control_in(const Coordinates& to) const {
+    QuadraticControl control = control_;
+    rule_ ? control.change(CoordinateChange(coordinates(), to)) : control.start(to.size());
+    return control;
+  }
+
+  /// Finds a new expansion point, and thins the reservoir there to about `keep` rows. `merged` is a
+  /// coreset whose rows have just been appended.
+  void thin_at_minimum(const Coreset* merged, Index keep, int n_jobs) {
+    const Source rows = sample(n_jobs);
+    Problem problem(objective(), rows, penalty_);
+    QuadraticControl control = control_in(problem.coordinates);
+    std::vector<ExpansionPoint> points = points_in(problem.coordinates);
+    if (merged != nullptr) {
+      control.merge(merged->control_in(problem.coordinates));
+      for (const ExpansionPoint& point : merged->points_in(problem.coordinates)) {
+        points.push_back(point);
+      }
+    }
+    if (has_control() && !points.empty()) problem.control = control.total();
+    Solution solution = solve_with_control(problem, Precision::rough);
+    SamplingRule rule(problem, solution.theta, std::min(keep, reservoir_.rows()));
+    if (has_control() && solution.hessian.size() == 0) {
+      solution.hessian = LocalModels(problem).at(rule.point()).expansion.hessian;
+    }
+    drift_ = has_control() ? Drift(problem, std::move(solution.hessian)) : Drift(problem.weight);
+    // An interruption up to here has changed nothing, and there is none below.
+    rule_ = std::move(rule);
+    points_ = std::move(points);
+    control_ = std::move(control);
+    thin(n_jobs);
+    drop_unused_points();
+  }
+
+  /// Drops rows at the rule's point.
+  void thin(int n_jobs) {
+    const InterruptScope whole_or_nothing(nullptr);
+    points_.push_back(rule_->point());
+    control_.move_to(rule_->point().theta);
+    std::vector<std::uint64_t> seeds(reservoir_.page_count());
+    std::generate(seeds.begin(), seeds.end(), Random(seed_ + points_.size(), 2 * rows_ + 1));
+    std::vector<std::vector<int>> picks(seeds.size());
+    struct Removal {
+      Quadratic sum;
+      Scratch<Thinning> work;
+      void merge(const Removal& other) { sum.merge(other.sum); }
+    };
+    const auto thin_page = [&](Removal& removed, const Block& page, Index k) {
+      Thinning& work = removed.work;
+      const auto note = [&](Index i, Reservoir::Note which) {
+        return reservoir_.note(k, which)[i];
+      };
+      rule_->assess(objective(), page, work);
+      if (k == 0) work.probabilities[0] = 1;  // The sample is never empty.
+      work.draw(page, note, latest_point(), Random(seeds[k]));
+      if (has_control()) add_removed(work, removed.sum);
+      add_by_batch(page, work, [&](Index i) { return note(i, Reservoir::position); });
+      picks[k] = work.picks;
+      for (Index which = 0; which < Reservoir::notes; ++which) {
+        double* const noted = reservoir_.note(k, static_cast<Reservoir::Note>(which));
+        for (Index i = 0; i < Index(picks[k].size()); ++i)
+          noted[picks[k][i]] = work.notes(i, which);
+      }
+    };
+    // The batches of serial errors are added to in order.
+    const Source rows = sample(control_.batches() ? 1 : n_jobs);
+    control_.add(rows.reduce(Removal{Quadratic(rule_->point().theta), {}}, thin_page).sum);
+    reservoir_.keep(picks, thread_count(n_jobs));
+  }
+
+  /// Rows that are fitted with certainty leave nothing, or their noise would steer a separated fit.
+  void add_removed(Thinning& rows, Quadratic& control) const {
+    constexpr double certain = 1e-9;  // A smooth loss's score is then this small a probability.
+    if (objective_->kind() == Objective::Kind::smooth && rows.scores.minCoeff() <= certain) {
+      for (Index i = 0; i < rows.removed.size(); ++i) {
+        if (rows.scores[i] <= certain) rows.removed[i] = 0;
+      }
+    }
+    rows.derivatives.add_expansions(rows.removed.data(), control, drift_.digits());
+  }
+
+  template <class Position>
+  void add_by_batch(const Block& block, const Thinning& rows, const Position& position) {
+    if (!control_.batches()) return;
+    Derivatives run;
+    for_each_run(
+        control_.cuts(), block.rows(), position, [&](Index batch, Index first, Index count) {
+          objective().differentiate(coordinates(), block.part(first, count), rule_->point(), run);
+          run.add_expansions(&rows.removed[first], control_.of_batch(batch));
+        });
+  }
+
+  void drop_unused_points() {
+    constexpr std::size_t many = 64;
+    if (points_.size() < many) return;
+    std::vector<double> renumbered(points_.size(), -1);
+    std::vector<ExpansionPoint> used;
+    for (Index k = 0; k < reservoir_.page_count(); ++k) {
+      for (Index i = 0; i < reservoir_.page(k).rows(); ++i) {
+        if (reservoir_.note(k, Reservoir::weight_variance)[i] == 0) continue;
+        double& number = reservoir_.note(k, Reservoir::expansion_point)[i];
+        const auto old = static_cast<std::size_t>(number);
+        if (renumbered[old] < 0) {
+          renumbered[old] = static_cast<double>(used.size());
+          used.push_back(points_[old]);
+        }
+        number = renumbered[old];
+      }
+    }
+    used.push_back(rule_->point());
+    points_ = std::move(used);
+  }
+
+  std::shared_ptr<const Objective> objective_;
+  double penalty_;
+  Index reservoir_size_;
+
+  Count rows_ = 0;
+  std::uint64_t seed_ = 0;
+  bool ordered_ = false;  ///< Whether the stream has been seen to change.
+  Reservoir reservoir_;
+  std::optional<SamplingRule> rule_;
+  std::vector<ExpansionPoint> points_;  ///< Those that rows name; the last is the rule's.
+  QuadraticControl control_;
+  Drift drift_;
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "sacpp/detail/objective/problem.hpp"
+
+namespace sacpp::detail {
+
+/// Follows the Newton step that the rows since an expansion point ask for, and notices when it
+/// grows too long for expansions there to stay good. With J the Hessian of the weight W0 seen up to
+/// that point, g the gradient of the rows since, and W the weight of all, it is -(J W / W0)^-1 g.
+class Drift {
+ public:
+  Drift() = default;
+
+  /// Follows only the weight, for a loss whose expansions are exact.
+  explicit Drift(double weight) : weight_before_(weight), weight_(weight) {}
+
+  /// `hessian` is the lower triangle of the problem's at the point, with the penalty's.
+  Drift(const Problem& problem, Matrix hessian)
+      : gradient_(Vector::Zero(problem.size())),
+        weight_before_(problem.weight),
+        weight_(problem.weight) {
+    // A direction in which the loss is flat so far then gives a long step, and not none.
+    constexpr double least_curvature = 1e-9;
+    if (problem.moments.size() > 0) {
+      add_lower(problem.for_each_predictor(least_curvature * problem.moments), hessian);
+    }
+    inverse_hessian_ = Cholesky(hessian, problem.collinear).inverse();
+    choose_digits();
+  }
+
+  /// What a correction to this Hessian needs.
+  Digits digits() const { return digits_; }
+
+  bool found() const { return found_; }
+  void declare() { found_ = true; }
+
+  /// Whether that step can be the next expansion point: the rows have followed this one, and the
+  /// stream has not outgrown the rows that J and the sampling rule were measured on.
+  bool can_step() const {
+    constexpr double most_growth =
+        6;  // Each thinning doubles the stream, so every third one solves.
+    return !found_ && weight_ < most_growth * weight_before_;
+  }
+
+  /// Starts again from there.
+  void restart() { gradient_.setZero(); }
+
+  /// Where the minimum has moved to, relative to the point; 0 if that is too far to tell.
+  Vector step(Index size) const {
+    Vector step = Vector::Zero(size);
+    if (found_ || gradient_.size() == 0) return step;
+    add_product(-weight_before_ / weight_, inverse_hessian_, gradient_, step);
+    return step;
+  }
+
+  void add_weight(double weight) { weight_ += weight; }
+
+  /// Takes the summed gradient of a block, whose derivatives are `rows`.
+  void watch(const Vector& gradient, const Derivatives& rows, bool is_regression,
+             double trust_radius) {
+    constexpr double tolerance = 0.1;  // Of the radius. The gradient's error is its square.
+    constexpr Index probed_rows = 32;  // Enough to tell a typical change of fitted value.
+    gradient_ += gradient;
+    const Vector move = step(gradient_.size());
+    double square = move.squaredNorm();
+    if (is_regression) {
+      const Index count = std::min(rows.rows(), probed_rows);
+      const Design last = rows.directions.part(rows.rows() - count, count);
+      Array changes(count);
+      square = 0;
+      for (Index k = 0; k < rows.predictors; ++k) {
+        kernel.times(last.left(rows.width), &move[k * rows.width], changes.data());
+        square += kernel.dot(changes.data(), changes.data(), count) / static_cast<double>(count);
+      }
+    }
+    found_ = found_ || !(std::sqrt(square) <= tolerance * trust_radius);
+  }
+
+  Index size() const { return gradient_.size(); }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("inverse_hessian", inverse_hessian_)("gradient", gradient_);
+    archive("weight_before", weight_before_)("weight", weight_)("found", found_);
+    archive.expect(inverse_hessian_.rows() == size() && inverse_hessian_.cols() == size());
+    if (archive.loading()) choose_digits();
+  }
+
+ private:
+  void choose_digits() { digits_ = digits_for(inverse_hessian_, Mask::Constant(size(), false)); }
+
+  Matrix inverse_hessian_;
+  Vector gradient_;
+  double weight_before_ = 0;
+  double weight_ = 0;
+  bool found_ = false;
+  Digits digits_ = Digits::full;
+};
+
+}  // namespace sacpp::detail

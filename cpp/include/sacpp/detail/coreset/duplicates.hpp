@@ -1,0 +1,101 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "sacpp/core/random.hpp"
+#include "sacpp/detail/coreset/reservoir.hpp"
+#include "sacpp/detail/linalg/products.hpp"
+
+namespace sacpp::detail {
+
+/// Joins a reservoir's equal rows, which loses nothing: a table of few distinct rows is then never
+/// sampled. Rows on either side of one of the ascending `cuts` in position stay apart.
+class DuplicateJoiner {
+ public:
+  static void run(Reservoir& rows, const std::vector<double>& cuts) {
+    DuplicateJoiner joiner(rows, cuts);
+    std::vector<std::vector<int>> picks(rows.page_count());
+    Index kept = 0;
+    for (Index k = 0; k < rows.page_count(); ++k) {
+      joiner.hash_page(k);
+      picks[k].reserve(joiner.hashes_.size());
+      for (int i = 0; i < static_cast<int>(joiner.hashes_.size()); ++i) {
+        if (joiner.insert(k, i)) picks[k].push_back(i);
+      }
+      kept += Index(picks[k].size());
+    }
+    if (kept < rows.rows()) rows.keep(picks, 1);
+  }
+
+ private:
+  /// Of a hash table with open addressing, which is at most a third full.
+  struct Slot {
+    std::uint32_t tag = 0;  ///< Some bits of the hash; 0 marks an empty slot.
+    std::uint32_t row = 0;
+  };
+
+  DuplicateJoiner(Reservoir& rows, const std::vector<double>& cuts)
+      : rows_(rows), cuts_(cuts), page_rows_(rows.page_rows()) {
+    std::size_t slots = 2;
+    while (slots < 3 * static_cast<std::size_t>(rows.rows())) slots *= 2;
+    table_.resize(slots);
+  }
+
+  std::uint64_t side_of(Index k, Index i) const {
+    const double position = rows_.note(k, Reservoir::position)[i];
+    return std::upper_bound(cuts_.begin(), cuts_.end(), position) - cuts_.begin();
+  }
+
+  void hash_page(Index k) {
+    const Block page = rows_.page(k);
+    hashes_.assign(page.rows(), 0);
+    for (Index i = 0; !cuts_.empty() && i < page.rows(); ++i) hashes_[i] = side_of(k, i);
+    kernel.hash_rows(strided(page.values), hashes_.data());
+    for (std::uint64_t& hash : hashes_) {
+      hash = scramble(hash);
+      prefetch(reinterpret_cast<std::uintptr_t>(&table_[hash & (table_.size() - 1)]));
+    }
+  }
+
+  /// False if the row was joined to an earlier one.
+  bool insert(Index k, Index i) {
+    const auto tag = static_cast<std::uint32_t>(hashes_[i] >> 32U) | 1U;
+    for (std::uint64_t at = hashes_[i];; ++at) {
+      Slot& slot = table_[at & (table_.size() - 1)];
+      if (slot.tag == tag && join(slot.row / page_rows_, slot.row % page_rows_, k, i)) return false;
+      if (slot.tag != 0) continue;
+      slot = {tag, static_cast<std::uint32_t>(k * page_rows_ + i)};
+      return true;
+    }
+  }
+
+  /// Adds row i of page k to an earlier row, if they are the same.
+  bool join(Index page, Index row, Index k, Index i) {
+    const Block earlier = rows_.page(page);
+    const Block later = rows_.page(k);
+    for (Index j = 0; j < rows_.columns(); ++j) {
+      if (earlier.values(row, j) != later.values(i, j)) return false;
+    }
+    if (side_of(page, row) != side_of(k, i)) return false;
+    const auto kept = [&](Reservoir::Note which) -> double& {
+      return rows_.note(page, which)[row];
+    };
+    const auto gone = [&](Reservoir::Note which) { return rows_.note(k, which)[i]; };
+    if (gone(Reservoir::weight_variance) > kept(Reservoir::weight_variance)) {
+      kept(Reservoir::expansion_point) = gone(Reservoir::expansion_point);
+    }
+    kept(Reservoir::weight) += gone(Reservoir::weight);
+    kept(Reservoir::weight_variance) += gone(Reservoir::weight_variance);
+    return true;
+  }
+
+  Reservoir& rows_;
+  const std::vector<double>& cuts_;
+  Index page_rows_;
+  std::vector<Slot> table_;
+  std::vector<std::uint64_t> hashes_;
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "sacpp/detail/base/parallel.hpp"
+#include "sacpp/detail/data/block.hpp"
+
+namespace sacpp::detail {
+
+/// A weighted sample of a stream's raw rows, in stream order, on pages of one block each.
+class Reservoir {
+ public:
+  /// What is noted beside each row.
+  enum Note : std::uint8_t {
+    weight,           ///< Its own weight over its probability of being in the sample.
+    weight_variance,  ///< What the thinnings that it survived added to the variance of that.
+    expansion_point,  ///< That of one of those thinnings, drawn in proportion to their variances.
+    position,         ///< Its place in the stream.
+    notes,
+  };
+
+  Reservoir() = default;
+  explicit Reservoir(Index columns) : columns_(columns) {}
+
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
+  Index page_rows() const { return block_rows(columns_); }
+  Index page_count() const { return (rows_ + page_rows() - 1) / page_rows(); }
+  Index footprint() const { return Index(pages_.size()) * page_rows() * (columns_ + notes); }
+
+  Block page(Index k) const {
+    return {pages_[k].data(), filled(k), columns_, page_rows(), note(k, weight)};
+  }
+
+  /// The page's notes, as a block of one column a note.
+  Block notes_of(Index k) const {
+    return {note(k, weight), filled(k), notes, page_rows(), nullptr};
+  }
+
+  const double* note(Index k, Note which) const { return &pages_[k](0, columns_ + which); }
+  double* note(Index k, Note which) { return &pages_[k](0, columns_ + which); }
+
+  std::vector<Block> pages() const {
+    std::vector<Block> blocks;
+    blocks.reserve(page_count() + 1);
+    for (Index k = 0; k < page_count(); ++k) blocks.push_back(page(k));
+    return blocks;
+  }
+
+  /// Appends rows, each with a row of `new_notes`, which holds their weights.
+  void append(const Block& values, const Matrix& new_notes) {
+    while (Index(pages_.size()) * page_rows() < rows_ + values.rows()) {
+      pages_.emplace_back(page_rows(), columns_ + notes);
+    }
+    write(rows_, 0, values);
+    write(rows_, columns_, {new_notes.data(), values.rows(), notes, new_notes.rows(), nullptr});
+    rows_ += values.rows();
+  }
+
+  /// The notes of a block that is kept whole, and whose first row is at `first` in the stream.
+  static void first_notes(const Block& block, Count first, Matrix& out) {
+    out.setZero(block.rows(), notes);
+    for (Index i = 0; i < block.rows(); ++i) {
+      out(i, weight) = block.weight(i);
+      out(i, position) = static_cast<double>(first + i);
+    }
+  }
+
+  /// Closes up the sample in place, given the ascending rows that stay of each page.
+  void keep(const std::vector<std::vector<int>>& picks, int threads) {
+    parallel_for(threads, threads, [&](Index share) {
+      const Index left = share * (columns_ + notes) / threads;
+      const Index width = (share + 1) * (columns_ + notes) / threads - left;
+      const Index length = page_rows();
+      Index to_page = 0;
+      Index to_row = 0;
+      for (Index k = 0; k < page_count(); ++k) {
+        // No row moves down, so none is overwritten before it is read.
+        for (Index done = 0, count = 0; done < Index(picks[k].size()); done += count) {
+          count = std::min(Index(picks[k].size()) - done, length - to_row);
+          const int* const from = &picks[k][done];
+          for (Index j = left; j < left + width; ++j) {
+            const double* const column = &pages_[k](0, j);
+            double* const to = &pages_[to_page](to_row, j);
+            for (Index i = 0; i < count; ++i) to[i] = column[from[i]];
+          }
+          to_page += (to_row + count) / length;
+          to_row = (to_row + count) % length;
+        }
+      }
+    });
+    rows_ = 0;
+    for (const std::vector<int>& stay : picks) rows_ += Index(stay.size());
+  }
+
+  /// Frees the pages that `capacity` rows do not need.
+  void trim(Index capacity) {
+    const Index needed = (std::max(capacity, rows_) + page_rows() - 1) / page_rows();
+    if (Index(pages_.size()) > needed) pages_.resize(needed);
+  }
+
+  /// The rows are stored as one table, whatever the height of a page.
+  template <class Archive>
+  void serialize(Archive& archive) {
+    constexpr std::array<const char*, notes> names{"weight", "weight_variance", "expansion_point",
+                                                   "position"};
+    Matrix values = whole_columns(0, columns_);
+    archive.moved("values", values);
+    Matrix all_notes(values.rows(), Index{notes});
+    for (Index which = 0; which < notes; ++which) {
+      Matrix column = whole_columns(columns_ + which, 1);
+      archive(names[which], column);
+      if (!archive.loading()) continue;
+      archive.expect(column.rows() == values.rows() && column.cols() == 1);
+      std::copy_n(column.data(), column.size(), all_notes.data() + which * values.rows());
+    }
+    if (!archive.loading()) return;
+    archive.expect(values.cols() == columns_ && kernel.are_finite(values.data(), values.size()));
+    for (Index i = 0; i < all_notes.size(); ++i) {
+      const double entry = all_notes.data()[i];
+      archive.expect(entry >= 0 && entry < infinity && (entry > 0 || i >= values.rows()));
+    }
+    append({values.data(), values.rows(), columns_, values.rows(), nullptr}, all_notes);
+  }
+
+ private:
+  Index filled(Index k) const { return std::min(page_rows(), rows_ - k * page_rows()); }
+
+  Matrix whole_columns(Index first, Index count) const {
+    Matrix table(rows_, count);
+    for (Index k = 0; k < page_count(); ++k) {
+      for (Index j = 0; j < count; ++j) {
+        std::copy_n(&pages_[k](0, first + j), filled(k), &table(k * page_rows(), j));
+      }
+    }
+    return table;
+  }
+
+  /// Writes `block` at this row and column, over as many pages as it takes.
+  void write(Index row, Index col, const Block& block) {
+    const Index length = page_rows();
+    for (Index done = 0; done < block.rows();) {
+      const Index first = (row + done) % length;
+      const Index size = std::min(block.rows() - done, length - first);
+      Matrix& to = pages_[(row + done) / length];
+      to.block(first, col, size, block.cols()) = block.part(done, size).values;
+      done += size;
+    }
+  }
+
+  Index columns_ = 0;
+  Index rows_ = 0;
+  std::vector<Matrix> pages_;
+};
+
+}  // namespace sacpp::detail

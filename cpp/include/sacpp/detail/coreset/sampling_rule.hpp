@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cmath>
+
+#include "sacpp/detail/coreset/thinning.hpp"
+#include "sacpp/detail/objective/leverage.hpp"
+#include "sacpp/detail/objective/problem.hpp"
+
+namespace sacpp::detail {
+
+/// An expansion point, and the probability with which each row is kept there:
+///
+///   p_i = min(1, factor * w_i * leverage_i * (least_score + score_i / mean score)).
+///
+/// The score is the objective's. A location's rows all have a leverage of 1.
+class SamplingRule {
+ public:
+  SamplingRule() = default;
+
+  /// Sets the factor so that about `keep` of the problem's rows, a reservoir's pages, are kept.
+  SamplingRule(const Problem& problem, const Vector& theta, Index keep)
+      : coordinates_(problem.coordinates), point_(problem.point(theta)) {
+    const Objective& objective = problem.objective;
+    if (objective.spec().is_regression()) leverage_ = Leverage(problem.moments / problem.weight);
+    Array leverages(problem.source.rows());
+    Array scores(problem.source.rows());
+    struct ScoreSum {
+      double sum = 0;
+      Scratch<Thinning> work;
+      void merge(const ScoreSum& other) { sum += other.sum; }
+    };
+    const auto add = [&](ScoreSum& total, const Block& block, Index number) {
+      const Index first = number * block_rows(block.cols());
+      measure(objective, block, total.work);
+      total.sum += block.weighted_sum(total.work.scores.data());
+      block.weigh(total.work.probabilities);
+      std::copy_n(total.work.probabilities.data(), block.rows(), &leverages[first]);
+      std::copy_n(total.work.scores.data(), block.rows(), &scores[first]);
+    };
+    constexpr double perfect_fit = 1e-30;  // Scores that are all rounding must not count.
+    mean_score_ =
+        std::max(problem.source.reduce(ScoreSum(), add).sum / problem.weight, perfect_fit);
+    apply_scores(1, scores, leverages);
+    factor_ = factor_keeping(leverages, static_cast<double>(keep));
+  }
+
+  const Coordinates& coordinates() const { return coordinates_; }
+  const ExpansionPoint& point() const { return point_; }
+
+  /// Moves the point by a short step, and halves every row's probability.
+  void advance(const Vector& step) {
+    point_.theta += step;
+    factor_ /= 2;
+  }
+
+  /// Differentiates the block's rows and gives each its probability, which may be above 1. False if
+  /// some are not finite, or lie so far outside the rows seen that the coordinates cannot hold
+  /// them.
+  bool assess(const Objective& objective, const Block& block, Thinning& out) const {
+    measure(objective, block, out);
+    apply_scores(factor_, out.scores, out.probabilities);
+    // At a kink the score falls as the residual grows, so it does not show a vast one.
+    const double residuals = objective.has_kink() ? out.derivatives.residual.abs().sum() : 0;
+    const bool held =
+        out.probabilities.sum() / factor_ + residuals < Standardisation::largest_square;
+    block.weigh(out.probabilities);
+    return held;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive, const Specification& spec) {
+    Standardisation standardisation = coordinates_.standardisation();
+    archive("standardisation", standardisation)("point", point_)("leverage", leverage_);
+    archive("mean_score", mean_score_)("factor", factor_);
+    archive.expect(standardisation.columns() == spec.columns() &&
+                   point_.theta.size() == spec.size() &&
+                   leverage_.size() == (spec.is_regression() ? spec.width() : 0));
+    if (archive.loading()) coordinates_ = {spec, standardisation};
+  }
+
+ private:
+  /// Every row keeps some probability, in case the fit moves far from this point.
+  static constexpr double least_score = 0.5;
+
+  /// Writes the rows' scores, and their leverages as the probabilities.
+  void measure(const Objective& objective, const Block& block, Thinning& out) const {
+    objective.differentiate(coordinates_, block, point_, out.derivatives);
+    objective.sampling_scores(out.derivatives, point_, out.scores);
+    if (leverage_.size() > 0) {
+      leverage_.score(out.derivatives.directions, out.probabilities);
+    } else {
+      out.probabilities.setOnes(block.rows());
+    }
+  }
+
+  void apply_scores(double factor, const Array& scores, Array& leverages) const {
+    leverages *= factor * least_score + factor / mean_score_ * scores;
+  }
+
+  /// Solves sum min(1, factor * size_i) = keep by Newton's method, which rises to the root.
+  static double factor_keeping(const Array& sizes, double keep) {
+    constexpr double near_enough = 0.98;
+    double factor = keep / sizes.sum();
+    for (int step = 0; step < 30; ++step) {
+      const double expected = (factor * sizes).min(1.0).sum();
+      if (!(expected < near_enough * keep)) break;
+      double slope = 0;
+      for (const double size : sizes) slope += factor * size < 1 ? size : 0;
+      factor += (keep - expected) / slope;
+    }
+    return factor;
+  }
+
+  Coordinates coordinates_;
+  ExpansionPoint point_;
+  Leverage leverage_;
+  double mean_score_ = 1;
+  double factor_ = 1;
+};
+
+}  // namespace sacpp::detail

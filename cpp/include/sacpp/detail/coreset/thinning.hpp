@@ -1,0 +1,70 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "sacpp/core/random.hpp"
+#include "sacpp/detail/coreset/reservoir.hpp"
+#include "sacpp/detail/objective/derivatives.hpp"
+
+namespace sacpp::detail {
+
+/// Picks each row with its probability, which is first clipped to [0, 1], by systematic sampling:
+/// whenever the running sum of probabilities passes a whole number. Spreading the picks out cancels
+/// most of the noise when neighbours are alike, as in a sorted file.
+inline void pick_systematically(Array& probabilities, Random& random, std::vector<int>& picks) {
+  // The sum then restarts at random, so that no cycle in the rows can lock on to it.
+  constexpr double picks_in_a_run = 6;
+  constexpr unsigned point = 52;  // The sum is in fixed point.
+  probabilities = probabilities.min<Eigen::PropagateNumbers>(1.0).max(0.0);
+  const auto rows = static_cast<int>(probabilities.size());
+  const int run = static_cast<int>(rows / std::max(1.0, probabilities.sum() / picks_in_a_run)) + 1;
+  picks.resize(rows);
+  std::uint64_t count = 0;
+  for (int first = 0; first < rows; first += run) {
+    std::uint64_t passed = random() >> (64 - point);
+    for (int i = first, last = std::min(first + run, rows); i < last; ++i) {
+      passed += static_cast<std::int64_t>(probabilities[i] * 0x1p52);
+      picks[count] = i;
+      count += passed >> point;
+      passed &= (std::uint64_t{1} << point) - 1;
+    }
+  }
+  picks.resize(count);
+}
+
+/// The fate of one block's rows in a thinning.
+struct Thinning {
+  Derivatives derivatives;  ///< At the expansion point.
+  Array probabilities;      ///< Of being kept.
+  Array scores;
+  std::vector<int> picks;  ///< The rows kept.
+  Matrix notes;            ///< Their notes, at the top.
+  Array removed;           ///< Each row's weight before, less its weight after.
+
+  /// Keeps each row with its probability p, and makes its weight w / p, so that every weighted sum
+  /// stays unbiased (Horvitz and Thompson). That adds w^2 (1 - p) / p to the weight's variance,
+  /// which the survivors estimate by (w / p)^2 (1 - p). `note(i, which)` is a row's note so far,
+  /// and `point` numbers this thinning's expansion point.
+  template <class Note>
+  void draw(const Block& block, const Note& note, double point, Random random) {
+    pick_systematically(probabilities, random, picks);
+    removed = block.row_weights();
+    notes.resize(block.rows(), Reservoir::notes);
+    Index at = 0;
+    for (const int i : picks) {
+      const double growth = 1 / probabilities[i];
+      const double after = removed[i] * growth;
+      const double added = after * (after - removed[i]);
+      const double variance = note(i, Reservoir::weight_variance) * growth + added;
+      notes(at, Reservoir::weight) = after;
+      notes(at, Reservoir::weight_variance) = variance;
+      notes(at, Reservoir::expansion_point) =
+          random.uniform() * variance <= added ? point : note(i, Reservoir::expansion_point);
+      notes(at++, Reservoir::position) = note(i, Reservoir::position);
+      removed[i] -= after;
+    }
+  }
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "sacpp/detail/kernels/kernels.hpp"
+
+namespace sacpp::detail {
+
+/// A view of clean rows, column by column: finite values and positive weights.
+struct Block {
+  using Values = Eigen::Map<const Matrix, 0, Eigen::OuterStride<>>;
+
+  Block(const double* data, Index rows, Index cols, Index stride, const double* row_weights)
+      : values(data, rows, cols, Eigen::OuterStride<>(stride)), weights(row_weights) {}
+
+  Values values;
+  const double* weights;  ///< Null when every row counts once.
+
+  Index rows() const { return values.rows(); }
+  Index cols() const { return values.cols(); }
+  double weight(Index i) const { return weights != nullptr ? weights[i] : 1; }
+
+  Eigen::Map<const Array> col(Index j) const {
+    return {values.data() + j * values.outerStride(), rows()};
+  }
+
+  Array row_weights() const {
+    if (weights == nullptr) return Array::Ones(rows());
+    return Array::Map(weights, rows());
+  }
+
+  double total_weight() const {
+    return weights != nullptr ? Array::Map(weights, rows()).sum() : static_cast<double>(rows());
+  }
+
+  /// The sum of a value for each row, times its weight.
+  double weighted_sum(const double* per_row) const {
+    return weights != nullptr ? kernel.dot(weights, per_row, rows())
+                              : Array::Map(per_row, rows()).sum();
+  }
+
+  /// Multiplies each entry by its row's weight.
+  void weigh(Array& per_row) const {
+    if (weights != nullptr) per_row *= Array::Map(weights, rows());
+  }
+
+  /// Has this thread fetch these rows while it works on earlier ones.
+  void read_ahead() const {
+    kernel.start_readahead();
+    for (Index j = 0; j < cols(); ++j) {
+      kernel.read_ahead(col(j).data(), rows() * Index{sizeof(double)});
+    }
+  }
+
+  Block part(Index first, Index count) const {
+    return {values.data() + first, count, cols(), values.outerStride(),
+            weights != nullptr ? weights + first : nullptr};
+  }
+
+  Block column(Index j) const { return {col(j).data(), rows(), 1, values.outerStride(), weights}; }
+
+  /// Copies the picked rows, without weights, to the top of `out`, which grows if it must.
+  Block gather(const std::vector<int>& picks, Matrix& out) const {
+    const auto count = static_cast<Index>(picks.size());
+    if (out.rows() < count || out.cols() != cols()) out.resize(count, cols());
+    for (Index j = 0; j < cols(); ++j) {
+      for (Index i = 0; i < count; ++i) out(i, j) = values(picks[i], j);
+    }
+    return {out.data(), count, cols(), out.rows(), nullptr};
+  }
+};
+
+/// Rows in a block of this many columns: enough to repay a Gram update, few enough for the cache,
+/// and an odd number of cache lines, so that the columns do not compete for the same sets.
+inline Index block_rows(Index columns) {
+  if (columns > 256) return 520;
+  return std::clamp<Index>(8192 / columns, 256, 1024) / 16 * 16 + 8;
+}
+
+/// Owns the rows of one block as they arrive.
+class BlockBuffer {
+ public:
+  /// Room for rows after those held. They count only once they are committed.
+  struct Draft {
+    Eigen::Block<Matrix> values;
+    double* weights;  ///< All 1; null if neither these rows nor earlier ones have weights.
+  };
+
+  BlockBuffer() = default;
+  explicit BlockBuffer(Index columns) : values_(0, columns) {}
+
+  Index rows() const { return rows_; }
+  Index cols() const { return values_.cols(); }
+  Index capacity() const { return values_.rows(); }
+
+  Block block() const {
+    return {values_.data(), rows_, cols(), capacity(), weighted_ ? weights_.data() : nullptr};
+  }
+
+  /// Makes room for `count` more rows. Storage doubles, but not past `limit` unless it must.
+  void reserve(Index count, Index limit) {
+    if (rows_ + count <= capacity()) return;
+    const Index size = std::max(rows_ + count, std::min(2 * capacity(), limit));
+    Matrix larger(size, cols());
+    larger.topRows(rows_) = values_.topRows(rows_);
+    if (weighted_) weights_.conservativeResize(size);
+    values_.swap(larger);
+  }
+
+  Draft draft(Index count, bool weighted, Index limit) {
+    reserve(count, limit);
+    if (weighted && !weighted_) {
+      weights_.resize(capacity());
+      std::fill_n(weights_.data(), rows_, 1.0);
+      weighted_ = true;
+    }
+    if (weighted_) std::fill_n(weights_.data() + rows_, count, 1.0);
+    return {values_.block(rows_, 0, count, cols()), weighted_ ? weights_.data() + rows_ : nullptr};
+  }
+
+  /// Copies one row of the draft over another.
+  void move_draft_row(Index from, Index to) {
+    for (Index j = 0; j < cols(); ++j) values_(rows_ + to, j) = values_(rows_ + from, j);
+    if (weighted_) weights_[rows_ + to] = weights_[rows_ + from];
+  }
+
+  /// A negative count takes rows back.
+  void commit(Index count) { rows_ += count; }
+
+  void append(const Block& rows, Index limit) {
+    Draft room = draft(rows.rows(), rows.weights != nullptr, limit);
+    room.values = rows.values;
+    if (rows.weights != nullptr) std::copy_n(rows.weights, rows.rows(), room.weights);
+    commit(rows.rows());
+  }
+
+  void clear() {
+    rows_ = 0;
+    weighted_ = false;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    Matrix values = values_.topRows(rows_);
+    Vector weights = Vector::Map(weights_.data(), weighted_ ? rows_ : 0);
+    archive("values", values)("weights", weights);
+    if (!archive.loading()) return;
+    archive.expect(values.cols() == cols() && kernel.are_finite(values.data(), values.size()));
+    archive.expect(weights.size() == 0 || weights.size() == values.rows());
+    for (const double weight : weights) archive.expect(weight > 0 && weight < infinity);
+    rows_ = values.rows();
+    weighted_ = weights.size() > 0;
+    values_.swap(values);
+    weights_.swap(weights);
+  }
+
+ private:
+  Matrix values_;
+  Vector weights_;
+  Index rows_ = 0;
+  bool weighted_ = false;
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "sacpp/detail/data/block.hpp"
+#include "sacpp/detail/linalg/gram.hpp"
+
+namespace sacpp::detail {
+
+/// The least and greatest value of each column, and the rows' total weight.
+struct Extent {
+  Array low;
+  Array high;
+  double weight = 0;
+
+  explicit Extent(Index columns = 0)
+      : low(Array::Constant(columns, infinity)), high(Array::Constant(columns, -infinity)) {}
+
+  explicit Extent(const Block& block) : Extent(block.cols()) { add(block); }
+
+  void add(const Block& block) {
+    kernel.widen_ranges(strided(block.values), low.data(), high.data());
+    weight += block.total_weight();
+  }
+
+  void merge(const Extent& other) {
+    low = low.min(other.low);
+    high = high.max(other.high);
+    weight += other.weight;
+  }
+};
+
+/// z' = stretch * z + shift, for each column.
+struct Restandardisation {
+  Array stretch;
+  Array shift;
+};
+
+/// Working units for raw columns: z = (x - centre) * scale, at most 2 in size for the rows that set
+/// them. Sums of squares then neither overflow, underflow nor cancel, whatever the raw units. The
+/// centre is a data value and the scale a power of two, so ties and constant columns stay exact.
+class Standardisation {
+ public:
+  /// How many rows give a centre. Any value within the bulk of the column will do.
+  static constexpr Index typical_rows = 63;
+
+  /// The most that z^2 may be on average, so that sums of fourth powers stay finite.
+  static constexpr double largest_square = 1e60;
+
+  /// The raw units themselves.
+  explicit Standardisation(Index columns = 0)
+      : centre_(Array::Zero(columns)), scale_(Array::Ones(columns)) {}
+
+  /// Centres on the medians of `typical` rows, or on 0.
+  Standardisation(const Extent& extent, const Block& typical, bool centred)
+      : centre_(Array::Zero(typical.cols())), scale_(Array::Constant(typical.cols(), infinity)) {
+    const Index count = std::min(typical.rows(), typical_rows);
+    Array values(count);
+    for (Index j = 0; centred && j < columns(); ++j) {
+      for (Index i = 0; i < count; ++i) values[i] = typical.values(i * typical.rows() / count, j);
+      std::nth_element(values.data(), values.data() + count / 2, values.data() + count);
+      centre_[j] = values[count / 2];
+    }
+    cover(extent);
+  }
+
+  Standardisation(const Block& rows, bool centred) : Standardisation(Extent(rows), rows, centred) {}
+
+  Index columns() const { return scale_.size(); }
+  const Array& centre() const { return centre_; }
+  const Array& scale() const { return scale_; }
+
+  /// This, with its scales lowered until it holds these rows too.
+  Standardisation widened(const Block& rows) const {
+    Standardisation wider = *this;
+    wider.cover(Extent(rows));
+    return wider;
+  }
+
+  /// The same for the rows that set another.
+  Standardisation widened(const Standardisation& other) const {
+    Extent centres;
+    centres.low = centres.high = other.centre_;
+    Standardisation wider = *this;
+    wider.cover(centres);
+    wider.scale_ = wider.scale_.min(other.scale_);
+    return wider;
+  }
+
+  /// Gives every column one scale, so that distances keep their meaning.
+  void make_isotropic() { scale_.setConstant(scale_.minCoeff()); }
+
+  void leave_raw(Index column) {
+    centre_[column] = 0;
+    scale_[column] = 1;
+  }
+
+  /// Makes `design` a view of the rows in working units, after a column of ones if `intercept`.
+  void view(const Block& rows, bool intercept, Design& design) const {
+    const Index lead = intercept ? 1 : 0;
+    design.reset(rows.rows(), lead + columns());
+    if (intercept) design[0] = {rows.values.data(), 0, 1};
+    for (Index j = 0; j < columns(); ++j) {
+      design[lead + j] = {rows.col(j).data(), scale_[j], -centre_[j] * scale_[j]};
+    }
+  }
+
+  Array to_raw(const Array& z) const { return (z + centre_ * scale_) / scale_; }
+
+  Restandardisation change_to(const Standardisation& other) const {
+    return {other.scale_ / scale_, centre_ * other.scale_ - other.centre_ * other.scale_};
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("centre", centre_)("scale", scale_);
+    archive.expect(centre_.size() == scale_.size());
+    for (Index j = 0; j < columns(); ++j) {
+      archive.expect(std::isfinite(centre_[j]) && scale_[j] > 0 && scale_[j] < infinity);
+    }
+  }
+
+ private:
+  /// A constant column gets a vast scale, so that its first change passes `largest_square` in any
+  /// unit, while centre * scale stays finite.
+  void cover(const Extent& extent) {
+    constexpr int vast = 400;
+    constexpr int vastest = 1000;
+    for (Index j = 0; j < columns(); ++j) {
+      const double c = centre_[j];
+      const double range = std::max(extent.high[j] - c, c - extent.low[j]);
+      const int exponent = range > 0 ? -std::min(std::ilogb(range), 1022)
+                           : c != 0  ? vast - std::ilogb(c)
+                                     : vastest;
+      scale_[j] = std::min(scale_[j], std::ldexp(1.0, std::min(exponent, vastest)));
+    }
+  }
+
+  Array centre_;
+  Array scale_;
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,145 @@
+#pragma once
+
+#include "sacpp/detail/data/block.hpp"
+#include "sacpp/detail/objective/quadratic.hpp"
+
+namespace sacpp::detail {
+
+/// The derivatives in theta of the loss of each row of a block. With d the row's direction, its
+/// gradient is g (x) d and its Hessian C (x) d d' + isotropic I, where (x) is Kronecker's product,
+/// g has K entries and C is K by K. In a regression d holds the row's regressors.
+///
+/// The sums take a weight of any sign for each row; null means 1.
+class Derivatives {
+ public:
+  Design directions;  ///< Its first `width` columns.
+  Index width = 0;
+  Index predictors = 1;
+  Array gradient;  ///< g and C, laid out as a `Loss` gives them.
+  Array curvature;
+  Array isotropic;  ///< Empty for a regression.
+
+  Array eta;  ///< A regression's linear predictors and y, in working units.
+  Array y;
+  Array residual;  ///< y - eta, or a distance; only where the loss has a kink.
+
+  Index rows() const { return directions.rows(); }
+
+  /// Sets `changes` to d'step_k for each row and predictor.
+  void project(const Vector& step, Array& changes) const {
+    changes.resize(rows() * predictors);
+    for (Index k = 0; k < predictors; ++k) {
+      kernel.times(directions.left(width), &step[k * width], &changes[k * rows()]);
+    }
+  }
+
+  /// Adds C changes to `sums`, for each row.
+  void add_curvature_times(const Array& changes, Array& sums) const {
+    for (Index k = 0; k < predictors; ++k) {
+      for (Index l = 0; l < predictors; ++l) {
+        Array::Map(&sums[k * rows()], rows()) +=
+            entry(curvature, k * predictors + l) * entry(changes, l);
+      }
+    }
+  }
+
+  /// The weighted sum of changes' C changes.
+  double curvature_along(const Array& changes, const double* weights) const {
+    double total = 0;
+    for (Index k = 0; k < predictors; ++k) {
+      for (Index l = 0; l < predictors; ++l) {
+        const double* factors = weighted(&curvature[(k * predictors + l) * rows()], weights);
+        total += kernel.dot(weighted(&changes[l * rows()], factors), &changes[k * rows()], rows());
+      }
+    }
+    return total;
+  }
+
+  /// For each row, |g|^2 + `share` trace C: what it tells of eta, in the meat and in the bread.
+  void information(double share, Array& out) const {
+    const auto of = [&](Index k) {
+      return entry(gradient, k).square() + share * entry(curvature, k * (predictors + 1));
+    };
+    out = of(0);
+    for (Index k = 1; k < predictors; ++k) out += of(k);
+  }
+
+  /// The weighted sum of each row's curvature along one predictor, or of its isotropic part.
+  double total_curvature(const Block& block) const {
+    if (isotropic.size() > 0) return block.weighted_sum(isotropic.data());
+    double total = 0;
+    for (Index k = 0; k < predictors; ++k) {
+      total += block.weighted_sum(entry(curvature, k * (predictors + 1)).data());
+    }
+    return total / static_cast<double>(predictors);
+  }
+
+  void add_gradients(const double* weights, Vector& sum) const {
+    for (Index k = 0; k < predictors; ++k) {
+      kernel.add_transposed_times(directions.left(width), weighted(&gradient[k * rows()], weights),
+                                  &sum[k * width]);
+    }
+  }
+
+  /// Adds to the lower triangle.
+  void add_hessians(const double* weights, Matrix& sum, Digits digits = Digits::full) const {
+    for (Index k = 0; k < predictors; ++k) {
+      for (Index l = 0; l <= k; ++l) {
+        add_block(k, l, weighted(&curvature[(k * predictors + l) * rows()], weights), sum, digits);
+      }
+    }
+    if (isotropic.size() == 0) return;
+    const double total = Array::Map(weighted(isotropic.data(), weights), rows()).sum();
+    for (Index j = 0; j < width; ++j) sum(j, j) += total;
+  }
+
+  /// Adds each gradient times its transpose to the lower triangle.
+  void add_outer_products(const double* weights, Matrix& sum) const {
+    for (Index k = 0; k < predictors; ++k) {
+      for (Index l = 0; l <= k; ++l) {
+        const Array products = entry(gradient, k) * entry(gradient, l);
+        add_block(k, l, weighted(products.data(), weights), sum, Digits::full);
+      }
+    }
+  }
+
+  /// Adds the rows' expansions, which are about the quadratic's own point.
+  void add_expansions(const double* weights, Quadratic& sum, Digits digits = Digits::full) const {
+    add_gradients(weights, sum.gradient);
+    add_hessians(weights, sum.hessian, digits);
+  }
+
+  /// Adds factor * each row's gradient to its row of `out`.
+  void add_each_gradient(double factor, Matrix& out) const {
+    for (Index k = 0; k < predictors; ++k) {
+      for (Index j = 0; j < width; ++j) {
+        Array::Map(&out(0, k * width + j), rows()) +=
+            factor * entry(gradient, k) * directions.col(j);
+      }
+    }
+  }
+
+ private:
+  Eigen::Map<const Array> entry(const Array& values, Index k) const {
+    return {&values[k * rows()], rows()};
+  }
+
+  const double* weighted(const double* values, const double* weights) const {
+    if (weights == nullptr) return values;
+    weighted_ = Array::Map(values, rows()) * Array::Map(weights, rows());
+    return weighted_.data();
+  }
+
+  /// Adds sum factor d d' to the block of predictors k and l. One off the diagonal is needed whole.
+  void add_block(Index k, Index l, const double* factors, Matrix& sum, Digits digits) const {
+    auto block = sum.block(k * width, l * width, width, width);
+    kernel.add_gram(directions.left(width), factors, digits, strided(block));
+    for (Index j = 0; k > l && j < width; ++j) {
+      for (Index i = 0; i < j; ++i) block(i, j) = block(j, i);
+    }
+  }
+
+  mutable Array weighted_;
+};
+
+}  // namespace sacpp::detail

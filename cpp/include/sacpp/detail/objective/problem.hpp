@@ -1,0 +1,145 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "sacpp/detail/base/scratch.hpp"
+#include "sacpp/detail/data/source.hpp"
+#include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/objective/objective.hpp"
+
+namespace sacpp::detail {
+
+/// A sum of Gram matrices, in its lower triangle.
+struct GramSum {
+  Matrix lower;
+
+  explicit GramSum(Index size = 0) : lower(Matrix::Zero(size, size)) {}
+  void merge(const GramSum& other) { add_lower(other.lower, lower); }
+
+  Matrix whole() && {
+    mirror(lower);
+    return std::move(lower);
+  }
+};
+
+/// Rows and their losses, in working coordinates.
+struct WorkingRows {
+  const Objective& objective;
+  const Source& source;
+  Coordinates coordinates;
+
+  Index size() const { return coordinates.size(); }
+
+  /// Calls `add(sum, block, derivatives)` for each block, as `Source::reduce` does.
+  template <class Sum, class Add>
+  Sum reduce(const ExpansionPoint& point, Sum zero, const Add& add) const {
+    struct Work {
+      Sum sum;
+      Scratch<Derivatives> derivatives;
+      void merge(const Work& other) { sum.merge(other.sum); }
+    };
+    const auto on_block = [&](Work& work, const Block& block, Index /*number*/) {
+      objective.differentiate(coordinates, block, point, work.derivatives);
+      add(work.sum, block, work.derivatives);
+    };
+    return source.reduce(Work{std::move(zero), {}}, on_block).sum;
+  }
+};
+
+/// Minimise sum_i w_i loss_i(theta) + control(theta) + theta' diag(ridge) theta / 2.
+struct Problem : WorkingRows {
+  double weight = 0;                 ///< sum_i w_i
+  std::optional<Quadratic> control;  ///< A coreset's quadratic control variate.
+  Vector ridge;
+  Matrix moments;  ///< sum_i w_i z_i z_i' over the regressors; empty for a location.
+  Mask collinear;  ///< Entries held at 0, since earlier regressors explain theirs.
+
+  /// Surveys the rows, of which there must be some, and chooses coordinates for them.
+  Problem(const Objective& losses, const Source& rows, double penalty)
+      : WorkingRows{losses, rows, {}} {
+    const Specification& spec = objective.spec();
+    const Extent extent =
+        source.reduce(Extent(source.columns()),
+                      [](Extent& sum, const Block& block, Index /*number*/) { sum.add(block); });
+    require(extent.weight > 0, "X needs at least one row whose sample_weight is not zero");
+    const BlockBuffer typical = subsample(source, Standardisation::typical_rows);
+    coordinates = {spec, Standardisation(extent, typical.block(), spec.is_centred())};
+    weight = extent.weight;
+    ridge = coordinates.ridge(penalty);
+    collinear.setConstant(size(), false);
+    if (!spec.is_regression()) return;
+    const auto add = [&](GramSum& sum, const Block& block, Index /*number*/) {
+      Design design;
+      coordinates.design(block, design);
+      add_gram(design, block.weights, sum.lower);
+    };
+    moments = source.reduce(GramSum(spec.width()), add).whole();
+    collinear = Cholesky(penalised(for_each_predictor(moments))).dropped();
+  }
+
+  /// Takes the survey from a sample of these rows, and has no control variate.
+  Problem(const Source& rows, const Problem& sampled)
+      : WorkingRows{sampled.objective, rows, sampled.coordinates},
+        weight(sampled.weight),
+        ridge(sampled.ridge),
+        moments(sampled.moments),
+        collinear(sampled.collinear) {}
+
+  double mean_weight() const { return weight / static_cast<double>(source.rows()); }
+
+  /// The block-diagonal matrix with this one for each predictor.
+  Matrix for_each_predictor(const Matrix& block) const {
+    Matrix whole = Matrix::Zero(size(), size());
+    for (Index first = 0; first < size(); first += block.rows()) {
+      whole.block(first, first, block.rows(), block.rows()) = block;
+    }
+    return whole;
+  }
+
+  Matrix penalised(Matrix hessian) const {
+    for (Index j = 0; j < hessian.rows(); ++j) hessian(j, j) += ridge[j];
+    return hessian;
+  }
+
+  /// The gradient and the value of the terms that are not the rows'.
+  Vector other_gradient(const Vector& theta) const {
+    Vector gradient = ridge.cwiseProduct(theta);
+    if (control) gradient += control->gradient_at(theta);
+    return gradient;
+  }
+
+  double other_value(const Vector& theta) const {
+    return ridge.dot(theta.cwiseAbs2()) / 2 + (control ? control->value_at(theta) : 0);
+  }
+
+  /// The point at theta, with the widths that its residuals give it.
+  ExpansionPoint point(Vector theta) const {
+    ExpansionPoint result{std::move(theta)};
+    if (!objective.has_kink()) return result;
+    // A regression's widths need quantiles near its level, and a location's only the median.
+    const Index count = objective.spec().is_regression() ? 8192 : 512;
+    const BlockBuffer sample = subsample(source, count);
+    Derivatives rows;
+    objective.differentiate(coordinates, sample.block(), result, rows);
+    objective.set_widths(
+        InverseCdf::of(rows.residual.data(), sample.block().weights, sample.rows()), weight,
+        result);
+    return result;
+  }
+};
+
+/// How near the minimum a solver must get.
+enum class Precision : std::uint8_t {
+  rough,     ///< About a standard error: enough for an expansion point.
+  streamed,  ///< Far less than the error due to streaming.
+  full,      ///< Rounding, or for a smooth loss one Newton step short of it.
+};
+
+struct Solution {
+  Vector theta;
+  bool converged = false;
+  Matrix hessian = {};  ///< The rows' and the penalty's near theta (lower), if the solver has it.
+};
+
+}  // namespace sacpp::detail

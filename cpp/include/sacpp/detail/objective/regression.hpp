@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cmath>
+#include <memory>
+
+#include "sacpp/detail/objective/objective.hpp"
+#include "sacpp/detail/stats/distributions.hpp"
+
+namespace sacpp::detail {
+
+/// A loss at the linear predictors eta_k = theta_k'z + offset.
+class RegressionObjective : public Objective {
+ public:
+  using Objective::Objective;
+
+  void differentiate(const Coordinates& coordinates, const Block& rows, const ExpansionPoint& point,
+                     Derivatives& out) const override {
+    const Index count = rows.rows();
+    coordinates.design(rows, out.directions);
+    out.width = spec().width();
+    out.predictors = spec().predictors();
+    out.project(point.theta, out.eta);
+    for (Index k = 0; spec().has_offset_column() && k < out.predictors; ++k) {
+      kernel.add_scaled(1, rows.col(spec().features).data(), &out.eta[k * count], count);
+    }
+    out.y = out.directions.last_col();
+    out.gradient.resize(out.eta.size());
+    out.curvature.resize(out.eta.size() * out.predictors);
+    spec().loss->derivatives(out.eta, out.y, out.gradient, out.curvature);
+  }
+
+  /// The sample must give the meat of the sandwich and, unless that is constant, the curvature.
+  void sampling_scores(const Derivatives& rows, const ExpansionPoint& /*point*/,
+                       Array& scores) const override {
+    rows.information(kind() == Kind::quadratic ? 0 : 1, scores);
+  }
+};
+
+/// The same where the loss has a kink at eta = y.
+class KinkedRegressionObjective final : public RegressionObjective {
+ public:
+  using RegressionObjective::RegressionObjective;
+
+  /// A row on the fitted plane takes the subgradient 0. The curvature is a Gaussian kernel at the
+  /// residual: Powell's estimate of the density.
+  void differentiate(const Coordinates& coordinates, const Block& rows, const ExpansionPoint& point,
+                     Derivatives& out) const override {
+    constexpr double on_the_plane = 1e-7;  // Of the bandwidth; above the solver's error.
+    RegressionObjective::differentiate(coordinates, rows, point, out);
+    out.residual = out.y - out.eta;
+    const double tie = on_the_plane * point.bandwidth;
+    for (Index i = 0; i < rows.rows(); ++i) {
+      if (std::abs(out.residual[i]) <= tie) out.gradient[i] = 0;
+    }
+    if (point.bandwidth == 0) return;
+    out.curvature = losses::exponential(-0.5 * (out.residual * (1 / point.bandwidth)).square()) *
+                    (normal_density(0) / point.bandwidth);
+  }
+
+  /// Rows near the plane are those that may still change side.
+  void sampling_scores(const Derivatives& rows, const ExpansionPoint& point,
+                       Array& scores) const override {
+    const double radius = std::max(point.trust_radius, least_width);
+    scores = radius / (rows.residual.abs() + (point.bandwidth + score_softening * radius));
+  }
+
+  /// The bandwidth spans Hall and Sheather's range of levels for a 95% interval,
+  /// half^3 = 1.96^2 * 1.5 phi(z)^2 / ((2 z^2 + 1) n) at z = Phi^-1(level). A Gaussian kernel has
+  /// the variance of that uniform one when it is sqrt(3) times narrower. The expansion is trusted
+  /// until the plane has crossed half of the nearer tail.
+  void set_widths(const InverseCdf& residuals, double count, ExpansionPoint& point) const override {
+    constexpr double most_of_tail = 0.9;  // The range stays clear of the last residuals.
+    const double level = spec().loss->properties().level;
+    const double tail = std::min(level, 1 - level);
+    const double z = normal_quantile(level);
+    const double half = std::cbrt(std::pow(critical_value(0.95) * normal_density(z), 2) * 1.5 /
+                                  (2 * z * z + 1) / std::max(count, 1.0));
+    point.bandwidth =
+        half_spread(residuals, level, std::min(half, most_of_tail * tail)) / std::sqrt(3.0);
+    point.trust_radius = half_spread(residuals, level, tail / 2);
+  }
+};
+
+inline std::shared_ptr<const Objective> regression_objective(const Specification& spec) {
+  const Smoothness smoothness = spec.loss->properties().smoothness;
+  if (smoothness == Smoothness::piecewise_linear) {
+    return std::make_shared<KinkedRegressionObjective>(spec, Objective::Kind::piecewise_linear);
+  }
+  return std::make_shared<RegressionObjective>(spec, smoothness == Smoothness::quadratic
+                                                         ? Objective::Kind::quadratic
+                                                         : Objective::Kind::smooth);
+}
+
+}  // namespace sacpp::detail

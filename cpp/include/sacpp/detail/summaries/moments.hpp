@@ -1,0 +1,229 @@
+#pragma once
+
+#include <optional>
+
+#include "sacpp/detail/base/batches.hpp"
+#include "sacpp/detail/data/standardisation.hpp"
+#include "sacpp/detail/stats/pooling.hpp"
+
+namespace sacpp::detail {
+
+/// A weighted mean and the sums of squares about it: one a column, or a whole matrix of products
+/// (its lower triangle).
+struct CentredSums {
+  double weight = 0;
+  Vector mean;
+  Matrix scatter;
+
+  bool is_diagonal() const { return scatter.cols() == 1; }
+  double squares(Index j) const { return scatter(j, is_diagonal() ? 0 : j); }
+
+  void merge(const CentredSums& other) {
+    if (other.weight == 0) return;
+    const Pooling pooling(weight, other.weight);
+    const Array gap = other.mean - mean;
+    const Index size = mean.size();
+    if (is_diagonal()) {
+      Array::Map(scatter.data(), size) +=
+          Array::Map(other.scatter.data(), size) + pooling.between(gap, gap);
+    } else {
+      add_lower(other.scatter, scatter);
+      for (Index j = 0; j < size; ++j) {
+        kernel.add_scaled(pooling.between(gap[j], 1.0), &gap[j], &scatter(j, j), size - j);
+      }
+    }
+    kernel.add_scaled(pooling.mean_shift(1.0), gap.data(), mean.data(), size);
+    weight += other.weight;
+  }
+
+  /// Follows z -> stretch * z + shift, where the features are z and then perhaps z^2.
+  void change(const Restandardisation& by) {
+    const Index count = by.stretch.size();
+    const bool squared = mean.size() > count;
+    const auto map_columns = [&](double* features, Index total) {
+      for (double* f = features; f < features + total; f += mean.size()) {
+        for (Index j = 0; j < count; ++j) {
+          const double a = by.stretch[j];
+          if (squared) f[count + j] = a * a * f[count + j] + 2 * a * by.shift[j] * f[j];
+          f[j] *= a;
+        }
+      }
+    };
+    map_columns(mean.data(), mean.size());
+    for (Index j = 0; j < count; ++j) {
+      mean[j] += by.shift[j];
+      if (squared) mean[count + j] += by.shift[j] * by.shift[j];
+    }
+    if (!is_diagonal()) mirror(scatter);
+    map_columns(scatter.data(), scatter.size());
+    if (!is_diagonal()) scatter = Matrix(scatter.transpose());
+    map_columns(scatter.data(), scatter.size());
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("weight", weight)("mean", mean)("scatter", scatter);
+  }
+};
+
+/// Exact moments of a stream's columns, standardised so that they stay finite in any unit.
+class Moments {
+ public:
+  enum class Order : std::uint8_t { variances, covariances, fourth };
+
+  struct Digest {
+    CentredSums sums;
+    Design features;
+    Matrix squared;  ///< The columns squared, for fourth moments.
+  };
+
+  /// With `by_batch` it also keeps the moments of consecutive batches of rows.
+  Moments(Index columns, Order order, bool by_batch, bool centred = true)
+      : columns_(columns), order_(order), centred_(centred) {
+    if (by_batch) batches_.emplace();
+  }
+
+  const Standardisation& standardisation() const { return standardisation_; }
+  const CentredSums& total() const { return total_; }
+  const std::optional<Batches<CentredSums>>& batches() const { return batches_; }
+
+  /// Without a matrix of sums to repay, wide blocks can be short enough for the cache.
+  Index block_rows() const {
+    if (order_ != Order::variances) return detail::block_rows(columns_);
+    return columns_ == 1     ? 2056
+           : columns_ > 8192 ? 8
+           : columns_ > 64   ? 72
+                             : detail::block_rows(columns_);
+  }
+
+  Index footprint() const {
+    return total_.scatter.size() * (1 + (batches_ ? Index(batches_->all().size()) : 0));
+  }
+
+  bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
+    if (total_.weight == 0) return false;
+    sum(block, out);
+    return kernel.are_finite(out.sums.mean.data(), features());
+  }
+
+  /// Returns whether digests made before this call are now stale.
+  bool absorb(const Block& block, Digest& digest) {
+    const bool first = total_.weight == 0;
+    const bool outside = first || !holds(digest.sums);
+    if (first) start(Standardisation(block, centred_));
+    if (outside) {
+      if (!first) move_to(standardisation_.widened(block));
+      sum(block, digest);
+    }
+    total_.merge(digest.sums);
+    if (batches_) {
+      batches_->extend(
+          block.rows(), [&] { return blank(); },
+          [&](CentredSums& batch, Index start, Index count) {
+            if (count < block.rows()) sum(block.part(start, count), digest);
+            batch.merge(digest.sums);
+          });
+    }
+    return outside;
+  }
+
+  void add(const Block& block) {
+    if (block.rows() == 0) return;
+    Digest work;
+    digest(block, 0, work);
+    absorb(block, work);
+  }
+
+  void merge(Moments other) {
+    if (other.total_.weight == 0) return;
+    if (total_.weight == 0) start(other.standardisation_);
+    move_to(standardisation_.widened(other.standardisation_));
+    other.move_to(standardisation_);
+    total_.merge(other.total_);
+    if (batches_ && other.batches_) batches_->merge(*other.batches_);
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    const bool by_batch = batches_.has_value();
+    archive("standardisation", standardisation_)("total", total_)("batches", batches_);
+    const auto fits = [&](const CentredSums& sums) {
+      return sums.mean.size() == features() && sums.scatter.rows() == features() &&
+             sums.scatter.cols() == (order_ == Order::variances ? 1 : features());
+    };
+    archive.expect(total_.weight == 0 ||
+                   (total_.weight > 0 && standardisation_.columns() == columns_ && fits(total_)));
+    archive.expect(batches_.has_value() == by_batch);
+    if (!batches_) return;
+    archive.expect((total_.weight == 0) == batches_->all().empty());
+    for (const auto& batch : batches_->all()) archive.expect(fits(batch.summary));
+  }
+
+ private:
+  Index features() const { return order_ == Order::fourth ? 2 * columns_ : columns_; }
+
+  CentredSums blank() const {
+    return {0, Vector::Zero(features()),
+            Matrix::Zero(features(), order_ == Order::variances ? 1 : features())};
+  }
+
+  void start(Standardisation standardisation) {
+    total_ = blank();
+    standardisation_ = std::move(standardisation);
+  }
+
+  bool holds(const CentredSums& sums) const {
+    bool within = true;
+    for (Index j = 0; j < columns_; ++j) {
+      within &= sums.squares(j) + sums.weight * sums.mean[j] * sums.mean[j] <=
+                Standardisation::largest_square * sums.weight;
+    }
+    return within;
+  }
+
+  /// Two passes: the mean, and then the products about it.
+  void sum(const Block& block, Digest& out) const {
+    CentredSums& sums = out.sums;
+    sums.weight = block.total_weight();
+    Design& design = out.features;
+    standardisation_.view(block, false, design);
+    if (order_ == Order::fourth) {
+      design.reset(block.rows(), features());
+      out.squared.resize(block.rows(), columns_);
+      for (Index j = 0; j < columns_; ++j) {
+        Array::Map(&out.squared(0, j), block.rows()) = design.col(j).square();
+        design[columns_ + j] = {&out.squared(0, j)};
+      }
+    }
+    const Columns all = design.left(features());
+    sums.mean.setZero(features());
+    kernel.add_powers(all, block.weights, 1, sums.mean.data());
+    sums.mean /= sums.weight;
+    for (Index j = 0; j < features(); ++j) design[j].origin = -sums.mean[j];
+    if (order_ == Order::variances) {
+      sums.scatter.setZero(features(), 1);
+      kernel.add_powers(all, block.weights, 2, sums.scatter.data());
+    } else {
+      clear_lower(sums.scatter, features());
+      add_gram(design, block.weights, sums.scatter);
+    }
+  }
+
+  void move_to(const Standardisation& standardisation) {
+    const Restandardisation change = standardisation_.change_to(standardisation);
+    total_.change(change);
+    if (batches_) {
+      for (auto& batch : batches_->all()) batch.summary.change(change);
+    }
+    standardisation_ = standardisation;
+  }
+
+  Index columns_;
+  Order order_;
+  bool centred_;
+  Standardisation standardisation_;
+  CentredSums total_;  ///< Empty before the first rows.
+  std::optional<Batches<CentredSums>> batches_;
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,224 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "sacpp/detail/data/source.hpp"
+#include "sacpp/detail/inference/errors.hpp"
+#include "sacpp/detail/sketch/brackets.hpp"
+#include "sacpp/detail/sketch/sketches.hpp"
+
+namespace sacpp::detail {
+
+/// Quantiles of each column, by the inverse-CDF rule. They are exact for the first block of rows.
+/// Each block is then condensed to weighted data values, whose ranks err by a fraction of the
+/// sampling error wherever the stream may drift to.
+class QuantileSummary {
+ public:
+  static constexpr Index matrices = 0;
+
+  using Digest = Sketches;
+
+  QuantileSummary(Index columns, const Options& options) : levels_(options.levels) {
+    sketches_.columns.resize(columns);
+    if (options.cov_type == CovType::serial) batches_.emplace();
+  }
+
+  /// A block of up to 24 MB, so that most tables are exact and the sketch is seldom compressed.
+  Index block_rows() const { return std::clamp<Index>(3'000'000 / columns(), 4096, 1 << 19) | 8; }
+  Index footprint() const { return columns() * (batches_ ? 1 << 18 : 2 * Index(budget())); }
+
+  bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
+    out = condense(block, {});
+    return std::none_of(out.columns.begin(), out.columns.end(), std::mem_fn(&Atoms::empty));
+  }
+
+  bool absorb(const Block& block, Digest& digest) {
+    extend_batches(batches_, block);
+    add(digest, block.rows(), block.total_weight());
+    return false;
+  }
+
+  void merge(const QuantileSummary& other, const Options& /*options*/) {
+    if (other.rows_ > 0) add(other.sketches_, other.rows_, other.weight_);
+    if (batches_ && other.batches_) batches_->merge(*other.batches_);
+  }
+
+  /// Intervals join two order statistics, so they need no density and suit ties.
+  Result result(const Block& pending, const Options& options, const Source* whole) const {
+    const double weight = weight_ + pending.total_weight();
+    Result result = Result::unknown(Index(levels_.size()) * columns());
+    if (weight == 0) return result;
+    const Sketches recent = condense(pending, rows_ == 0 ? ranks(weight) : Ranks());
+    std::vector<InverseCdf> quantiles;
+    quantiles.reserve(columns());
+    for (Index j = 0; j < columns(); ++j) {
+      quantiles.emplace_back(merged(sketches_.columns[j], recent.columns[j]));
+    }
+    std::vector<Brackets> exact(columns());
+    if (whole != nullptr && rows_ > 0) exact = bracket(*whole, quantiles, weight, pending.rows());
+    std::optional<Batches<Sketches>> batches = batches_;
+    extend_batches(batches, pending);
+    if (batches) batches = long_batches(*batches);
+
+    result.sides.resize(result.estimate.size(), 2);
+    for (Index j = 0; j < columns(); ++j) {
+      const auto at = [&](double level) {
+        const double value = exact[j].select(level * weight);
+        return std::isnan(value) ? quantiles[j].at_rank(level * weight) : value;
+      };
+      for (Index k = 0; k < Index(levels_.size()); ++k) {
+        const double level = levels_[k];
+        StandardErrors share{Vector::Constant(1, std::sqrt(level * (1 - level) / weight))};
+        if (options.cov_type == CovType::serial) share = serial_error(*batches, j, at(level));
+        describe(at, level, share, weight, k * columns() + j, result);
+      }
+    }
+    return result;
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    const std::size_t count = sketches_.columns.size();
+    const bool by_batch = batches_.has_value();
+    archive("rows", rows_)("weight", weight_)("sketches", sketches_)("batches", batches_);
+    archive.expect(sketches_.columns.size() == count && batches_.has_value() == by_batch);
+    archive.expect(rows_ >= 0 && rows_ < most_rows && weight_ >= 0 && weight_ < infinity);
+    if (!batches_) return;
+    for (const auto& batch : batches_->all()) archive.expect(batch.summary.columns.size() == count);
+  }
+
+ private:
+  using Ranks = std::vector<double>;
+  static constexpr double z95 = 1.959963984540054;
+
+  Index columns() const { return Index(sketches_.columns.size()); }
+
+  /// The atoms of each column's sketch: about a million in all.
+  double budget() const {
+    return std::clamp(1e6 / static_cast<double>(columns()), 2048.0, 16384.0);
+  }
+
+  /// The ranks that a result reads, in order.
+  Ranks ranks(double weight) const {
+    Ranks wanted;
+    for (const double level : levels_) {
+      const double half = z95 * std::sqrt(level * (1 - level) / weight);
+      for (const double share : {level - half, level, level + half}) {
+        wanted.push_back(share * weight);
+      }
+    }
+    std::sort(wanted.data(), wanted.data() + wanted.size());
+    return wanted;
+  }
+
+  Sketches condense(const Block& block, const Ranks& exact) const {
+    const Resolution resolution(levels_, budget());
+    const double weight = block.total_weight();
+    const auto rows = static_cast<double>(block.rows());
+    // A bin's two ends misplace a rank by at most half of its weight, and by far less on average.
+    constexpr double errors_a_bin = 1.25;
+    const double least = errors_a_bin * weight * resolution.sampling_error(0, rows);
+    const Condenser::Test slack = [&](double below, double bin) {
+      return (block.weights != nullptr || bin > 2) && bin > least &&
+             bin > errors_a_bin * weight * resolution.least_error((below + bin / 2) / weight, rows);
+    };
+    Sketches result;
+    for (Index j = 0; j < columns(); ++j) {
+      result.columns.push_back(condense_around(block.column(j), exact, slack));
+    }
+    return result;
+  }
+
+  void add(const Sketches& more, Count rows, double weight) {
+    rows_ += rows;
+    weight_ += weight;
+    const Resolution resolution(levels_, budget());
+    for (Index j = 0; j < columns(); ++j) {
+      Atoms& atoms = sketches_.columns[j];
+      atoms = merged(atoms, more.columns[j]);
+      resolution.compress(atoms, static_cast<double>(rows_), Random(rows_));
+    }
+  }
+
+  void extend_batches(std::optional<Batches<Sketches>>& batches, const Block& block) const {
+    if (!batches) return;
+    batches->extend(
+        block.rows(), [&] { return Sketches{std::vector<Atoms>(columns())}; },
+        [&](Sketches& batch, Index first, Index count) {
+          batch.merge(condense(block.part(first, count), {}));
+        });
+  }
+
+  /// Reads the rows again, keeping those near the levels. A bracket that misses is widened.
+  std::vector<Brackets> bracket(const Source& whole, const std::vector<InverseCdf>& quantiles,
+                                double weight, Index pending_rows) const {
+    const Resolution resolution(levels_, budget());
+    const auto rows = static_cast<double>(rows_ + pending_rows);
+    const std::vector<double>& levels = resolution.ascending_levels();
+    // A bracket holds the ranks of an interval, and the error of the sketch on either side.
+    constexpr double sampling_errors = 4;
+    constexpr double atoms = 3;
+    for (double width = 1;; width *= 8) {
+      std::vector<Brackets> brackets(columns());
+      for (Index j = 0; j < columns(); ++j) {
+        for (const double level : levels) {
+          const double half = width * (sampling_errors * resolution.sampling_error(level, rows) +
+                                       atoms * resolution.coarsest(level, rows));
+          brackets[j].add(
+              level > half ? quantiles[j].at_rank((level - half) * weight) : -infinity,
+              level + half < 1 ? quantiles[j].at_rank((level + half) * weight) : infinity);
+        }
+      }
+      whole.for_each([&](const Block& block, Index /*index*/) {
+        for (Index j = 0; j < columns(); ++j) brackets[j].absorb(block.column(j));
+      });
+      bool found = true;
+      for (const Brackets& column : brackets) {
+        for (const double level : levels)
+          found = found && !std::isnan(column.select(level * weight));
+      }
+      if (found || width > 1e9) return brackets;
+    }
+  }
+
+  /// The batch-means error of the share of a column that is at most `value`.
+  static StandardErrors serial_error(const Batches<Sketches>& batches, Index column, double value) {
+    const auto count = static_cast<Index>(batches.all().size());
+    Matrix shares(1, count);
+    Vector weights(count);
+    for (Index k = 0; k < count; ++k) {
+      const Atoms& atoms = batches.all()[k].summary.columns[column];
+      weights[k] = total_weight(atoms);
+      shares(0, k) = InverseCdf(atoms).weight_up_to(value) / weights[k];
+    }
+    return batch_means_error(shares, weights);
+  }
+
+  /// Turns the error of a rank into errors of the value. Where the interval passes the last row,
+  /// that side is unbounded.
+  template <class Quantile>
+  static void describe(const Quantile& at, double level, const StandardErrors& share, double weight,
+                       Index entry, Result& result) {
+    const double error = share.values[0];
+    const double critical = share.dof < infinity ? critical_value(0.95, share.dof) : z95;
+    const double low = level - critical * error;
+    const double high = level + critical * error;
+    const double value = result.estimate[entry] = at(level);
+    result.dof[0] = share.dof;
+    result.sides(entry, 0) = low > 0 ? value / critical - at(low) / critical : infinity;
+    result.sides(entry, 1) = high <= 1 ? at(high) / critical - value / critical : infinity;
+    const double span = std::min(high, 1.0) - std::max(low, 0.0);
+    const double slope = (at(high) / 2 - at(low) / 2) * (error > 0 ? 2 * error / span : 0);
+    result.std_error[entry] = weight * std::min(level, 1 - level) >= 1 ? slope : infinity;
+    if (std::isnan(error + critical)) result.std_error[entry] = undefined;
+  }
+
+  std::vector<double> levels_;
+  Sketches sketches_;
+  Count rows_ = 0;
+  double weight_ = 0;
+  std::optional<Batches<Sketches>> batches_;
+};
+
+}  // namespace sacpp::detail
