@@ -3,11 +3,16 @@
 No other Python module knows those names. `sacpp` imports this one at once, so it stays light.
 """
 
+from __future__ import annotations
+
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False  # Importing `typing` would add half to the time of `import sacpp`.
+if TYPE_CHECKING:
+    from typing import Any
 
 # For each module of that release: where the names that a pickle can ask of it are now.
 _HOMES: dict[str, dict[str, str]] = {
