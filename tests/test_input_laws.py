@@ -174,6 +174,12 @@ def test_a_curved_function_of_far_modes(sd):
 
 
 @NEWER
+def test_modes_a_million_widths_apart_are_each_resolved():
+    e = exact(lambda w: (w - w.round()) ** 2, normals((0.5, 0, 1e-3), (0.5, 1e3, 1e-3)))
+    assert e.mean == pytest.approx(1e-6, rel=1e-4)
+
+
+@NEWER
 def test_a_heavy_tail_beyond_a_gap():
     pareto = stats.make_distribution(stats.pareto)(b=4.0)
     e = exact(np.log1p, stats.Mixture([stats.Uniform(a=0, b=1), 10 * pareto], weights=[0.9, 0.1]))

@@ -122,6 +122,11 @@ def test_noise_leaves_the_tails_of_polynomials():
     assert_allclose(square.sf(stats.chi2(1).isf(LEVELS)), LEVELS, rtol=0.1)
 
 
+def test_a_straight_tail_goes_on_past_the_resolved_points():
+    t = hyperbola(NORMAL.isf(LEVELS / 2))
+    assert_allclose(noisy(hyperbola, NORMAL).sf(t), LEVELS, rtol=0.1)
+
+
 def test_four_failure_regions():
     e = exact(lambda w: w[:, 0] * w[:, 1], [NORMAL] * 2)
     for t in (5, 10, 18):
@@ -152,6 +157,11 @@ def test_atoms_keep_their_side():
 def test_many_rare_defaults():
     e, t = exact(total, [stats.bernoulli(0.01)] * 20), np.arange(7)
     assert_allclose(e.sf(t), stats.binom(20, 0.01).sf(t), rtol=0.1)
+
+
+def test_two_rare_events_at_once():
+    e = exact(total, [stats.bernoulli(1e-4)] * 2)
+    assert e.sf(1) == pytest.approx(1e-8, rel=0.1)
 
 
 def test_each_entry_has_its_own_tails():
@@ -185,7 +195,7 @@ def test_answers_are_monotone_consistent_and_independent_of_what_was_asked():
 
 def test_a_tail_that_the_draws_do_not_resolve_is_named():
     with pytest.warns(sacpp.ConvergenceWarning, match="does not resolve"):
-        noisy(hyperbola, NORMAL, sd=0.5, draws=20_000).quantile(1 - 1e-12)
+        noisy(np.exp, NORMAL, sd=2, draws=20_000).quantile(1 - 1e-12)
 
 
 def test_a_basis_with_no_quantiles_has_no_far_tail():

@@ -17,6 +17,7 @@ from sacpp._basis.refinement import (
     LARGEST_VALUE,
     LEAST_TAIL,
     LOW,
+    MARGIN,
     MASS,
     OPEN_FLOOR,
     ROUNDING_FLOOR,
@@ -40,7 +41,6 @@ _LEAST_MASS = 30  # In allowed errors. A cell with less might reach into a gap u
 _MOST_CELLS = 100_000  # About a second's work.
 _LARGEST_SCORE = 37.0  # The normal tail beyond it is near underflow.
 _SEARCH_PARTS = 2048  # Of each first panel, to find a mode a thousandth as wide as it is far.
-_MARGIN = 10  # On the table's error, whose parts are measured at a few points and may add up.
 
 
 def quantile_table(law: Any, low: float, high: float) -> tuple[Any, ...]:
@@ -65,7 +65,7 @@ def quantile_table(law: Any, low: float, high: float) -> tuple[Any, ...]:
     cells = refine(edges, partial(_measure, tails), (low_floor, high_floor), _MOST_CELLS)
     scores, values, error = _joined(cells)
     error += integrated.error if integrated else 0
-    return scores, np.clip(values, low, high).T, low == -np.inf, high == np.inf, _MARGIN * error
+    return scores, np.clip(values, low, high).T, low == -np.inf, high == np.inf, MARGIN * error
 
 
 def has_formula(law: Any, function: str) -> bool:
@@ -158,10 +158,7 @@ def _measure(tails: Tails, low: Floats, high: Floats) -> Floats:
 
 
 def _joined(cells: Floats) -> tuple[Floats, Floats, float]:
-    """The scores between the cells, their values, and the table's error.
-
-    By Hölder's inequality, a function is about t**-0.25 standard deviations in a tail of mass t.
-    """
+    """The scores between the cells, their values, and the table's error."""
     from scipy.special import ndtr
 
     # A cell between neighbouring numbers is an atom, and exact.

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sacpp._basis.refinement import MARGIN
 from sacpp._common.arrays import Floats
 
 _LEAST_MASS = 1e-100  # Rarer values are left out: polynomials of degree 64 hardly feel them.
@@ -51,6 +52,6 @@ def mass_table(law: Any, low: float, high: float) -> tuple[Floats, Floats, float
 
 
 def _positive(values: Floats, masses: Floats, misplaced: float) -> tuple[Floats, Floats, float]:
-    """By the Cauchy-Schwarz inequality, misplaced mass moves a mean by its root at most."""
+    """The values that have mass, and the error that so much misplaced mass makes."""
     kept = masses > _LEAST_MASS
-    return values[kept], masses[kept], misplaced**0.5 if misplaced > _ROUNDING else misplaced
+    return values[kept], masses[kept], MARGIN * misplaced**0.75

@@ -19,6 +19,9 @@ OPEN_FLOOR = TAIL_TOLERANCE * LEAST_TAIL
 ROUNDING_FLOOR = 4 * float(np.finfo(float).eps)
 # Values beyond this are left out, so that their squares and cubes stay finite.
 LARGEST_VALUE = 1e100
+# By Hölder's inequality a function is about t**-0.25 standard deviations on a set of mass t, which
+# turns misplaced mass into the error of a mean. Its parts may add up, so it is reported times this.
+MARGIN = 10
 
 # Halving a smooth cell cuts its error 16-fold or more, and a kink spoils one half only. If both
 # halves keep over a quarter of an error that is already small, it is the law's own rounding noise.

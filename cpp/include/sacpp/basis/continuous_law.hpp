@@ -37,7 +37,7 @@ class ContinuousLaw final : public Basis {
     if (heavy && detail::is_smooth(table_)) return;
     Rule law = table_.discretised(0, table_.cells());
     law.weights /= law.weights.sum();
-    polynomials_.emplace(law, detail::variable_for(table_, law, heavy), own_terms);
+    polynomials_.emplace(law, detail::variable_for(table_, law, heavy), own_terms, error_);
   }
 
   void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {

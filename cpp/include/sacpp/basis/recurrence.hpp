@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -15,9 +16,11 @@ class Recurrence {
   Recurrence(Array a, Array b) : a_(std::move(a)), b_(std::move(b)) { prepare(); }
 
   /// The polynomials of a discrete law, by the Stieltjes procedure. It stops at `most` terms, or
-  /// when rounding would spoil their orthogonality.
-  static Recurrence of(const Rule& law, Index most) {
-    constexpr double largest_mean = 1e-11;  // Of a p_k, which should be 0: it biases E theta.
+  /// when rounding would spoil their orthogonality by more than the `law_error` that is there
+  /// anyway.
+  static Recurrence of(const Rule& law, Index most, double law_error = 0) {
+    // Of a p_k. It should be 0, and moves E theta by so much times that term's coefficient.
+    const double largest_mean = std::clamp(law_error, 1e-11, 1e-7);
     const Index n = law.nodes.size();
     const Array root = law.weights.sqrt();
     Array a(most);

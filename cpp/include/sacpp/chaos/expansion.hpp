@@ -50,12 +50,12 @@ class ChaosExpansion {
                  const Bounds& bounds = {})
       : inputs_(std::move(inputs)),
         terms_(std::move(terms)),
-        packed_(terms_),
         coefficients_(std::move(coefficients)),
         errors_(std::move(errors)) {
     if (const auto* box = std::get_if<Box>(&bounds)) box_ = *box;
     require(is_valid(),
             "an expansion needs a row of coefficients for each term, the constant first");
+    prepare();
   }
 
   const Inputs& inputs() const { return inputs_; }
@@ -101,17 +101,7 @@ class ChaosExpansion {
   }
 
   /// Shaped like the coefficients; NaN if unknown. The mean's counts the tabulation of the laws.
-  Matrix coefficient_errors() const {
-    Matrix errors = Matrix::Constant(coefficients_.rows(), size(), undefined);
-    const double tabulation = inputs_.tabulation_error();
-    for (Index j = 0; j < detail::length(errors_.factors); ++j) {
-      const Vector variances = row_squares(errors_.factors[j]);
-      for (Index k = 0; k < errors.rows(); ++k) errors(k, j) = std::sqrt(variances[k]);
-      errors(0, j) =
-          std::hypot(errors(0, j), tabulation * std::sqrt(varying_squares(coefficients_, j)));
-    }
-    return errors;
-  }
+  const Matrix& coefficient_errors() const { return coefficient_errors_; }
 
   Vector mean() const {
     Vector mean = coefficients_.row(0);
@@ -196,7 +186,7 @@ class ChaosExpansion {
     archive("n_draws", n_draws)("warning", warning)("inputs", inputs_)("terms", terms_);
     archive("coefficients", coefficients_)("errors", errors_)("box", box_);
     archive.expect(is_valid());
-    if (archive.loading()) packed_ = detail::PackedTerms(terms_);
+    if (archive.loading()) prepare();
   }
 
  private:
@@ -217,9 +207,22 @@ class ChaosExpansion {
              e.truncation_variance.cols() == size() && e.lack_of_fit.size() == size()));
   }
 
+  void prepare() {
+    packed_ = detail::PackedTerms(terms_);
+    Matrix errors = Matrix::Constant(coefficients_.rows(), size(), undefined);
+    const double tabulation = inputs_.tabulation_error();
+    for (Index j = 0; j < detail::length(errors_.factors); ++j) {
+      const Vector variances = row_squares(errors_.factors[j]);
+      for (Index k = 0; k < errors.rows(); ++k) errors(k, j) = std::sqrt(variances[k]);
+      errors(0, j) =
+          std::hypot(errors(0, j), tabulation * std::sqrt(varying_squares(coefficients_, j)));
+    }
+    coefficient_errors_ = std::move(errors);
+  }
+
   static Vector row_squares(const Matrix& rows) {
-    Vector sums = Vector::Zero(rows.rows());
-    for (Index k = 0; k < rows.cols(); ++k) sums += rows.col(k).cwiseAbs2();
+    Vector sums(rows.rows());
+    detail::kernel.squared_norms(detail::Design(rows).left(rows.cols()), sums.data());
     return sums;
   }
 
@@ -242,9 +245,9 @@ class ChaosExpansion {
   }
 
   void correct_for_errors(Matrix& covariance) const {
-    const Matrix errors = coefficient_errors();
     Vector noise(size());
-    for (Index j = 0; j < size(); ++j) noise[j] = std::sqrt(varying_squares(errors, j));
+    for (Index j = 0; j < size(); ++j)
+      noise[j] = std::sqrt(varying_squares(coefficient_errors_, j));
     for (Index j = 0; j < size() && all_finite(noise); ++j) {
       for (Index i = 0; i < size(); ++i) {
         covariance(i, j) -= noise[i] * errors_.correlation(i, j) * noise[j];
@@ -297,10 +300,12 @@ class ChaosExpansion {
 
   Inputs inputs_;
   Terms terms_;
-  detail::PackedTerms packed_;
   Matrix coefficients_;
   ExpansionErrors errors_;
   std::optional<Box> box_;
+  // Derived from the above.
+  detail::PackedTerms packed_;
+  Matrix coefficient_errors_;
 };
 
 }  // namespace sacpp

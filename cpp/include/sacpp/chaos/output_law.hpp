@@ -22,8 +22,7 @@ class OutputLaw {
     const Matrix theta = detail::values_at_levels(expansion.inputs(), series, points, even);
     tail_mass_ = std::min(bulk_points / static_cast<double>(points), 0.5);
     for (Index j = 0; j < theta.cols(); ++j) {
-      entries_.push_back({std::move(series[j]),
-                          detail::equally_weighted({&theta(0, j), &theta(0, j) + points}, 1),
+      entries_.push_back({std::move(series[j]), detail::equally_weighted(&theta(0, j), points, 1),
                           detail::Tail(1), detail::Tail(-1)});
     }
     // A sum of terms at an atom is off by rounding, and must not fall on the wrong side of it.

@@ -20,7 +20,7 @@ inline SobolIndices sobol(const ChaosExpansion& expansion) {
   const Inputs& inputs = expansion.inputs();
   const Terms& terms = expansion.terms();
   const Matrix& coefficients = expansion.coefficients();
-  const Matrix errors = expansion.coefficient_errors();
+  const Matrix& errors = expansion.coefficient_errors();
   const bool denoised = all_finite(errors) && !inputs.correlated();
   // With w = mean + L z, w_i varies along row i of L, and along column i of L^-1 if the others
   // stay.

@@ -33,9 +33,9 @@ class LawPolynomials {
  public:
   LawPolynomials() = default;
 
-  LawPolynomials(const Rule& law, const Variable& variable, Index most)
+  LawPolynomials(const Rule& law, const Variable& variable, Index most, double law_error = 0)
       : variable_(variable),
-        recurrence_(Recurrence::of({variable.at(law.nodes), law.weights}, most)) {}
+        recurrence_(Recurrence::of({variable.at(law.nodes), law.weights}, most, law_error)) {}
 
   const Variable& variable() const { return variable_; }
   const Recurrence& recurrence() const { return recurrence_; }

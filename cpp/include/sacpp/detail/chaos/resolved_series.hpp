@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -25,8 +26,8 @@ class ResolvedSeries {
   /// What is known of theta at a point.
   enum class State : std::uint8_t {
     resolved,
-    continued,  ///< Past the resolved points, by too little to matter.
-    guessed     ///< A tenth or more of its distance from the mean is the continuation's.
+    continued,  ///< Past the resolved points, where theta was nearly straight.
+    guessed     ///< Past them, where it was not.
   };
 
   struct Values {
@@ -135,8 +136,7 @@ class ResolvedSeries {
   }
 
   /// Continues theta to the points that are not resolved, and clips it.
-  template <class Score>
-  void complete(Values& found, const Score& score) const {
+  void complete(Values& found, const std::function<double(Index, Index)>& score) const {
     std::vector<Index> rows;
     for (Index row = 0; row < found.theta.size(); ++row) {
       if (found.states[row] != State::resolved) rows.push_back(row);
@@ -160,7 +160,7 @@ class ResolvedSeries {
   void continue_to(const Matrix& z, const std::vector<Index>& rows, Values& found) const {
     constexpr int halvings = 10;  // To under 0.01 of a score, in the tails that are asked for.
     constexpr double secant = 0.25;
-    constexpr double guessed_share = 0.1;
+    constexpr double most_curved = 0.05;  // Of the size of theta, for the line to be trusted.
     const auto along = [&](const Array& shares, double offset, double factor) {
       Matrix points = z;
       for (Index i = 0; i < z.cols(); ++i) {
@@ -177,13 +177,15 @@ class ResolvedSeries {
     }
     const Array outer = along(shares, 0, 1).theta;
     const Array inner = along(shares, 0, 1 - secant).theta;
+    const Array innermost = along(shares, 0, 1 - 2 * secant).theta;
     for (Index k = 0; k < z.rows(); ++k) {
-      const double added =
-          shares[k] > 0 ? (outer[k] - inner[k]) * (1 - shares[k]) / (secant * shares[k]) : 0;
+      const double steps = shares[k] > 0 ? (1 - shares[k]) / (secant * shares[k]) : 0;
+      found.theta[rows[k]] = outer[k] + steps * (outer[k] - inner[k]);
+      // What a parabola through the three points would add to the line.
+      const double curved = steps * (steps + 1) / 2 * (outer[k] - 2 * inner[k] + innermost[k]);
       const double size = deviation_ + std::abs(outer[k] - mean_);
-      found.theta[rows[k]] = outer[k] + added;
       found.states[rows[k]] =
-          std::abs(added) > guessed_share * size ? State::guessed : State::continued;
+          std::abs(curved) > most_curved * size ? State::guessed : State::continued;
     }
   }
 
@@ -222,9 +224,8 @@ inline double error_from_decay(const Terms& terms, const VectorView& coefficient
 }
 
 /// Each entry, a column, at n points. `fill(first, levels)` writes their levels a block at a time.
-template <class Fill>
-Matrix values_at_levels(const Inputs& inputs, const std::vector<ResolvedSeries>& entries, Index n,
-                        const Fill& fill) {
+inline Matrix values_at_levels(const Inputs& inputs, const std::vector<ResolvedSeries>& entries,
+                               Index n, const std::function<void(Index, RowMatrix&)>& fill) {
   constexpr Index block = 8 * TermValues::cached_rows;
   Matrix theta(n, length(entries));
   RowMatrix levels;

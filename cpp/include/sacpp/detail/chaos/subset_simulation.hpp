@@ -14,8 +14,9 @@ namespace sacpp::detail {
 ///
 /// The sample of level k has equal weights, and covers a set of probability 8^-k. Its lowest eighth
 /// seeds Markov chains, which stay below its threshold and make the next sample. Two additions find
-/// failure regions to which no slope of y leads. Points of equal y are ordered by |z|, the largest
-/// lowest. And the rim, where some |z_i| exceeds a radius that grows with k, is kept out of the
+/// failure regions to which no slope of y leads. Points of equal y are ordered by the sum of the
+/// |z_i|, the largest lowest, which leads across a plateau to where several inputs are rare.
+/// And the rim, where some |z_i| exceeds a radius that grows with k, is kept out of the
 /// chains and drawn afresh at each level, whatever its y.
 class SubsetSimulation {
  public:
@@ -59,13 +60,13 @@ class SubsetSimulation {
 
   struct Point {
     double y = infinity;
-    double square = 0;  ///< |z|^2.
+    double length = 0;  ///< The sum of the |z_i|.
     float largest = 0;  ///< The largest |z_i|.
     int row = 0;        ///< Of its scores.
     bool guessed = false;
 
     bool operator<(const Point& other) const {
-      return y < other.y || (y == other.y && square > other.square);
+      return y < other.y || (y == other.y && length > other.length);
     }
   };
 
@@ -111,15 +112,15 @@ class SubsetSimulation {
   std::vector<Point> evaluate(const ResolvedSeries& series, const Matrix& z) const {
     poll_interrupt();
     const ResolvedSeries::Values values = series.at_scores(z);
-    Array squares = Array::Zero(block);
+    Array lengths = Array::Zero(block);
     Array largest = Array::Zero(block);
     for (Index i = 0; i < inputs_; ++i) {
-      squares += z.col(i).array().square();
+      lengths += z.col(i).array().abs();
       largest = largest.max(z.col(i).array().abs());
     }
     std::vector<Point> points(block);
     for (Index k = 0; k < block; ++k) {
-      points[k] = {sign_ * values.theta[k], squares[k], static_cast<float>(largest[k]), 0,
+      points[k] = {sign_ * values.theta[k], lengths[k], static_cast<float>(largest[k]), 0,
                    values.states[k] == ResolvedSeries::State::guessed};
     }
     return points;
@@ -150,43 +151,68 @@ class SubsetSimulation {
     }
   }
 
-  /// A proposal is sqrt(1 - s_i^2) z_i + s_i * normal, which keeps the normal law, and is accepted
-  /// if it stays in the set. s_i is `step` times the seeds' deviation in that input, at most 1.
+  /// A block of chains.
+  struct Chains {
+    Matrix z;
+    std::vector<Point> points;
+  };
+
+  /// Proposes sqrt(1 - s_i^2) z_i + s_i * normal, which keeps the normal law, and moves the chains
+  /// for which that stays in the set. Returns their share.
+  double advance(const ResolvedSeries& series, const Array& s, Random& random,
+                 Chains& chains) const {
+    const auto radius = static_cast<float>(rim_radius(level_));
+    Matrix proposal(block, inputs_);
+    fill_normal(random, proposal);
+    for (Index i = 0; i < inputs_; ++i) {
+      proposal.col(i) = std::sqrt(1 - s[i] * s[i]) * chains.z.col(i) + s[i] * proposal.col(i);
+    }
+    const std::vector<Point> points = evaluate(series, proposal);
+    double moved = 0;
+    for (Index k = 0; k < block; ++k) {
+      if (threshold_ < points[k] || points[k].largest > radius) continue;
+      for (Index i = 0; i < inputs_; ++i) chains.z(k, i) = proposal(k, i);
+      chains.points[k] = points[k];
+      ++moved;
+    }
+    return moved / block;
+  }
+
+  /// On a plateau a few inputs hold a point in the set, and short steps leave the others nearly
+  /// still, though the next atom needs one of them to be rare. These moves draw some afresh.
+  void redraw(const ResolvedSeries& series, Random& random, Chains& chains) const {
+    constexpr int moves = 3;          // The error on a plateau falls as their root.
+    constexpr Index most_groups = 5;  // A move then passes a third of the time if 5 inputs hold.
+    const Index groups = std::min(most_groups, inputs_);
+    Array s(inputs_);
+    for (int move = 0; move < moves && groups > 1; ++move) {
+      const auto chosen = static_cast<Index>(random() % groups);
+      for (Index i = 0; i < inputs_; ++i) s[i] = i % groups == chosen ? 1 : 0;
+      advance(series, s, random, chains);
+    }
+  }
+
+  /// s_i is `step` times the seeds' deviation in that input, and at most 1.
   void run_chains(const ResolvedSeries& series, Random& random, double& step,
                   Sample& sample) const {
     constexpr double wanted_acceptance = 0.44;  // The best for a random walk in one dimension.
     constexpr Index shuffle = 40503;            // Odd, so its multiples visit every seed.
     const Index seeds = seeds_.z.rows();
     const Array deviations = seed_deviations();
-    const auto radius = static_cast<float>(rim_radius(level_));
-    Matrix z(block, inputs_);
-    Matrix proposal(block, inputs_);
-    std::vector<Point> states(block);
+    Chains chains{Matrix(block, inputs_), std::vector<Point>(block)};
     double moves = 0;
     for (Index first = 0; first < seeds; first += block) {
       for (Index k = 0; k < block; ++k) {
         const Index seed = (first + k) * shuffle % seeds;
-        for (Index i = 0; i < inputs_; ++i) z(k, i) = seeds_.z(seed, i);
-        sample.add(states[k] = seeds_.points[seed], z, k);
+        for (Index i = 0; i < inputs_; ++i) chains.z(k, i) = seeds_.z(seed, i);
+        sample.add(chains.points[k] = seeds_.points[seed], chains.z, k);
       }
-      for (Index move = 1; move < chain_length; ++move) {
-        fill_normal(random, proposal);
-        for (Index i = 0; i < inputs_; ++i) {
-          const double s = std::min(1.0, step * deviations[i]);
-          proposal.col(i) = std::sqrt(1 - s * s) * z.col(i) + s * proposal.col(i);
-        }
-        const std::vector<Point> points = evaluate(series, proposal);
-        double accepted = 0;
-        for (Index k = 0; k < block; ++k) {
-          if (!(threshold_ < points[k]) && points[k].largest <= radius) {
-            for (Index i = 0; i < inputs_; ++i) z(k, i) = proposal(k, i);
-            states[k] = points[k];
-            ++accepted;
-          }
-          sample.add(states[k], z, k);
-        }
-        step *= std::exp((accepted / block - wanted_acceptance) / std::sqrt(++moves));
+      for (Index state = 1; state < chain_length; ++state) {
+        const double moved = advance(series, (step * deviations).min(1), random, chains);
+        step *= std::exp((moved - wanted_acceptance) / std::sqrt(++moves));
         step = std::min(step, 1 / deviations.minCoeff());
+        if (on_plateau_) redraw(series, random, chains);
+        for (Index k = 0; k < block; ++k) sample.add(chains.points[k], chains.z, k);
       }
     }
   }
@@ -224,7 +250,9 @@ class SubsetSimulation {
     Index below = 0;
     Index between = 0;
     Index guessed = 0;
+    Index tied = 0;
     for (const Point& point : sample.points) {
+      tied += point.y == threshold.y ? 1 : 0;
       if (!(threshold < point)) {
         ++below;
         guessed += point.guessed ? 1 : 0;
@@ -241,17 +269,19 @@ class SubsetSimulation {
     }
     seeds_ = std::move(next);
     threshold_ = threshold;
+    on_plateau_ = tied > block;  // Far more than the repeats of one point in the chains.
     return level;
   }
 
   double sign_;
   Index inputs_;
-  /// Of the chains' sample. Each level adds about 25 / size to the variance of a log probability,
+  /// Of the chains' sample. Each level adds about 40 / size to the variance of a log probability,
   /// so the error is 2 to 3% at 1e-9.
   Index size_ = Index{1} << 19;
   int level_ = 0;
   double step_ = 0.6;  // Where Papaioannou and others start it.
   Point threshold_;
+  bool on_plateau_ = false;
   Sample seeds_;
 };
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -10,12 +12,26 @@
 
 namespace sacpp::detail {
 
-/// The law that gives these values equal shares of `mass`.
-inline InverseCdf equally_weighted(std::vector<double> values, double mass) {
-  std::sort(values.begin(), values.end());
-  Atoms atoms(values.size());
-  for (std::size_t k = 0; k < values.size(); ++k) {
-    atoms[k] = {values[k], mass / static_cast<double>(values.size())};
+/// The law that gives n finite values equal shares of `mass`. They are dealt into even bins before
+/// they are sorted, which halves the time.
+inline InverseCdf equally_weighted(const double* values, Index n, double mass) {
+  if (n == 0) return {};
+  const auto [least, greatest] = std::minmax_element(values, values + n);
+  const double low = *least / 2;  // Halves, whose differences are finite.
+  const double range = std::max(*greatest / 2 - low, std::numeric_limits<double>::min());
+  const Index bins = n / 2;
+  const auto bin_of = [&](double value) {
+    return static_cast<Index>((value / 2 - low) / range * static_cast<double>(bins));
+  };
+  std::vector<Index> starts(bins + 2, 0);
+  for (Index k = 0; k < n; ++k) ++starts[bin_of(values[k])];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  Atoms atoms(n);
+  for (Index k = 0; k < n; ++k) {
+    atoms[--starts[bin_of(values[k])]] = {values[k], mass / static_cast<double>(n)};
+  }
+  for (Index bin = 0; bin <= bins; ++bin) {
+    std::sort(atoms.begin() + starts[bin], atoms.begin() + starts[bin + 1]);
   }
   return InverseCdf(std::move(atoms));
 }
@@ -65,11 +81,11 @@ class Tail {
       simulation_.emplace(sign_, series.inputs().size());
     }
     if (k == length(bands_)) {
-      SubsetSimulation::Level level = simulation_->descend(series, k + 1 == levels);
+      const SubsetSimulation::Level level = simulation_->descend(series, k + 1 == levels);
       const double mass = (k > 0 ? bands_.back().mass_below : 1) - level.mass_below;
       if (level.guessed) guessed_below_ = std::max(guessed_below_, level.mass_below);
-      bands_.push_back(
-          {equally_weighted(std::move(level.values), mass), level.threshold, level.mass_below});
+      bands_.push_back({equally_weighted(level.values.data(), length(level.values), mass),
+                        level.threshold, level.mass_below});
     }
     return bands_[k];
   }

@@ -59,31 +59,61 @@ SACPP_KERNEL inline void polynomials(const double* w, double shift, double facto
       [&](Index i) { polynomial_strip<double, 1>(w, shift, factor, steps, out, i); });
 }
 
+/// The cosine and sine of so many whole turns, from Taylor's series at half the angle. Eigen's own
+/// take scalars in version 3.4, and are not inlined under this build's flags in version 5.
+template <class Value>
+EIGEN_ALWAYS_INLINE void cos_and_sin(const Value& turns, Value& cos, Value& sin) {
+  constexpr int last = 22;  // (pi / 2)^k / k! is under 1e-17 past this power.
+  const Value half =
+      multiply(Eigen::internal::psub(turns, Eigen::internal::print(turns)), splat<Value>(pi));
+  const Value square = multiply(half, half);
+  Value c = splat<Value>(1);
+  Value s = splat<Value>(1);
+  SACPP_UNROLL
+  for (int k = last; k > 0; k -= 2) {
+    c = multiply_add(multiply(square, splat<Value>(-1.0 / (k * (k - 1)))), c, splat<Value>(1));
+    s = multiply_add(multiply(square, splat<Value>(-1.0 / (k * (k + 1)))), s, splat<Value>(1));
+  }
+  s = multiply(s, half);
+  sin = multiply(add(s, s), c);
+  cos = multiply_add(multiply(s, splat<Value>(-2)), s, splat<Value>(1));
+}
+
 /// Each pair of functions is the one before, turned by the angle.
-template <int Rows>
+template <class Value, int Width>
 EIGEN_ALWAYS_INLINE void harmonic_strip(const double* w, double shift, double factor,
                                         Strided<double> out, Index first) {
-  using Strip = Eigen::Array<double, Rows, 1>;
-  const Strip angle = (Strip::Map(w + first) - shift) * factor;
-  const Strip turn_cos = angle.cos();
-  const Strip turn_sin = angle.sin();
-  Strip cos = std::sqrt(2.0) * turn_cos;
-  Strip sin = std::sqrt(2.0) * turn_sin;
-  Strip::Map(out.data + first).setOnes();
+  Value turn_cos[Width];
+  Value turn_sin[Width];
+  Value cos[Width];
+  Value sin[Width];
+  SACPP_UNROLL
+  for (Index r = 0; r < Width; ++r) {
+    const Value offset = add(load<Value>(w + first + r * lanes), splat<Value>(-shift));
+    cos_and_sin(multiply(offset, splat<Value>(factor / (2 * pi))), turn_cos[r], turn_sin[r]);
+    cos[r] = multiply(turn_cos[r], splat<Value>(std::sqrt(2.0)));
+    sin[r] = multiply(turn_sin[r], splat<Value>(std::sqrt(2.0)));
+    store(out.data + first + r * lanes, splat<Value>(1));
+  }
   for (Index k = 1; k < out.cols; k += 2) {
-    Strip::Map(out.data + k * out.stride + first) = cos;
-    if (k + 1 < out.cols) Strip::Map(out.data + (k + 1) * out.stride + first) = sin;
-    const Strip next = cos * turn_cos - sin * turn_sin;
-    sin = sin * turn_cos + cos * turn_sin;
-    cos = next;
+    SACPP_UNROLL
+    for (Index r = 0; r < Width; ++r) {
+      double* const place = out.data + k * out.stride + first + r * lanes;
+      store(place, cos[r]);
+      if (k + 1 < out.cols) store(place + out.stride, sin[r]);
+      const Value next =
+          Eigen::internal::psub(multiply(cos[r], turn_cos[r]), multiply(sin[r], turn_sin[r]));
+      sin[r] = multiply_add(sin[r], turn_cos[r], multiply(cos[r], turn_sin[r]));
+      cos[r] = next;
+    }
   }
 }
 
 SACPP_KERNEL inline void harmonics(const double* w, double shift, double factor,
                                    Strided<double> out) {
   in_strips(
-      out.rows, 2 * lanes, [&](Index i) { harmonic_strip<2 * lanes>(w, shift, factor, out, i); },
-      [&](Index i) { harmonic_strip<1>(w, shift, factor, out, i); });
+      out.rows, 2 * lanes, [&](Index i) { harmonic_strip<Lanes, 2>(w, shift, factor, out, i); },
+      [&](Index i) { harmonic_strip<double, 1>(w, shift, factor, out, i); });
 }
 
 template <class Value, int Width, bool Squares>
