@@ -174,6 +174,14 @@ def test_a_bound_that_no_draw_reaches_holds_the_value_at_risk():
     assert_allclose(root.estimate, [50, 50])
 
 
+def test_equal_bounds_fix_an_entry():
+    bounds = Box([0.5, -9], [0.5, 9])
+    for seed in range(5):
+        root = find_root(linear([-0.02, 1]), normals(2), 50_000, [0, 0], bounds=bounds, seed=seed)
+        assert root.at_bound
+        assert abs(root.estimate[1] - 0.532) < 3 * root.std_error[1] < 0.014
+
+
 def test_a_field_with_no_noise_in_its_bounds():
     for bounds in (Box(0, 1), Ball(1.5)):
         root = find_root(

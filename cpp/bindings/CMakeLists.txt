@@ -32,8 +32,12 @@ target_compile_definitions(_core PRIVATE
   "SACPP_HAS_V4=$<IN_LIST:v4,${SACPP_VARIANTS}>")
 target_compile_options(_core PRIVATE ${common_flags} ${core_flags})
 if(NOT MSVC)
-  # The loops over draws and rows need the vectoriser. The solvers spend their time in those and in kernels.
-  set_source_files_properties(callbacks.cpp estimators.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  # The loops over rows need the vectoriser.
+  set_source_files_properties(estimators.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  # The built-in fields' loops need the vectoriser, which GCC leaves off after a header that was
+  # precompiled without it. The solvers spend their time in those loops and in the kernels.
+  set_source_files_properties(built_in_fields.cpp PROPERTIES
+    SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
   set_source_files_properties(roots.cpp theory.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 endif()
 install(TARGETS _core LIBRARY DESTINATION sacpp)

@@ -5,9 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "sacpp/fields/expected_shortfall.hpp"
-#include "sacpp/fields/geometric_median.hpp"
-#include "sacpp/fields/mean.hpp"
+#include "built_in_fields.hpp"
 
 namespace sacpp::bindings {
 
@@ -228,9 +226,9 @@ Callbacks with_field(std::shared_ptr<const Field> field) {
   return callbacks;
 }
 
-template <class Formula, class... Arguments>
+template <auto Make, class... Arguments>
 Callbacks built_in(Arguments... arguments) {
-  return with_field(std::make_shared<BuiltIn<Formula>>(Formula(arguments...)));
+  return with_field(Make(arguments...));
 }
 
 Callbacks python_field(py::object function) {
@@ -261,10 +259,10 @@ Matrix field_at(const Callbacks& self, const Doubles& thetas, const Doubles& dra
 
 void bind_callbacks(py::module_& module) {
   py::class_<Callbacks>(module, "Callbacks")
-      .def_static("mean", built_in<fields::Mean>)
-      .def_static("quantile", built_in<fields::Quantile, double>, "level"_a)
-      .def_static("expected_shortfall", built_in<fields::ExpectedShortfall, double>, "level"_a)
-      .def_static("geometric_median", built_in<fields::GeometricMedian>)
+      .def_static("mean", built_in<mean_field>)
+      .def_static("quantile", built_in<quantile_field, double>, "level"_a)
+      .def_static("expected_shortfall", built_in<expected_shortfall_field, double>, "level"_a)
+      .def_static("geometric_median", built_in<geometric_median_field>)
       .def_static("function", python_field, "function"_a)
       .def_static("compiled", compiled_field, "address"_a, "scalars"_a, "takes_w"_a)
       .def("evaluate", field_at, "theta"_a, "x"_a)

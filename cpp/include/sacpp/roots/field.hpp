@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "sacpp/core/errors.hpp"
 #include "sacpp/core/types.hpp"
+#include "sacpp/detail/kernels/kernels.hpp"
 
 namespace sacpp {
 
@@ -50,17 +52,24 @@ class Field {
 
 namespace detail {
 
-/// `Field::evaluate` by a function `(theta, x, w, h)` of one draw.
+/// `Field::evaluate` by a function `(theta, x, w, h)` of one draw. Its rows are gathered and
+/// transposed a few at a time, since one row of `h` is spread over as many cache lines as entries.
 template <class Function>
 void for_each_draw(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix>& h,
                    const Function& function) {
-  using Row = Eigen::Map<Vector, 0, Eigen::InnerStride<>>;
-  double* row = h.data();
+  constexpr Index most_gathered = 64;
+  Matrix gathered(shape.theta, std::min(most_gathered, h.rows()));
+  Index done = 0;
+  Index count = 0;
   for (const Run& run : runs) {
     for (Index i = 0; i < run.rows; ++i) {
       function(Vector::Map(run.theta, shape.theta),
                Vector::Map(run.x + i * shape.stride(), shape.x), Vector::Map(run.w, shape.w),
-               Row(row++, shape.theta, Eigen::InnerStride<>(h.outerStride())));
+               Vector::Map(&gathered(0, count), shape.theta));
+      if (++count < most_gathered && done + count < h.rows()) continue;
+      kernel.transpose(gathered.data(), shape.theta,
+                       {&h(done, 0), count, shape.theta, h.outerStride()});
+      done += std::exchange(count, 0);
     }
   }
 }
@@ -95,16 +104,15 @@ class BuiltIn final : public Field {
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     require(shape.theta == size(shape.x), "this field needs a theta of ", size(shape.x),
             " entries, got ", shape.theta);
-    if (shape.stride() == 1) return of_scalars(runs, h);
+    if (shape.x == 1) return of_scalars(runs, shape.stride(), h);
     detail::for_each_draw(shape, runs, h,
-                          [this](const auto& theta, const auto& x, const auto& /*w*/, auto&& out) {
-                            formula_(theta, x, out);
-                          });
+                          [formula = formula_](const auto& theta, const auto& x, const auto& /*w*/,
+                                               auto&& out) { formula(theta, x, out); });
   }
 
  private:
   /// With the sizes known, the compiler vectorises the loop over draws.
-  void of_scalars(const Runs& runs, Eigen::Ref<Matrix>& h) const {
+  void of_scalars(const Runs& runs, Index x_stride, Eigen::Ref<Matrix>& h) const {
     using Small = Eigen::Matrix<double, Formula::size(1), 1>;
     const Formula formula = formula_;  // A copy, which the stores to h cannot change.
     const Index stride = h.outerStride();
@@ -113,7 +121,7 @@ class BuiltIn final : public Field {
       const Small theta = Eigen::Map<const Small>(run.theta);
       for (Index i = 0; i < run.rows; ++i) {
         Small value;
-        formula(theta, Eigen::Matrix<double, 1, 1>(run.x[i]), value);
+        formula(theta, Eigen::Matrix<double, 1, 1>(run.x[i * x_stride]), value);
         for (Index j = 0; j < value.size(); ++j) out[i + j * stride] = value[j];
       }
       out += run.rows;

@@ -30,6 +30,7 @@ class InnerSolver {
         forecast_(stage.forecast),
         solver_(inner_local_solver(setup, length(points))) {
     if (sample.is_serial()) solver_.settings.width = 3;  // A chain's copies may drift apart.
+    if (entries() == 1 && !is_quasi_random()) solver_.tolerance = LocalSolver::near_enough;
     solver_.settings.halves = sample.is_serial() || is_quasi_random();
   }
 

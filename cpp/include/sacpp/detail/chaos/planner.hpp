@@ -49,7 +49,7 @@ class Planner {
       const auto cautious = static_cast<Count>(2 * std::sqrt(static_cast<double>(now.asked)));
       const Count size =
           knows_size_ ? least_size_ : std::min(least_size_, std::max(measured_size_, cautious));
-      const Count draws = std::max(stage.draws_before / 2, Stage::least_points * size);
+      const Count draws = std::max<Count>(stage.draws_before / 2, Stage::least_points * size);
       count = static_cast<Index>(
           std::clamp<Count>(draws / size, Stage::least_points, wanted_points(now)));
       const Count each = draws / count;
@@ -130,7 +130,7 @@ class Planner {
     const Count fewest = std::max<Count>(now.source == DrawKind::chains ? 64 : 16,
                                          8 * now.shape.theta + 24 * now.shape.controls);
     const Count most =
-        std::max(fewest, std::min(most_values / (now.shape.stride() + 1), largest_size));
+        std::max(fewest, std::min<Count>(most_values / (now.shape.stride() + 1), largest_size));
     if (seen != now.stages.rend() && seen->linear_range() >= 0) {
       const bool independent = now.source == DrawKind::draws && now.setup.options.noise == 0;
       const double shortfall = (independent ? 4 : 3) / std::max(seen->linear_range(), least_range);

@@ -22,6 +22,12 @@ class LocalSolver : public Differentiator {
   bool expect_atoms = false;  ///< Earlier roots were at atoms, which no Newton step finds.
   /// Whether a scalar root with no noise needs its slope. Its bracket is exact without one.
   bool noiseless_needs_slope = true;
+  /// How near to zero a search must come, in standard errors.
+  double tolerance = 1e-3;
+
+  /// An indicator's mean comes no nearer to zero than one draw. From within so many standard
+  /// errors, the caller's Newton step does the rest.
+  static constexpr double near_enough = 0.2;
 
   /// The groups must be centred. Slopes are measured for those that `want_slope`, a sorted subset,
   /// and wherever the solver needs one.
@@ -95,8 +101,10 @@ class LocalSolver : public Differentiator {
   static constexpr int most_evaluations = 400;       ///< Of a bracket.
   static constexpr int most_chain_evaluations = 40;  ///< Each costs a run of the chains.
 
-  /// How near to zero a search must come, in standard errors.
-  static double tolerance(const CommonSample& sample) { return sample.is_serial() ? 1.5 : 1e-3; }
+  /// A chain pays in draws for each evaluation, so its search stops within the noise.
+  double tolerance_for(const CommonSample& sample) const {
+    return sample.is_serial() ? 1.5 : tolerance;
+  }
 
   bool is_plausible(Index group) const {
     return models[group].is_near_root(bounds(), plausible, 1);
@@ -163,7 +171,7 @@ class LocalSolver : public Differentiator {
         const int evaluations = sample.is_serial() ? most_chain_evaluations : most_evaluations;
         brackets[group] =
             Bracket(model.theta[j], found, row_norm(model.steps, j),
-                    {range.low, range.high, tolerance(sample), evaluations, expect_atoms});
+                    {range.low, range.high, tolerance_for(sample), evaluations, expect_atoms});
       };
       const auto is_open = [&](Index group) {
         return !brackets[group] || !brackets[group]->done();
@@ -238,9 +246,6 @@ class LocalSolver : public Differentiator {
     static constexpr int most_sweeps = 12;  ///< In the place of steps that did not help.
     /// Steps that help may yet be creeping up on an atom, so each fourth is followed by a sweep.
     static constexpr int rounds_a_sweep = 4;
-    /// An indicator's mean comes no nearer to zero than one draw. Once steps have brought it within
-    /// so many standard errors, the caller's Newton step does the rest.
-    static constexpr double near_enough = 0.2;
     static constexpr double noiseless_share = 1e-6;  ///< Of `FieldSlope::tolerance`.
 
     Linearization& model(Index group) { return solver_.models[group]; }
@@ -249,7 +254,7 @@ class LocalSolver : public Differentiator {
     Indices find_steps(const Indices& groups) override {
       const Indices open = those(groups, [&](Index group) {
         const bool stepping = std::exchange(helped_[group], 0) != 0 && !solver_.expect_atoms;
-        const double errors = std::max(tolerance(sample_), stepping ? near_enough : 0);
+        const double errors = std::max(solver_.tolerance_for(sample_), stepping ? near_enough : 0);
         return model(group).field.is_finite() &&
                !model(group).is_near_root(solver_.bounds(), errors, noiseless_share);
       });

@@ -121,29 +121,30 @@ class PooledRoot {
   Index size() const { return static_cast<Index>(atoms_.size()); }
 
   LinearField field() const {
-    return {value_, residual_, slope_, at_atom_, 1 / std::sqrt(std::max(least_column_size_, 1.0))};
+    const double error = *std::max_element(column_errors_.begin(), column_errors_.end());
+    return {value_, residual_, slope_, at_atom_, std::min(error, 1.0)};
   }
 
   void add_slope(const Linearization& model, double weight) {
     constexpr double negligible = 1e-3;  // Keeps the inverse of an effective size finite.
-    const double own_size = std::max(model.slope.effective_size, negligible);
     const Mask& at_atom = model.search.at_atom;
     if (!has_slope() || !std::equal(at_atom.begin(), at_atom.end(), at_atom_.begin())) {
       at_atom_ = at_atom;
       slope_ = model.slope.matrix;
-      slope_weight_ = weight;
-      effective_size_ = own_size;
-      disagreement_ = least_column_size_ = 0;
-    } else {
-      Matrix change = model.slope.matrix;
-      kernel.add_scaled(-1, slope_.data(), change.data(), change.size());
-      note_disagreement(change, own_size);
-      const double share = weight / (slope_weight_ += weight);
-      kernel.add_scaled(share, change.data(), slope_.data(), slope_.size());
-      effective_size_ =
-          1 / ((1 - share) * (1 - share) / effective_size_ + share * share / own_size);
+      column_errors_.setZero(size());
+      slope_weight_ = disagreement_ = 0;
     }
-    least_column_size_ += model.slope.least_column_size();
+    Matrix change = model.slope.matrix;
+    kernel.add_scaled(-1, slope_.data(), change.data(), change.size());
+    if (slope_weight_ > 0)
+      note_disagreement(change, std::max(model.slope.effective_size, negligible));
+    const double share = weight / (slope_weight_ += weight);
+    kernel.add_scaled(share, change.data(), slope_.data(), slope_.size());
+    for (Index j = 0; j < size(); ++j) {
+      const double own_size =
+          std::clamp(model.slope.column_sizes[j], negligible, FieldSlope::most_size);
+      column_errors_[j] = std::hypot((1 - share) * column_errors_[j], share / std::sqrt(own_size));
+    }
   }
 
   /// A block's slope differs from the pool's by the share trace(inverse * change) / size. What
@@ -169,6 +170,14 @@ class PooledRoot {
     LinearRoot root = linear_root(bounds_, field(), has_slope() ? root_.theta : latest.theta);
     solved_ = root.exists;
     if (solved_ || !has_slope()) root_ = solved_ ? std::move(root) : latest.newton;
+    // The column of an entry that is clearly held does not matter.
+    const Vector margins =
+        is_held() ? bound_margins(bounds_, field(), root_, covariance()) : Vector::Zero(size());
+    effective_size_ = infinity;
+    for (Index j = 0; j < size(); ++j) {
+      if (margins[j] < -clear_margin) continue;
+      effective_size_ = std::min(effective_size_, std::pow(column_errors_[j], -2));
+    }
   }
 
   InverseCdf atoms_of(Index j) const {
@@ -222,7 +231,7 @@ class PooledRoot {
   Matrix slope_;
   double slope_weight_ = 0;
   double effective_size_ = 0;
-  double least_column_size_ = 0;  ///< As `effective_size_`, but of held entries' columns too.
+  Vector column_errors_;  ///< The relative standard error of each column of the slope.
   double disagreement_ = 0;
 
   Vector value_;     ///< t.

@@ -54,29 +54,39 @@ inline Vector bound_margins(const Bounds& bounds, const LinearField& field, cons
   const Vector residual = field.at(root.theta);
   Vector margins = sandwich_errors(gradients, covariance);
   for (Index j = 0; j < size; ++j) {
-    const double end = entry_range(bounds, root.theta, j).nearest_end(root.theta[j]);
-    const double distance = root.held[j] ? -std::abs(residual[j]) : std::abs(root.theta[j] - end);
-    margins[j] = field.at_atom[j] ? infinity : distance == 0 ? 0 : distance / margins[j];
+    const EntryRange range = entry_range(bounds, root.theta, j);
+    const double distance = root.held[j]
+                                ? -std::abs(residual[j])
+                                : std::abs(root.theta[j] - range.nearest_end(root.theta[j]));
+    margins[j] = distance == 0 ? 0 : distance / margins[j];
+    if (range.low == range.high) margins[j] = -infinity;
+    if (field.at_atom[j]) margins[j] = infinity;
   }
   return margins;
 }
 
-/// The standard errors of a root. An entry that a box clearly holds has none, and gets NaN. Where
-/// the draws do not show whether a bound is active, each error is the larger of those with and
-/// without it.
+/// The standard errors of a root. If it is held with a margin m, the 95% interval of the free root
+/// still reaches (1.96 + m) errors inside the bound. So the errors include that share, 1 + m
+/// / 1.96, of the noise that a release would add. An entry that a box holds beyond that has none,
+/// and gets NaN.
 inline Vector root_errors(const Bounds& bounds, const LinearField& field, const LinearRoot& root,
                           const Matrix& covariance) {
+  constexpr double critical = 1.96;
   Vector errors = sandwich_errors(root.inverse, covariance);
   if (!root.is_held()) return errors;
   const Vector margins = bound_margins(bounds, field, root, covariance);
-  Mask clearly_held = root.held;
-  for (Index j = 0; j < field.size(); ++j) clearly_held[j] = margins[j] < -clear_margin;
-  if (root.ridge.size() > 0 && clearly_held[0]) return errors;
-  const LinearRoot looser = solve_free_entries(field, clearly_held, root.theta);
-  const Vector wider = looser.exists ? sandwich_errors(looser.inverse, covariance) : errors;
+  Mask firmly_held = root.held;
+  double share = 0;
   for (Index j = 0; j < field.size(); ++j) {
-    const bool has_none = clearly_held[j] || (root.held[j] && !looser.exists);
-    errors[j] = has_none ? undefined : std::max(errors[j], wider[j]);
+    firmly_held[j] = root.held[j] && margins[j] <= -critical;
+    if (margins[j] <= 0) share = std::max(share, 1 + margins[j] / critical);
+  }
+  const LinearRoot released = solve_free_entries(field, firmly_held, root.theta);
+  const Vector wider = released.exists ? sandwich_errors(released.inverse, covariance) : errors;
+  for (Index j = 0; j < field.size(); ++j) {
+    const double added = std::sqrt(std::max(wider[j] - errors[j], 0.0) * (wider[j] + errors[j]));
+    const bool has_none = firmly_held[j] || (root.held[j] && !released.exists);
+    errors[j] = has_none ? undefined : std::hypot(errors[j], share * added);
   }
   return errors;
 }

@@ -137,7 +137,7 @@ class TextbookRoot {
     constexpr Count most_rows = 1 << 16;    // They check a quantile at 0.999.
     constexpr Count most_values = 1 << 22;  // 32 MB.
     if (last.size() == 0) {
-      last.resize(std::min({total, most_rows, most_values / (draws.cols + shape_.theta)}),
+      last.resize(std::min<Count>({total, most_rows, most_values / (draws.cols + shape_.theta)}),
                   draws.cols);
     }
     const Count kept = std::min<Count>(draws.rows, last.rows() - later);
