@@ -54,14 +54,7 @@ inline Bread smooth_bread(const Problem& problem, const ExpansionPoint& point,
     return {Cholesky(hessian, problem.collinear).inverse(), sums.hessian, {}};
   }
   const auto add = [&](GramSum& sum, const Block& block, Derivatives& rows) {
-    const Index count = rows.rows();
-    const Index predictors = rows.predictors;
-    for (Index entry = 0; entry < rows.curvature.size(); ++entry) {
-      const Index k = entry / count / predictors;
-      const double own =
-          std::pow(rows.gradient[k * count + entry % count], 2) + rows.curvature[entry];
-      rows.curvature[entry] = entry / count % predictors == k && own > certain ? 1 : 0;
-    }
+    rows.flatten_uninformed(certain);
     rows.add_hessians(block.weights, sum.lower);
   };
   const Matrix informative =

@@ -28,7 +28,8 @@ struct SandwichSums {
       Array information;
       each.information(1, information);
       sum.information += block.weighted_sum(information.data());
-      sum.least_information = std::min(sum.least_information, information.minCoeff());
+      const double least = each.predictors == 1 ? information.minCoeff() : each.least_information();
+      sum.least_information = std::min(sum.least_information, least);
     };
     SandwichSums sums = rows.reduce(point, SandwichSums(rows.size()), add);
     mirror(sums.hessian);
