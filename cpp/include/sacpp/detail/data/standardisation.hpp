@@ -91,6 +91,8 @@ class Standardisation {
   /// Gives every column one scale, so that distances keep their meaning.
   void make_isotropic() { scale_.setConstant(scale_.minCoeff()); }
 
+  void leave_unscaled(Index column) { scale_[column] = 1; }
+
   void leave_raw(Index column) {
     centre_[column] = 0;
     scale_[column] = 1;

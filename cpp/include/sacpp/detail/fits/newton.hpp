@@ -13,10 +13,12 @@ namespace sacpp::detail {
 struct LocalModel {
   Quadratic expansion;
   double value = 0;
+  double curvature = 0;  ///< The sum of w_i C_i.
 
   void merge(const LocalModel& other) {
     expansion.merge(other.expansion);
     value += other.value;
+    curvature += other.curvature;
   }
 
   /// The control variate's Hessian is noise of either sign, so it is left out where it spoils
@@ -40,7 +42,7 @@ class LocalModels {
                     ? Digits::single
                     : Digits::full) {}
 
-  /// Only a smooth loss gets its value.
+  /// Only a smooth loss gets its value and curvature.
   LocalModel at(const ExpansionPoint& point) {
     const auto add = [&](LocalModel& sum, const Block& block, const Derivatives& rows) {
       rows.add_expansions(block.weights, sum.expansion, digits_);
@@ -48,6 +50,7 @@ class LocalModels {
       Array values(block.rows());
       problem_.objective.spec().loss->values(rows.eta, rows.y, values);
       sum.value += block.weighted_sum(values.data());
+      sum.curvature += rows.total_curvature(block);
     };
     LocalModel model = problem_.reduce(point, LocalModel{Quadratic(point.theta)}, add);
     model.expansion.hessian = problem_.penalised(std::move(model.expansion.hessian));
@@ -121,7 +124,8 @@ class NewtonFit final : private NewtonSystem {
   }
 
   /// Far out, the Hessian vanishes and its columns are dropped. The step is then short although the
-  /// gradient, measured against the regressors' own moments, is not.
+  /// gradient, measured against the regressors' own moments, is not. A steep loss, such as that of
+  /// large counts, rightly has short steps.
   bool has_stalled() const {
     constexpr double too_short = 1e-3;
     constexpr double too_steep = 1e-6;
@@ -129,7 +133,8 @@ class NewtonFit final : private NewtonSystem {
     const Cholesky moments(problem_.penalised(problem_.for_each_predictor(problem_.moments)),
                            problem_.collinear);
     const double squares = moments.solve_lower(gradient).squaredNorm();
-    return step_.lpNorm<1>() * problem_.weight < too_short * std::sqrt(squares) &&
+    const double curvature = std::max(problem_.weight, model_.curvature);
+    return step_.lpNorm<1>() * curvature < too_short * std::sqrt(squares) &&
            squares > too_steep * row_weight();
   }
 

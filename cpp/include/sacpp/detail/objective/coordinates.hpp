@@ -18,9 +18,9 @@ class Coordinates {
   Coordinates(Specification spec, Standardisation standardisation)
       : spec_(std::move(spec)), standardisation_(std::move(standardisation)) {
     if (!spec_.is_regression()) standardisation_.make_isotropic();
-    for (Index j = spec_.features; spec_.degree() == 0 && j < spec_.columns(); ++j) {
-      standardisation_.leave_raw(j);
-    }
+    if (spec_.degree() == 0) standardisation_.leave_raw(spec_.columns() - 1);
+    // An offset is centred, so that theta = 0 is a fair start in any unit of exposure.
+    if (spec_.has_offset_column()) standardisation_.leave_unscaled(spec_.features);
   }
 
   /// Those that users see.
@@ -63,7 +63,7 @@ class Coordinates {
 
 /// A change of coordinates. If regressors become z'_j = a_j z_j + b_j and y' = u y + v, the same
 /// fitted values need theta'_j = theta_j u / a_j and theta'_0 = u theta_0 + v - sum_j theta'_j b_j.
-/// A location changes as a row does.
+/// A shift of the offset comes off theta'_0. A location changes as a row does.
 class CoordinateChange {
  public:
   CoordinateChange(const Coordinates& from, const Coordinates& to)
@@ -86,6 +86,7 @@ class CoordinateChange {
     if (!spec_.is_regression()) theta += by_.shift.matrix();
     for (Index first = 0; spec_.intercept && first < theta.size(); first += spec_.width()) {
       theta[first] += by_.shift[spec_.columns() - 1];
+      if (spec_.has_offset_column()) theta[first] -= by_.shift[spec_.features];
     }
     return theta;
   }

@@ -21,7 +21,7 @@ class RegressionObjective : public Objective {
     out.predictors = spec().predictors();
     out.project(point.theta, out.eta);
     for (Index k = 0; spec().has_offset_column() && k < out.predictors; ++k) {
-      kernel.add_scaled(1, rows.col(spec().features).data(), &out.eta[k * count], count);
+      Array::Map(&out.eta[k * count], count) += out.directions.col(out.width);
     }
     out.y = out.directions.last_col();
     out.gradient.resize(out.eta.size());
