@@ -48,8 +48,8 @@ class Batches {
 
   /// So many more items are sure to fall in one batch.
   Count room() const {
-    const bool open = !batches_.empty() && batches_.back().size < length_;
-    return open ? length_ - batches_.back().size : length_;
+    if (!batches_.empty() && batches_.back().size < length_) return length_ - batches_.back().size;
+    return batches_.size() < most_batches ? length_ : 2 * length_;  // Neighbours join first.
   }
 
   /// Takes `count` more items. Calls `add(summary, first, size)` for each run of them that falls in
