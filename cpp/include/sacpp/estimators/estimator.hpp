@@ -158,7 +158,7 @@ class AnyEstimator {
       exact_ = exact.has_value();
       cached_ = std::move(exact);
     }
-    if (state_) archive("state", *state_, options_);
+    if (state_) archive("state", *state_, spec_, options_);
   }
 
  private:

@@ -92,6 +92,7 @@ inline Matrix linear_predictors(const AnyEstimator& model, const Table& table) {
     if (detail::kernel.are_finite(out.data, count)) continue;
     screen.read(table, first, count, buffer, size);
     buffer.clear();
+    if (table.offset) screen.check_offsets(*table.offset, first, count);
   }
   return eta;
 }

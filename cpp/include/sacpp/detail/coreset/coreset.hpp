@@ -178,6 +178,7 @@ class Coreset {
                    drift_.size() == (has_control() ? size : 0));
     for (const ExpansionPoint& point : points_) archive.expect(point.theta.size() == size);
     for (Index k = 0; archive.loading() && k < reservoir_.page_count(); ++k) {
+      archive.expect(admits(spec(), reservoir_.page(k)));
       for (Index i = 0; i < reservoir_.page(k).rows(); ++i) {
         archive.expect(reservoir_.note(k, Reservoir::weight_variance)[i] == 0 ||
                        reservoir_.note(k, Reservoir::expansion_point)[i] <= latest_point());

@@ -28,6 +28,11 @@ struct Tally {
   }
 };
 
+/// Whether the y of these rows, if they have one, are in the loss's range. A loss may rely on that.
+inline bool admits(const Specification& spec, const Block& rows) {
+  return !spec.is_regression() || rows.rows() == 0 || spec.loss->admits(rows.col(rows.cols() - 1));
+}
+
 /// Turns a table's rows into clean blocks, or throws an error that names the row and column.
 class Screen {
  public:
@@ -51,8 +56,7 @@ class Screen {
 
   /// Rows that pass, and whose X is finite, can be used just as they are.
   bool passes_all_but_x(const Block& rows) const {
-    if (spec_.is_regression() &&
-        !(are_finite(rows, spec_.features) && spec_.loss->admits(rows.col(rows.cols() - 1)))) {
+    if (spec_.is_regression() && !(are_finite(rows, spec_.features) && admits(spec_, rows))) {
       return false;
     }
     if (rows.weights == nullptr) return true;
@@ -111,6 +115,15 @@ class Screen {
     }
   }
 
+  /// The same for some offsets that come with X alone, as in a prediction.
+  void check_offsets(const Panel& offset, Index first, Index count) const {
+    Matrix values(count, 1);
+    offset.read(first, values);
+    for (Index i = 0; i < count; ++i) {
+      if (!std::isfinite(values(i, 0))) refuse_or_omit(values(i, 0), first + i, spec_.features);
+    }
+  }
+
  private:
   /// Sums of weights times squares must stay finite.
   static constexpr double heaviest = 1e100;
@@ -125,9 +138,7 @@ class Screen {
             " at row ", row);
     for (Index j = 0; j < rows.cols(); ++j) {
       if (std::isfinite(rows.values(i, j))) continue;
-      if (std::isinf(rows.values(i, j))) throw InputError(place("infinity", row, j));
-      if (!omit)
-        throw InputError(place("NaN", row, j) + "; nan_policy=\"omit\" leaves such rows out");
+      refuse_or_omit(rows.values(i, j), row, j);
       complete = false;
     }
     const double y = rows.values(i, rows.cols() - 1);
@@ -137,6 +148,13 @@ class Screen {
               ", which ", loss.refusal);
     }
     return complete;
+  }
+
+  /// Throws for a value that is not finite, unless it is a NaN that may be left out.
+  void refuse_or_omit(double value, Index row, Index column) const {
+    if (std::isinf(value)) throw InputError(place("infinity", row, column));
+    if (nan_policy_ == NanPolicy::omit) return;
+    throw InputError(place("NaN", row, column) + "; nan_policy=\"omit\" leaves such rows out");
   }
 
   std::string place(const char* what, Index row, Index column) const {

@@ -29,7 +29,7 @@ class MethodState {
   /// How many matrices with the parameter's size on each side it needs at once.
   virtual Index matrices() const = 0;
 
-  virtual void serialize(Archive& archive, const Options& options) = 0;
+  virtual void serialize(Archive& archive, const Specification& spec, const Options& options) = 0;
 };
 
 }  // namespace sacpp::detail

@@ -51,9 +51,10 @@ class Stream : public MethodState {
   }
 
   /// The rows are taken anew, so a state opens whatever the height of a block was.
-  void serialize_pending(Archive& archive, const Options& options) {
+  void serialize_pending(Archive& archive, const Specification& spec, const Options& options) {
     BlockBuffer stored(pending_.cols());
     archive("pending", archive.loading() ? stored : pending_);
+    archive.expect(admits(spec, stored.block()));
     append(stored.block(), options);
   }
 
@@ -210,11 +211,11 @@ class StreamOf final : public Stream {
     return summary_.result(pending(), options, whole);
   }
 
-  Index matrices() const override { return Summary::matrices; }
+  Index matrices() const override { return summary_.matrices; }
 
-  void serialize(Archive& archive, const Options& options) override {
+  void serialize(Archive& archive, const Specification& spec, const Options& options) override {
     archive("summary", summary_);
-    serialize_pending(archive, options);
+    serialize_pending(archive, spec, options);
   }
 
  private:

@@ -79,7 +79,8 @@ class Textbook final : public MethodState {
     return result;
   }
 
-  void serialize(Archive& archive, const Options& /*options*/) override {
+  void serialize(Archive& archive, const Specification& /*spec*/,
+                 const Options& /*options*/) override {
     const Index size = recursion_.theta().size();
     archive("recursion", recursion_);
     if (moments_) archive("moments", *moments_);

@@ -10,11 +10,14 @@ namespace sacpp::detail {
 class CovarianceSummary : public Moments {
  public:
   /// The matrices of the columns' number squared that a result holds at once.
-  static constexpr Index matrices = 5;
+  Index matrices = 5;
 
   CovarianceSummary(Index columns, const Options& options)
       : Moments(columns, has_fourth(options) ? Order::fourth : Order::covariances,
-                options.cov_type == CovType::serial) {}
+                options.cov_type == CovType::serial) {
+    if (has_fourth(options)) matrices *= 4;              // The squares double each side.
+    if (batches()) matrices += 2 * Index{most_batches};  // The batches, and a copy of them.
+  }
 
   void merge(const CovarianceSummary& other, const Options& /*options*/) { Moments::merge(other); }
 
