@@ -272,6 +272,17 @@ def test_the_long_only_portfolio_of_least_shortfall(field, size, free, method):
         assert np.nanmax(root.std_error) < 0.005
 
 
+def test_a_portfolio_that_starts_from_nothing():
+    factor, bounds = np.linalg.cholesky(COVARIANCE), Box([0] * 4 + [-9] * 2, [1] * 4 + [9] * 2)
+
+    def sample(rng, n):
+        return MEANS + rng.standard_normal((n, 4)) @ factor.T
+
+    root = find_root(by_multiplier, sample, 50_000, np.zeros(6), bounds=bounds, seed=0)
+    assert root.at_bound
+    assert_allclose(root.estimate[:4], least_shortfall()[0], atol=0.03)
+
+
 def test_a_root_within_the_bounds_is_found_from_a_corner():
     root = find_root(
         lambda theta, x: np.column_stack([theta[1] - x, x * x - theta[0]]),

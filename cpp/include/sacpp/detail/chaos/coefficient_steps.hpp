@@ -75,18 +75,20 @@ class CoefficientSteps {
         std::min<Count>(block.terms.cols(), first + next_change(recursion_.batch(), step) - step));
     const Vector& coefficients = recursion_.solver().theta();
     const EntryRange range = entry_range(box_, coefficients, 0);
-    double theta = 0;
+    double theta = kernel.dot(coefficients.data(), &block.terms(0, first), terms);
     h_.resize(1, 1);
-    const Eigen::Ref<Matrix> h = h_;
-    runs_.resize(1);
-    for (Index i = first; i < end; ++i) {
-      const double* values = &block.terms(0, i);
-      theta = kernel.dot(coefficients.data(), values, terms);
+    const Eigen::Ref<Matrix> out = h_;
+    runs_.assign(1, {&theta, block.w + first * shape_.w, block.x + first * shape_.x, 1});
+    Run& run = runs_[0];
+    const double* values = &block.terms(0, first);
+    const double* weights = block.weights.size() > 0 ? block.weights.data() : nullptr;
+    const double& h = h_(0, 0);
+    for (Index i = first; i < end; ++i, run.w += shape_.w, run.x += shape_.x, values += terms) {
       if (theta < range.low || theta > range.high) theta = range.nearest_end(theta);
-      runs_[0] = {&theta, block.w + i * shape_.w, block.x + i * shape_.x, 1};
-      field_.evaluate(shape_, runs_, h);
-      if (!std::isfinite(h(0, 0))) recursion_.fail(&theta, 1, h(0, 0));
-      recursion_.step(block.weights.size() > 0 ? h(0, 0) * block.weights(i, 0) : h(0, 0), values);
+      field_.evaluate(shape_, runs_, out);
+      if (!std::isfinite(h)) recursion_.fail(&theta, 1, h);
+      theta = recursion_.step_ahead(weights != nullptr ? h * weights[i] : h, values,
+                                    i + 1 < end ? values + terms : values);
     }
     return end;
   }

@@ -7,6 +7,7 @@
 #include "sacpp/detail/kernels/product.hpp"
 #include "sacpp/detail/kernels/sample_sums.hpp"
 #include "sacpp/detail/kernels/scans.hpp"
+#include "sacpp/detail/kernels/step_ahead.hpp"
 #include "sacpp/detail/kernels/transpose.hpp"
 #include "sacpp/detail/kernels/vectors.hpp"
 
@@ -21,6 +22,7 @@ constexpr KernelTable compiled() {
   table.sqrt = sqrt;
   table.dot = dot;
   table.sample_sums = sample_sums;
+  table.step_ahead = step_ahead;
   table.add_scaled = add_scaled;
   table.transpose = transpose;
   table.add_product = add_product;

@@ -74,6 +74,12 @@ struct SampleSums {
   double most;
 };
 
+/// The products of a vector, before a step, and of that step's direction with the next direction.
+struct NextProducts {
+  double before;
+  double direction;
+};
+
 /// The inner loops that gain from wide registers. A wheel compiles these alone for each instruction
 /// set. They take plain pointers, so that no object crosses from one build to another.
 struct KernelTable {
@@ -85,6 +91,10 @@ struct KernelTable {
   void (*sqrt)(double* values, Index count);
   double (*dot)(const double* a, const double* b, Index count);
   SampleSums (*sample_sums)(const double* values, Index count);
+  /// y += factor * x. The new y'next is `before` + factor * `direction`, and neither part has to
+  /// wait for the factor.
+  NextProducts (*step_ahead)(double factor, const double* x, const double* next, double* y,
+                             Index count);
   /// y += factor * x.
   void (*add_scaled)(double factor, const double* x, double* y, Index count);
   /// Copies rows that lie `stride` numbers apart into `out`.

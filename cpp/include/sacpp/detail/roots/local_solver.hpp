@@ -213,20 +213,33 @@ class LocalSolver : public Differentiator {
   }
 
   /// Newton steps first, since they stay near the start. But they can run off to where the field
-  /// fades, as a score does at a large variance; the search then starts again with a sweep.
+  /// fades, as a score does at a large variance; the search then starts again with a sweep, and at
+  /// last from a step aside.
   void solve_vectors(CommonSample& sample, const Indices& groups) {
     std::vector<Vector> starts(models.size());
     std::vector<Matrix> steps(models.size());
     for (const Index group : groups)
       starts[group] = models[group].theta, steps[group] = models[group].steps;
+    // If no draw moves H at the start, it may be a singular point, as a portfolio of nothing is.
+    const Indices singular = those(groups, [&](Index group) {
+      return sample.rows(group) > 1 && models[group].field.noiseless_rows() == sample.shape().theta;
+    });
+    const auto start_again = [&](const Indices& among, double aside) {
+      const Indices lost =
+          those(among, [&](Index group) { return !expect_atoms && !is_plausible(group); });
+      for (const Index group : lost) {
+        Vector start = starts[group];
+        for (Index j = 0; j < start.size(); ++j) start[j] += aside * row_norm(steps[group], j);
+        models[group].restart(projected(bounds(), start), steps[group]);
+      }
+      centre(sample, lost);
+      sweep(sample, lost);
+      NewtonSearch(*this, sample).run(lost);
+    };
     if (expect_atoms) sweep(sample, groups);
     NewtonSearch(*this, sample).run(groups);
-    const Indices lost =
-        those(groups, [&](Index group) { return !expect_atoms && !is_plausible(group); });
-    for (const Index group : lost) models[group].restart(starts[group], steps[group]);
-    centre(sample, lost);
-    sweep(sample, lost);
-    NewtonSearch(*this, sample).run(lost);
+    start_again(groups, 0);
+    start_again(singular, 1);
   }
 
   /// Damped Newton steps while they help, and a sweep when they do not.

@@ -127,15 +127,26 @@ class Recursion {
   /// Counts the draws just added to that sum, and steps if they complete the batch.
   void count(Index draws) {
     if ((filled_ += draws) < batch_size()) return;
-    step(1 / static_cast<double>(filled_), sum_.data());
+    solver_.step(step_size() / static_cast<double>(filled_), sum_.data());
+    restart_if_astray();
     std::fill(sum_.begin(), sum_.end(), 0.0);
     filled_ = 0;
   }
 
-  /// One step, along H = factor * direction.
-  void step(double factor, const double* direction) {
-    solver_.step(step_size() * factor, direction);
-    if (radius_ < infinity) restart_if_astray();
+  /// The step of a batch of one draw, along H = factor * direction. Returns the new iterate's
+  /// product with `next`, which is what the next draw has to wait for.
+  EIGEN_ALWAYS_INLINE double step_ahead(double factor, const double* direction,
+                                        const double* next) {
+    const Index size = sum_.size();
+    double product = 0;
+    solver_.move([&](Vector& iterate, double gain) {
+      const double length = std::min(gain, largest_step_) * factor;
+      const NextProducts parts = kernel.step_ahead(-length, direction, next, iterate.data(), size);
+      product = parts.before - length * parts.direction;
+    });
+    if (radius_ == infinity && solver_.is_unbounded()) return product;
+    restart_if_astray();
+    return kernel.dot(solver_.theta().data(), next, size);
   }
 
   /// Throws for a value of H that is not finite. If the field overflows, or gives NaN at a theta
@@ -166,6 +177,7 @@ class Recursion {
 
  private:
   void restart_if_astray() {
+    if (radius_ == infinity) return;
     double squares = 0;
     for (Index k = 0; k < start_.size(); ++k)
       squares += std::pow(solver_.theta()[k] - start_[k], 2);
