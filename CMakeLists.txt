@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18...4.0)
-project(sacpp VERSION 0.1.0 LANGUAGES CXX)
+project(sacpp VERSION 0.2.0 LANGUAGES CXX)
 
 if(SKBUILD)
   # The build requirement eigency carries Eigen's headers.
