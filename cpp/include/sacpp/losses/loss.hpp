@@ -27,7 +27,7 @@ struct LossProperties {
   /// as X is. If there is no such power this is 0, and y keeps its units.
   int degree = 0;
 
-  /// Of a piecewise linear loss.
+  /// The quantile that a piecewise linear loss estimates. Other losses ignore it.
   double level = 0.5;
 
   /// For the message "y has the value 2 at row 7, which this loss does not take".

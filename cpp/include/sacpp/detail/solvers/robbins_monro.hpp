@@ -55,8 +55,8 @@ class RobbinsMonro {
     kernel.add_scaled(-length, direction, theta_.data() + Index{lead}, theta_.size() - Index{lead});
   }
 
-  /// It may be followed by the implicit step of theta' diag(ridge) theta / 2, which is stable at
-  /// any gain.
+  /// Between the halves: the implicit step of the penalty theta' diag(ridge) theta / 2, which is
+  /// stable at any gain.
   void shrink(double gain, const Array& ridge) { theta_.array() /= 1 + gain * ridge; }
 
   /// The second half: projects the new iterate, and gives it this weight in the average. It stands

@@ -7,7 +7,7 @@
 #include "sacpp/detail/state/format1/learners.hpp"
 
 // The reader of format 1, which release 0.1.0 wrote. Its layouts are frozen, and it uses none of
-// today's classes. Nothing outside this folder knows of that format.
+// today's classes. Outside this folder, only the envelope knows that there is such a format.
 
 namespace sacpp::detail::format1 {
 
