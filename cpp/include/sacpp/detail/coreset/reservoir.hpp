@@ -108,6 +108,7 @@ class Reservoir {
                                                    "position"};
     Matrix values = whole_columns(0, columns_);
     archive.moved("values", values);
+    archive.expect(values.cols() == columns_);  // Only then do the bytes bound its rows.
     Matrix all_notes(values.rows(), Index{notes});
     for (Index which = 0; which < notes; ++which) {
       Matrix column = whole_columns(columns_ + which, 1);
@@ -117,7 +118,7 @@ class Reservoir {
       std::copy_n(column.data(), column.size(), all_notes.data() + which * values.rows());
     }
     if (!archive.loading()) return;
-    archive.expect(values.cols() == columns_ && kernel.are_finite(values.data(), values.size()));
+    archive.expect(kernel.are_finite(values.data(), values.size()));
     for (Index i = 0; i < all_notes.size(); ++i) {
       const double entry = all_notes.data()[i];
       archive.expect(entry >= 0 && entry < infinity && (entry > 0 || i >= values.rows()));
