@@ -3,6 +3,7 @@
 They are built without optimisation, to be quick. `.ci/release` optimises and runs each variant.
 """
 
+import platform
 import shutil
 
 import numpy as np
@@ -90,3 +91,17 @@ def test_find_package_after_an_install_that_was_moved(cmake, tmp_path):
 
 def test_add_subdirectory(cmake):
     assert run(cmake(CONSUMER, f"-DSACPP_SOURCE={ROOT}") / "consumer") == "3\n"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="replaces headers of glibc")
+def test_the_released_names_compile_and_with_the_integer_types_of_macos(tmp_path):
+    """With glibc's own types, the other tests compile the same headers."""
+    headers = sorted((ROOT / "cpp/include").rglob("*.hpp"))
+    sources = [ROOT / "cpp/tests/released/names.cpp", EXAMPLE / "main.cpp", *headers]
+    unit = tmp_path / "unit.cpp"
+    unit.write_text(
+        "".join(f'#include "{source}"\n' for source in sources)
+        + "static_assert(!std::is_same_v<sacpp::Count, sacpp::Index>);\n"
+        + "static_assert(!std::is_same_v<std::uint64_t, std::size_t>);\n"
+    )
+    run(program("clang++"), *flags(), "-I", ROOT / "cpp/tests/macos", "-fsyntax-only", unit)

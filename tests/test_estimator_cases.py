@@ -73,8 +73,12 @@ def test_quantiles_of_ties(n):
 
 
 def test_a_quantile_repeats():
-    runs = {sacpp.Quantile(0.99).partial_fit(np.arange(100_000)).quantile_ for _ in range(10)}
-    assert runs == {98_999}
+    """Past a few blocks the sketch is thinned at random, from a seed that the rows set."""
+    values = np.random.default_rng(0).normal(size=3_000_000)
+    levels = np.linspace(0.01, 0.99, 99)
+    first, second = (sacpp.Quantile(levels).partial_fit(values).quantile_ for _ in range(2))
+    assert_array_equal(first, second)
+    assert np.mean(first != np.quantile(values, levels, method="inverted_cdf")) > 0.9
 
 
 @units

@@ -38,6 +38,7 @@ def test_logistic_regression_of_flights_in_any_order(flights):
     assert distance(in_order(np.argsort(data[0][:, 0], kind="stable")), exact) <= 0.5
     by_label = in_order(np.argsort(data[1], kind="stable"))
     assert distance(by_label, exact, by_label) <= 3.5
+    assert np.all(by_label.std_error_ <= 1.5 * exact.std_error_)
 
 
 def test_the_other_estimators_on_flights_in_file_order(flights):
@@ -84,7 +85,15 @@ def test_in_the_worst_order_the_reported_error_covers_the_exact_fit(kind, by):
     data = rows_for(kind, 60_000)
     ordered = part(data, np.argsort(np.column_stack(data)[:, by], kind="stable"))
     model = stream(make(kind), ordered, 1000)
-    assert distance(model, make(kind).fit(*data), model) <= 3.5
+    exact = make(kind).fit(*data)
+    assert distance(model, exact, model) <= 3.5
+    # A vast error would cover anything. Sorting costs a regression most when it is by y.
+    most = {
+        "GeometricMedian": (4, 4),
+        "LogisticRegression": (1.5, 4),
+        "QuantileRegression": (1.5, 8),
+    }
+    assert np.all(model.std_error_ <= most.get(kind.__name__, (1.1, 1.1))[by] * exact.std_error_)
 
 
 @pytest.mark.parametrize("kind", [sacpp.LinearRegression, sacpp.LogisticRegression])

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import sacpp
 import stored
+import stored_streams
 
 pytestmark = pytest.mark.both_builds
 STATES = [
@@ -51,6 +52,22 @@ def test_a_stored_estimator_opens_and_goes_on(archive, name, tmp_path):
             assert_allclose(errors, stored_errors, rtol=0.06 if sampled else 1e-5)
         assert item.feature_names_in_.tolist() == ["a", "b"]
         assert getattr(item, "classes_", np.array(["no", "yes"])).tolist() == ["no", "yes"]
+
+
+@pytest.mark.parametrize("name", stored_streams.NAMES)
+def test_a_stream_of_format_1_opens_whole_and_goes_on(name, tmp_path):
+    with zipfile.ZipFile(stored_streams.ARCHIVE) as files:
+        expected = json.loads(files.read(f"{name}.json"))
+        model = sacpp.load(files.extract(f"{name}.sacpp", tmp_path))
+    for when, found in stored_streams.readings(model, name).items():
+        stored = expected[when]
+        assert found.keys() == stored.keys()
+        assert found["counts"] == stored["counts"]
+        if "estimate" in stored:
+            assert np.shape(found["estimate"]) == np.shape(stored["estimate"])
+            allowed = np.nan_to_num(0.05 * np.array(stored["errors"]), nan=1e-10)
+            assert np.all(np.abs(np.subtract(found["estimate"], stored["estimate"])) <= allowed)
+            assert_allclose(found["errors"], stored["errors"], rtol=0.06)
 
 
 @pytest.mark.parametrize(("archive", "name"), those("ChaosExpansion"))

@@ -14,14 +14,23 @@ namespace check {
 struct Case {
   Case(const char* name, void (*body)()) noexcept { all().emplace_back(name, body); }
 
-  static std::vector<std::pair<const char*, void (*)()>>& all() {
-    static std::vector<std::pair<const char*, void (*)()>> cases;
+  /// One that is run on several subjects.
+  Case(const char* name, const char* subject, void (*body)()) noexcept
+      : Case(sacpp::message(subject, ": ", name).c_str(), body) {}
+
+  static std::vector<std::pair<std::string, void (*)()>>& all() {
+    static std::vector<std::pair<std::string, void (*)()>> cases;
     return cases;
   }
 };
 
 inline bool near(double actual, double expected, double tolerance) {
   return std::abs(actual - expected) <= tolerance;
+}
+
+inline void below(double value, double limit, const char* file, int line) {
+  sacpp::require<std::runtime_error>(value < limit, file, ':', line, ": ", value, " is not below ",
+                                     limit);
 }
 
 template <class Error, class Action>
@@ -38,3 +47,5 @@ bool throws(const Action& action) {
 
 #define CHECK(...) \
   sacpp::require<std::runtime_error>(__VA_ARGS__, __FILE__, ':', __LINE__, ": ", #__VA_ARGS__)
+
+#define CHECK_BELOW(...) check::below(__VA_ARGS__, __FILE__, __LINE__)

@@ -34,6 +34,16 @@ inline void damage_word(void* place, sacpp::Random& random) {
   std::memcpy(place, &values[random() % values.size()], word);
 }
 
+/// Whether a word looks like a length, a count or a flag. Words lie at any offset, so the exponent
+/// of a round number, with the zeros of the next after it, must not pass for one.
+inline bool is_structural(const char* place) {
+  std::uint64_t value = 0;
+  std::memcpy(&value, place, word);
+  if (*place == 0 || value >= 1U << 24U) return false;
+  while (value > 0xff) value >>= 8U;
+  return (value & 0x7fU) != 0x3f && (value & 0x7fU) != 0x40;
+}
+
 /// Alters words of a checkpoint of any format. Lengths, counts and flags are the small integers,
 /// and most other words are data.
 inline std::string damage_bytes(std::string bytes, sacpp::Random& random) {
@@ -41,9 +51,7 @@ inline std::string damage_bytes(std::string bytes, sacpp::Random& random) {
   const std::size_t places = bytes.size() - start - 2 * word;
   std::vector<std::size_t> structural;
   for (std::size_t at = start; at < start + places; ++at) {
-    std::uint64_t value = 0;
-    std::memcpy(&value, &bytes[at], word);
-    if (bytes[at] != 0 && value < 1U << 24U) structural.push_back(at);
+    if (is_structural(&bytes[at])) structural.push_back(at);
   }
   for (std::uint64_t edits = 1 + random() % 2; edits > 0; --edits) {
     const std::size_t at =

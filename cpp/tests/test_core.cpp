@@ -1,12 +1,16 @@
+#include <array>
+
 #include "check.hpp"
 #include "sacpp/core/checkpoint.hpp"
 #include "sacpp/detail/base/parallel.hpp"
 #include "sacpp/detail/solvers/robbins_monro.hpp"
 #include "sacpp/detail/stats/distributions.hpp"
 
+namespace core_tests {
 namespace {
 
 using namespace sacpp;
+using namespace sacpp::detail;
 using check::near;
 using check::throws;
 
@@ -29,6 +33,23 @@ const check::Case critical_values("critical values match the tables", [] {
   CHECK(near(critical_value(0.95, 1), 12.706204736, 1e-8));
   CHECK(near(critical_value(0.99, 10), 3.169272673, 1e-8));
   CHECK(near(critical_value(0.95, 31), 2.039513446, 1e-8));
+});
+
+const check::Case fractional_dof("and SciPy's, where the degrees of freedom are not whole", [] {
+  for (const auto& [confidence, dof, value] :
+       std::vector<std::array<double, 3>>{{0.95, 1.5, 6.016663104427929},
+                                          {0.95, 2.5, 3.5746548420036817},
+                                          {0.99, 1.01, 61.21049319565298},
+                                          {0.5, 3.7, 0.7464851534824539},
+                                          {0.999, 7.25, 5.302992013800603},
+                                          {0.9, 40.5, 1.6833583625853359},
+                                          {0.95, 999.5, 1.9623402703838457},
+                                          {0.95, 1000.5, 1.962337892459348},
+                                          {1 - 1e-8, 2.2, 4606.70377611559},
+                                          {0.01, 1.3, 0.014997892728929593}}) {
+    CHECK_BELOW(std::abs(critical_value(confidence, dof) / value - 1), 1e-8);
+  }
+  CHECK(std::isnan(critical_value(0.95, 0.9)));
 });
 
 const check::Case running_mean("steps of 1/t give the running mean", [] {
@@ -68,3 +89,4 @@ const check::Case thread_errors("an error on any thread reaches the caller", [] 
 });
 
 }  // namespace
+}  // namespace core_tests

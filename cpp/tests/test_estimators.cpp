@@ -2,6 +2,7 @@
 #include "fuzz.hpp"
 #include "sacpp/estimators.hpp"
 
+namespace estimator_tests {
 namespace {
 
 using namespace sacpp;
@@ -20,9 +21,9 @@ struct SimulatedRows {
   }
 
   template <class Model>
-  Estimator<Model>& feed(Estimator<Model>& estimator, Index first, Index count) const {
+  Model& feed(Model& estimator, Index first, Index count) const {
     Table table{{x.middleRows(first, count)}, {}, {}};
-    if (Model::response != Response::none) table.y = y.segment(first, count);
+    if (estimator.model().loss(estimator.options())) table.y = y.segment(first, count);
     return estimator.partial_fit(table);
   }
 };
@@ -38,28 +39,26 @@ void check_estimator() {
     options.method =
         std::array{Method::newton, Method::newton, Method::averaged, Method::sgd}[setting];
     options.cov_type = setting == 1 ? CovType::serial : CovType::robust;
-    if (setting == 3 && !std::is_same_v<Model, CovarianceModel>)
-      options.step = PowerStep(1e-7, 0.5);
-    Estimator<Model> pieces(options);
+    if (setting == 3 && !std::is_same_v<Model, Covariance>) options.step = PowerStep(1e-7, 0.5);
+    Model pieces(options);
     options.n_jobs = 2;
-    Estimator<Model> whole(options);
+    Model whole(options);
     rows.feed(whole, 0, 4500);
-    auto resumed = from_bytes<Estimator<Model>>(to_bytes(rows.feed(pieces, 0, 4321)));
+    auto resumed = from_bytes<Model>(to_bytes(rows.feed(pieces, 0, 4321)));
     CHECK(rows.feed(resumed, 4321, 179).estimate() == whole.estimate());
     CHECK(resumed.merge(pieces).n_samples_seen() == 4500 + 4321);
-    check::fuzz(pieces, 12, [&](Estimator<Model>& opened) {
-      rows.feed(opened, 0, 1100).merge(whole).conf_int();
-    });
+    check::fuzz(pieces, 12,
+                [&](Model& opened) { rows.feed(opened, 0, 1100).merge(whole).conf_int(); });
   }
 }
 
-const check::Case mean_checks("Mean", check_estimator<MeanModel>);
-const check::Case covariance_checks("Covariance", check_estimator<CovarianceModel>);
-const check::Case quantile_checks("Quantile", check_estimator<QuantileModel>);
-const check::Case median_checks("GeometricMedian", check_estimator<GeometricMedianModel>);
-const check::Case linear_checks("LinearRegression", check_estimator<LinearModel>);
-const check::Case logistic_checks("LogisticRegression", check_estimator<LogisticModel>);
-const check::Case pinball_checks("QuantileRegression", check_estimator<QuantileRegressionModel>);
+const check::Case mean_checks("Mean", check_estimator<Mean>);
+const check::Case covariance_checks("Covariance", check_estimator<Covariance>);
+const check::Case quantile_checks("Quantile", check_estimator<Quantile>);
+const check::Case median_checks("GeometricMedian", check_estimator<GeometricMedian>);
+const check::Case linear_checks("LinearRegression", check_estimator<LinearRegression>);
+const check::Case logistic_checks("LogisticRegression", check_estimator<LogisticRegression>);
+const check::Case pinball_checks("QuantileRegression", check_estimator<QuantileRegression>);
 
 const check::Case interrupted_stages("an interruption at any point loses no row", [] {
   const SimulatedRows rows(9000);
@@ -100,27 +99,5 @@ const check::Case any_eigen_type("any Eigen type is read in place", [] {
   CHECK(line.n_samples_seen() == 3);
 });
 
-const check::Case gram_kernel("the Gram kernel matches a plain product at every edge", [] {
-  for (const Index columns : {1, 2, 3, 4, 5, 9, 170}) {
-    for (const auto& [digits, size, precision] :
-         {std::tuple(Digits::full, 1.0, 1e-13), std::tuple(Digits::single, 1.0, 1e-5),
-          std::tuple(Digits::single, 1e30, 1e-13)}) {
-      const Matrix z = size * Matrix::Random(columns == 9 ? 1301 : 37, columns);
-      const Vector weights = 1e60 * Vector::Random(z.rows());
-      Matrix gram = Matrix::Zero(columns, columns);
-      add_gram(Design(z), weights.data(), gram, digits);
-      mirror(gram);
-      CHECK(gram.isApprox(z.transpose() * weights.asDiagonal() * z, precision));
-    }
-  }
-});
-
-const check::Case single_precision("single precision is refused where no pivot is small", [] {
-  const Mask none = Mask::Zero(30);
-  Matrix factor = Matrix::Identity(30, 30);
-  CHECK(digits_for(factor, none) == Digits::single);
-  factor.triangularView<Eigen::StrictlyLower>().setConstant(-0.5);
-  CHECK(digits_for(factor * factor.transpose(), none) == Digits::full);
-});
-
 }  // namespace
+}  // namespace estimator_tests
