@@ -28,6 +28,8 @@ void fuzz_stored(const Use& use) {
   for (const std::filesystem::path& path : paths) {
     const std::string bytes = detail::read_file(path);
     const T whole = from_bytes<T>(bytes);
+    T intact = whole;
+    use(intact, whole);
     check::fuzz_bytes<T>(bytes, tries, [&](T& opened) { use(opened, whole); });
   }
 }
@@ -40,9 +42,9 @@ void fuzz_estimator() {
     Vector y(1100);
     std::generate_n(x.data(), x.size(), [&] { return random.uniform(); });
     std::generate_n(y.data(), y.size(), [&] { return std::round(random.uniform()); });
-    if (opened.n_features() > 0) opened.estimate();
+    if (opened.n_features() > 0) opened.result();
     opened.model().loss(opened.options()) ? opened.partial_fit(x, y) : opened.partial_fit(x);
-    from_bytes<Model>(to_bytes(opened.merge(whole))).conf_int();
+    from_bytes<Model>(to_bytes(opened.merge(whole))).result();
   });
 }
 

@@ -182,6 +182,22 @@ void checkpoints() {
   }
 }
 
+const check::Case stored_rows("stored rows of another shape, or with a bad y, are refused", [] {
+  Regression<ThreeClasses> model;
+  model.partial_fit(simulate(ThreeClasses(), 1100).table());
+  const auto refused = [&](void (*damage)(Matrix& kept, Matrix& pending)) {
+    detail::Value all = detail::Archive::save(model);
+    detail::Value& state = all["state"];
+    damage(state["summary"]["reservoir"]["values"].matrix, state["pending"]["values"].matrix);
+    return check::throws<StateError>(
+        [&] { from_bytes<Regression<ThreeClasses>>(detail::seal(ThreeClasses::kind, "", all)); });
+  };
+  CHECK(!refused([](Matrix& kept, Matrix& pending) { kept(5, 2) = pending(5, 2) = 2; }));
+  CHECK(refused([](Matrix& kept, Matrix& /*pending*/) { kept(5, 2) = 3; }));
+  CHECK(refused([](Matrix& /*kept*/, Matrix& pending) { pending(5, 2) = 3; }));
+  CHECK(refused([](Matrix& kept, Matrix& /*pending*/) { kept.resize(1 << 30, 0); }));
+});
+
 /// Against theta_t = theta_(t-1) - gain_t H(theta_(t-1), row t).
 template <class Own>
 void textbook_recursions() {
