@@ -113,8 +113,9 @@ void bind_estimator(py::module_& module) {
       .def("take_chunk", take_chunk)
       .def("absorb",
            [](Estimator& self, const Panels& x, const Column& y, const Column& weights,
-              bool exactly) {
-             const Table table = table_of(x, y, weights);
+              bool exactly, const std::optional<Vector>& epsilons) {
+             Table table = table_of(x, y, weights);
+             if (epsilons) mark_converted(table, *epsilons);
              self.work(
                  [&](AnyEstimator& core) { exactly ? core.fit(table) : core.partial_fit(table); });
            })

@@ -2,7 +2,9 @@
 
 // Rows that reach an estimator with no conversion in Python.
 
+#include <limits>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -38,13 +40,27 @@ inline std::optional<double> number_of(const py::handle& object) {
   return py::float_(py::reinterpret_borrow<py::object>(object));
 }
 
-/// Reads a list of numbers, or one number, into `row`. False for anything else.
-inline bool read_row(const py::handle& x, Vector& row) {
+/// The machine epsilon of a number's type, or 0 if that is no coarser than a double.
+inline double narrow_epsilon(const py::handle& number) {
+  constexpr double half_epsilon = 0x1p-10;
+  if (PyFloat_Check(number.ptr())) return 0;
+  const std::string_view type = Py_TYPE(number.ptr())->tp_name;
+  if (type == "numpy.float32") return std::numeric_limits<float>::epsilon();
+  return type == "numpy.float16" ? half_epsilon : 0;
+}
+
+/// Reads a list of numbers, or one number, into `row`. False for anything else. `epsilons` stays
+/// empty unless some are of a narrow type.
+inline bool read_row(const py::handle& x, Vector& row, Vector& epsilons) {
   const bool listed = PyList_Check(x.ptr());
   row.resize(listed ? PyList_GET_SIZE(x.ptr()) : 1);
   for (Index j = 0; j < row.size(); ++j) {
-    const std::optional<double> number =
-        number_of(listed ? py::handle(PyList_GetItem(x.ptr(), j)) : x);
+    const py::handle item = listed ? py::handle(PyList_GetItem(x.ptr(), j)) : x;
+    if (const double narrow = narrow_epsilon(item); narrow > 0) {
+      if (epsilons.size() == 0) epsilons.setZero(row.size());
+      epsilons[j] = narrow;
+    }
+    const std::optional<double> number = number_of(item);
     if (!number) return false;
     row[j] = *number;
   }
@@ -89,7 +105,8 @@ inline bool take_row(Estimator& self, const py::handle& x, const py::handle& y) 
     return py::reinterpret_borrow<py::array>(x).ndim() == 1 && take(column->transposed());
   }
   Vector row;
-  return read_row(x, row) && take(row.transpose());
+  Vector epsilons;
+  return read_row(x, row, epsilons) && take(Panel(row.transpose()).converted_from(epsilons.data()));
 }
 
 /// `take_row` as a plain CPython method, since pybind11's dispatch takes longer than a row does.

@@ -106,4 +106,11 @@ inline Table table_of(const Panels& x, const std::optional<py::array>& y = {},
   return table;
 }
 
+/// Gives each column of X the machine epsilon of the type that Python converted it from.
+inline void mark_converted(Table& table, const Vector& epsilons) {
+  require(epsilons.size() == table.features(), "X changed its shape while it was being read");
+  const double* next = epsilons.data();
+  for (Panel& panel : table.x) next += panel.converted_from(next).cols();
+}
+
 }  // namespace sacpp::bindings

@@ -270,7 +270,7 @@ class Estimator(Checkpointable, BaseEstimator):
         note |= {"names": X.names, "flat": X.flat}
         response = self._response(y, note)
         try:
-            state.absorb(X.panels, response, weights_of(weights, rows), exactly)
+            state.absorb(X.panels, response, weights_of(weights, rows), exactly, X.epsilons)
         finally:
             # An interruption keeps the rows taken; an error leaves none.
             if state.n_samples_seen or (state.n_omitted and not exactly):
@@ -283,7 +283,8 @@ class Estimator(Checkpointable, BaseEstimator):
                 if self._state is None:
                     return self._start(X, y, weights, False, **note)
         response = self._response(y, self._note())
-        self._current_state().absorb(X.panels, response, weights_of(weights, X.rows), False)
+        weights = weights_of(weights, X.rows)
+        self._current_state().absorb(X.panels, response, weights, False, X.epsilons)
         if X.names and not self._names:
             self._names = X.names
 

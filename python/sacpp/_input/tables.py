@@ -8,10 +8,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sacpp._common.arrays import as_floats, is_readable
+from sacpp._common.arrays import Floats, as_floats, is_readable
 from sacpp._input.containers import labelled, named_row
 from sacpp._input.frames import frame_panels, in_windows, series_numbers, series_of, series_panel
 from sacpp._input.names import check_order, positions
+from sacpp._input.rounding import frame_epsilons, row_epsilons, type_epsilons
 
 _BARE_ROWS = {float, int, list, tuple, np.ndarray}  # They have neither names nor masks.
 
@@ -24,6 +25,7 @@ class Columns(NamedTuple):
     width: int
     names: list[Any] | None = None
     flat: bool = False
+    epsilons: Floats | None = None  # Of the columns' types, if some were narrow before conversion.
 
 
 def numbers(values: Any, name: str) -> NDArray[Any]:
@@ -48,30 +50,34 @@ def columns_of(X: Any, expected: Sequence[Any] | None = None) -> Columns:
         found = table.columns
         order = positions(found, expected)
         panels = frame_panels(table, order) if order else [np.empty((len(table), 0))]
-        return Columns(panels, len(table), len(order), [found[j] for j in order])
+        names, epsilons = [found[j] for j in order], frame_epsilons(table, order)
+        return Columns(panels, len(table), len(order), names, epsilons=epsilons)
     if table is not None:
         if expected is not None and len(expected) == 1 and table.name not in (None, ""):
             positions([table.name], expected)
-        return Columns([series_panel(table, "X")], len(table), 1, flat=True)
+        epsilons = row_epsilons(table.to_native(), 1)
+        return Columns([series_panel(table, "X")], len(table), 1, flat=True, epsilons=epsilons)
     if isinstance(X, np.ndarray) and X.dtype.names and {X[n].ndim for n in X.dtype.names} == {1}:
         names = [X.dtype.names[j] for j in positions(X.dtype.names, expected)]
         panels = [numbers(X[name], f"X column {name!r}") for name in names]
-        return Columns(panels, len(X), len(names), names)
+        epsilons = type_epsilons(X.dtype[name] for name in names)
+        return Columns(panels, len(X), len(names), names, epsilons=epsilons)
     if isinstance(X, list | tuple) and not _BARE_ROWS.issuperset(map(type, X)) and _is_row(X[0]):
         return _row_columns(X, expected)
     if isinstance(X, np.memmap) and X.dtype.kind in "biuf":
         return _array_columns(np.asarray(X))
-    return _array_columns(numbers(X, "X"))
+    columns = _array_columns(numbers(X, "X"))
+    return columns._replace(epsilons=row_epsilons(X, columns.width))
 
 
 def _array_columns(array: NDArray[Any]) -> Columns:
     if array.ndim not in (1, 2):
         raise ValueError(f"X must have one or two axes, got shape {array.shape}")
     rows, width = len(array), 1 if array.ndim == 1 else array.shape[1]
-    panel = array
-    if not is_readable(array):
-        panel = in_windows(lambda first, last: as_floats(array[first:last], "X"), rows, width)
-    return Columns([panel], rows, width, None, array.ndim == 1)
+    if is_readable(array):
+        return Columns([array], rows, width, None, array.ndim == 1)
+    panel = in_windows(lambda first, last: as_floats(array[first:last], "X"), rows, width)
+    return Columns([panel], rows, width, None, array.ndim == 1, row_epsilons(array, width))
 
 
 def _is_row(item: Any) -> bool:
@@ -80,12 +86,13 @@ def _is_row(item: Any) -> bool:
 
 def _row_columns(rows: Sequence[Any], expected: Sequence[Any] | None) -> Columns:
     """Rows that may each have their own names or mask."""
-    values, names = [], None
+    values, names, epsilons = [], None, None
     for row in rows:
         one = row_of(row, expected if names is None else names)
         values.append(one.panels[0][0])
         names = names or one.names
-    return _array_columns(as_floats(values, "X"))._replace(names=names)
+        epsilons = one.epsilons if epsilons is None else epsilons
+    return _array_columns(as_floats(values, "X"))._replace(names=names, epsilons=epsilons)
 
 
 def row_of(x: Any, expected: Sequence[Any] | None) -> Columns:
@@ -98,7 +105,8 @@ def row_of(x: Any, expected: Sequence[Any] | None) -> Columns:
     array = numbers(x, "x")
     if array.ndim > 1:
         raise ValueError(f"x must be one flat row, got shape {array.shape}: use partial_fit")
-    return Columns([array.reshape(1, -1)], 1, array.size, names, flat=array.ndim == 0)
+    epsilons = row_epsilons(x, array.size)
+    return Columns([array.reshape(1, -1)], 1, array.size, names, array.ndim == 0, epsilons)
 
 
 def _is_unlabelled(x: Any, keys: list[Any], expected: Sequence[Any] | None) -> bool:

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -36,6 +38,8 @@ class Panel {
         col_stride_(col_stride),
         item_size_(sizeof(T)),
         convert_(&convert<T>),
+        epsilon_(std::max<double>(std::numeric_limits<T>::epsilon(),
+                                  std::numeric_limits<double>::epsilon())),
         doubles_(std::is_same_v<T, double> &&
                  (reinterpret_cast<std::uintptr_t>(data) | row_stride | col_stride) % word == 0) {}
 
@@ -51,8 +55,26 @@ class Panel {
   Index rows() const { return rows_; }
   Index cols() const { return cols_; }
 
+  /// For numbers that the caller has converted: the machine epsilon of the type that each column
+  /// had before. A regression drops a column that others explain to within that rounding. The array
+  /// must outlive the panel.
+  Panel& converted_from(const double* epsilons) {
+    epsilons_ = epsilons;
+    return *this;
+  }
+
+  double type_epsilon(Index j) const {
+    return epsilons_ != nullptr ? std::max(epsilon_, epsilons_[j]) : epsilon_;
+  }
+
+  /// False if every column has the digits of a double.
+  bool may_be_narrow() const {
+    return epsilons_ != nullptr || epsilon_ > std::numeric_limits<double>::epsilon();
+  }
+
   Panel transposed() const {
     Panel turned = *this;
+    turned.epsilons_ = nullptr;
     std::swap(turned.rows_, turned.cols_);
     std::swap(turned.row_stride_, turned.col_stride_);
     return turned;
@@ -144,6 +166,8 @@ class Panel {
   Index col_stride_ = 0;
   Index item_size_ = 0;
   void (*convert_)(const char*, Index, Index, double*) = nullptr;
+  double epsilon_ = std::numeric_limits<double>::epsilon();
+  const double* epsilons_ = nullptr;
   bool doubles_ = false;
   const RowReader* reader_ = nullptr;
 };

@@ -55,14 +55,15 @@ class SamplingRule {
 
   /// Differentiates the block's rows and gives each its probability, which may be above 1. False if
   /// some are not finite, or lie so far outside the rows seen that the coordinates cannot hold
-  /// them.
+  /// them, or if they leave the span of those rows.
   bool assess(const Objective& objective, const Block& block, Thinning& out) const {
     measure(objective, block, out);
     apply_scores(factor_, out.scores, out.probabilities);
     // At a kink the score falls as the residual grows, so it does not show a vast one.
     const double residuals = objective.has_kink() ? out.derivatives.residual.abs().sum() : 0;
-    const bool held =
-        out.probabilities.sum() / factor_ + residuals < Standardisation::largest_square;
+    const double total = out.probabilities.sum();
+    const bool held = total / factor_ + residuals < Standardisation::largest_square &&
+                      !leave_the_span(out.probabilities, total);
     block.weigh(out.probabilities);
     return held;
   }
@@ -75,7 +76,12 @@ class SamplingRule {
     archive.expect(standardisation.columns() == spec.columns() &&
                    point_.theta.size() == spec.size() &&
                    leverage_.size() == (spec.is_regression() ? spec.width() : 0));
-    if (archive.loading()) coordinates_ = {spec, standardisation};
+    Whitening whitening = coordinates_.whitening();
+    archive.added("whitening", whitening);
+    archive.expect(whitening.fits(spec.is_regression() ? spec.width() : 0));
+    if (!archive.loading()) return;
+    coordinates_ = {spec, standardisation};
+    coordinates_.whiten(std::move(whitening));
   }
 
  private:
@@ -91,6 +97,19 @@ class SamplingRule {
     } else {
       out.probabilities.setOnes(block.rows());
     }
+  }
+
+  /// Whether many rows lie in a direction that the rule's rows lacked, as when collinear columns
+  /// part. Under this rule all would be kept, and would crowd out the earlier ones.
+  bool leave_the_span(const Array& probabilities, double total) const {
+    constexpr double vast_leverage = 1e5;  // Far above any that is common within the span.
+    constexpr double many = 1.0 / 16;      // Fewer take long to fill the reservoir.
+    const double least = many * static_cast<double>(probabilities.size());
+    if (total <= least * vast_leverage * factor_) return false;
+    double count = 0;
+    for (const double probability : probabilities)
+      count += probability > vast_leverage * factor_ ? 1 : 0;
+    return count > least;
   }
 
   void apply_scores(double factor, const Array& scores, Array& leverages) const {

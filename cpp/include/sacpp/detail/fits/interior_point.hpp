@@ -5,16 +5,17 @@
 #include "sacpp/core/interrupt.hpp"
 #include "sacpp/detail/data/block.hpp"
 #include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/objective/ridge.hpp"
 
 namespace sacpp::detail {
 
-/// Minimise sum_i w_i rho(y_i - z_i'theta) + linear'theta + theta' diag(ridge) theta / 2, where
+/// Minimise sum_i w_i rho(y_i - z_i'theta) + linear'theta + theta' ridge theta / 2, where
 /// rho(r) = r (level - 1{r < 0}), with the `pinned` entries of theta held where they start.
 struct KinkedProgramme {
   Block rows;  ///< The regressors z, and then y.
   double level;
   Vector linear;
-  Vector ridge;
+  const Ridge& ridge;
   Mask pinned;
 };
 
@@ -49,7 +50,7 @@ class InteriorPoint {
       over_as_ = (a_ * s_).inverse();
       over_uv_ = (u_ * v_).inverse();
       const Cholesky system(normal_matrix(), programme_.pinned, pivot_noise);
-      const Vector other_gradient = programme_.linear + programme_.ridge.cwiseProduct(theta);
+      const Vector other_gradient = programme_.linear + programme_.ridge.times(theta);
 
       aim_u_.setZero(u_.size());
       aim_v_.setZero(u_.size());
@@ -98,13 +99,13 @@ class InteriorPoint {
     return mu;
   }
 
-  /// Z' diag(w q) Z + diag(ridge).
+  /// Z' diag(w q) Z + ridge.
   Matrix normal_matrix() {
     constexpr Index rows_between_polls = 4160;
     const Index size = programme_.ridge.size();
     work_ = weights_ * q_;
     Matrix gram = Matrix::Zero(size, size);
-    for (Index j = 0; j < size; ++j) gram(j, j) = programme_.ridge[j];
+    programme_.ridge.add_to(gram);
     for (Index first = 0; first < design_.rows(); first += rows_between_polls) {
       poll_interrupt();
       add_gram(design_.part(first, std::min(rows_between_polls, design_.rows() - first)),

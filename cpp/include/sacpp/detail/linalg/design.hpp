@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "sacpp/detail/kernels/kernels.hpp"
@@ -28,6 +29,13 @@ class Design {
   void reset(Index rows, Index cols) {
     rows_ = rows;
     columns_.resize(cols);
+  }
+
+  /// Room for so many computed columns, one after the other. It lives as long as any copy of this.
+  double* own_storage(Index count) {
+    if (storage_.use_count() != 1) storage_ = std::make_shared<Matrix>();
+    storage_->resize(rows_, count);
+    return storage_->data();
   }
 
   /// The first columns, for a kernel.
@@ -72,6 +80,7 @@ class Design {
  private:
   Index rows_ = 0;
   std::vector<Column> columns_;
+  std::shared_ptr<Matrix> storage_;
 };
 
 }  // namespace sacpp::detail

@@ -57,4 +57,23 @@ inline void absorb_rows(Matrix& factor, Matrix& rows) {
   }
 }
 
+/// The same for the rows of a design, over as many columns as the factor has, each times the root
+/// of its weight. Null weights are 1.
+inline void absorb_design(Matrix& factor, const Design& design, const double* weights) {
+  Matrix rows(design.rows(), factor.cols());
+  Array roots = Array::Ones(design.rows());
+  if (weights != nullptr) roots = Array::Map(weights, design.rows()).sqrt();
+  for (Index j = 0; j < rows.cols(); ++j) {
+    Array::Map(&rows(0, j), rows.rows()) = design.col(j) * roots;
+  }
+  absorb_rows(factor, rows);
+}
+
+/// Adds this to the first diagonal entries of R'R.
+inline void absorb_diagonal(Matrix& factor, const Vector& diagonal) {
+  Matrix rows = Matrix::Zero(diagonal.size(), factor.cols());
+  for (Index j = 0; j < diagonal.size(); ++j) rows(j, j) = std::sqrt(diagonal[j]);
+  absorb_rows(factor, rows);
+}
+
 }  // namespace sacpp::detail

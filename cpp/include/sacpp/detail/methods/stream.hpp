@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sacpp/detail/base/scratch.hpp"
+#include "sacpp/detail/data/rounding.hpp"
 #include "sacpp/detail/methods/method_state.hpp"
 
 namespace sacpp::detail {
@@ -71,6 +72,7 @@ class Stream : public MethodState {
   virtual bool digest(const Block& block, Count ahead, Index slot) = 0;
   virtual bool absorb_digest(const Block& block, Index slot) = 0;
   virtual void make_room(const Options& options) = 0;
+  virtual void add_rounding(const Table& table) = 0;
   virtual void restore(MethodState& copy) = 0;
 
   Index room() const { return block_rows_ - pending_.rows(); }
@@ -94,6 +96,7 @@ class Stream : public MethodState {
     bool dirty = false;  // Dropped rows shift the blocks, which must then be filled one by one.
     for (Index next = 0; next < table.rows();) {
       if (!dirty && pending_.rows() == 0 && table.rows() - next >= block_rows_) {
+        add_rounding(table);
         const Wave wave = feed_whole_blocks(table, next, screen, threads, tally);
         next += wave.blocks * block_rows_;
         dirty = wave.dirty;
@@ -101,6 +104,7 @@ class Stream : public MethodState {
       } else {
         const Index count = std::min(room(), table.rows() - next);
         tally.merge(screen.read(table, next, count, pending_, block_rows_));
+        add_rounding(table);
         next += count;
         flush_if_full(options);
       }
@@ -202,7 +206,14 @@ class StreamOf final : public Stream {
 
   void merge(const MethodState& other, const Options& options) override {
     const auto& theirs = static_cast<const StreamOf&>(other);
-    summary_.merge(theirs.summary_, options);
+    if constexpr (knows_rounding) {
+      Rounding both = summary_.rounding;
+      both.merge(theirs.summary_.rounding);
+      summary_.merge(theirs.summary_, options);
+      summary_.rounding = std::move(both);
+    } else {
+      summary_.merge(theirs.summary_, options);
+    }
     append(theirs.pending(), options);
   }
 
@@ -215,10 +226,13 @@ class StreamOf final : public Stream {
 
   void serialize(Archive& archive, const Specification& spec, const Options& options) override {
     archive("summary", summary_);
+    if constexpr (knows_rounding) archive.added("rounding", summary_.rounding);
     serialize_pending(archive, spec, options);
   }
 
  private:
+  static constexpr bool knows_rounding = std::is_base_of_v<KnowsRounding, Summary>;
+
   Index footprint() const override { return summary_.footprint(); }
   void set_slots(std::size_t count) override { digests_.resize(count); }
 
@@ -232,6 +246,10 @@ class StreamOf final : public Stream {
 
   void make_room([[maybe_unused]] const Options& options) override {
     if constexpr (needs_room<Summary>) summary_.make_room(options);
+  }
+
+  void add_rounding([[maybe_unused]] const Table& table) override {
+    if constexpr (knows_rounding) summary_.rounding.add(table);
   }
 
   void restore(MethodState& copy) override { *this = std::move(static_cast<StreamOf&>(copy)); }

@@ -2,11 +2,15 @@
 
 #include <functional>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "sacpp/detail/base/scratch.hpp"
 #include "sacpp/detail/data/source.hpp"
 #include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/objective/collinearity.hpp"
 #include "sacpp/detail/objective/objective.hpp"
+#include "sacpp/detail/objective/ridge.hpp"
 
 namespace sacpp::detail {
 
@@ -21,6 +25,13 @@ struct GramSum {
     mirror(lower);
     return std::move(lower);
   }
+};
+
+/// The same sum as its triangular factor, which keeps twice the digits.
+struct FactorSum {
+  Matrix upper;
+
+  void merge(FactorSum other) { absorb_rows(upper, other.upper); }
 };
 
 /// Rows and their losses, in working coordinates.
@@ -47,16 +58,18 @@ struct WorkingRows {
   }
 };
 
-/// Minimise sum_i w_i loss_i(theta) + control(theta) + theta' diag(ridge) theta / 2.
+/// Minimise sum_i w_i loss_i(theta) + control(theta) + theta' ridge theta / 2.
 struct Problem : WorkingRows {
   double weight = 0;                 ///< sum_i w_i
   std::optional<Quadratic> control;  ///< A coreset's quadratic control variate.
-  Vector ridge;
-  Matrix moments;  ///< sum_i w_i z_i z_i' over the regressors; empty for a location.
+  Ridge ridge;
+  Matrix moments;  ///< sum_i w_i z_i z_i' over the regressors, with 0 for those dropped; empty for
+                   ///< a location.
   Mask collinear;  ///< Entries held at 0, since earlier regressors explain theirs.
 
   /// Surveys the rows, of which there must be some, and chooses coordinates for them.
-  Problem(const Objective& losses, const Source& rows, double penalty)
+  Problem(const Objective& losses, const Source& rows, double penalty,
+          const Rounding& rounding = {})
       : WorkingRows{losses, rows, {}} {
     const Specification& spec = objective.spec();
     const Extent extent =
@@ -66,16 +79,12 @@ struct Problem : WorkingRows {
     const BlockBuffer typical = subsample(source, Standardisation::typical_rows);
     coordinates = {spec, Standardisation(extent, typical.block(), spec.is_centred())};
     weight = extent.weight;
-    ridge = coordinates.ridge(penalty);
+    ridge = {coordinates, penalty};
     collinear.setConstant(size(), false);
     if (!spec.is_regression()) return;
-    const auto add = [&](GramSum& sum, const Block& block, Index /*number*/) {
-      Design design;
-      coordinates.design(block, design);
-      add_gram(design, block.weights, sum.lower);
-    };
-    moments = source.reduce(GramSum(spec.width()), add).whole();
-    collinear = Cholesky(penalised(for_each_predictor(moments))).dropped();
+    measure_moments();
+    const Mask dropped = settle_collinearity(penalty, rounding);
+    for (Index entry = 0; entry < size(); ++entry) collinear[entry] = dropped[entry % spec.width()];
   }
 
   /// Takes the survey from a sample of these rows, and has no control variate.
@@ -98,19 +107,19 @@ struct Problem : WorkingRows {
   }
 
   Matrix penalised(Matrix hessian) const {
-    for (Index j = 0; j < hessian.rows(); ++j) hessian(j, j) += ridge[j];
+    ridge.add_to(hessian);
     return hessian;
   }
 
   /// The gradient and the value of the terms that are not the rows'.
   Vector other_gradient(const Vector& theta) const {
-    Vector gradient = ridge.cwiseProduct(theta);
+    Vector gradient = ridge.times(theta);
     if (control) gradient += control->gradient_at(theta);
     return gradient;
   }
 
   double other_value(const Vector& theta) const {
-    return ridge.dot(theta.cwiseAbs2()) / 2 + (control ? control->value_at(theta) : 0);
+    return theta.dot(ridge.times(theta)) / 2 + (control ? control->value_at(theta) : 0);
   }
 
   /// The point at theta, with the widths that its residuals give it.
@@ -126,6 +135,68 @@ struct Problem : WorkingRows {
         InverseCdf::of(rows.residual.data(), sample.block().weights, sample.rows()), weight,
         result);
     return result;
+  }
+
+ private:
+  /// Calls `add(sum, design, weights)` for each block, as `Source::reduce` does.
+  template <class Sum, class Add>
+  Sum reduce_designs(const Sum& zero, const Add& add) const {
+    return source.reduce(zero, [&](Sum& sum, const Block& block, Index /*number*/) {
+      Design design;
+      coordinates.design(block, design);
+      add(sum, design, block.weights);
+    });
+  }
+
+  void measure_moments() {
+    const auto add = [](GramSum& sum, const Design& design, const double* weights) {
+      add_gram(design, weights, sum.lower);
+    };
+    moments = reduce_designs(GramSum(objective.spec().width()), add).whole();
+  }
+
+  /// Returns the regressors to drop. Only where the moments leave a doubt does it take the rows' QR
+  /// decomposition, and then whitens the coordinates.
+  Mask settle_collinearity(double penalty, const Rounding& rounding) {
+    const Index width = moments.rows();
+    const Vector diagonal = Vector::Map(coordinates.ridge(penalty).data(), width);
+    Array squares(width);
+    Matrix gram = moments;
+    for (Index j = 0; j < width; ++j)
+      squares[j] = std::exchange(gram(j, j), gram(j, j) + diagonal[j]);
+    Collinearity columns(coordinates, std::move(squares), weight, rounding, source);
+    if (const Cholesky factor(gram); columns.is_settled_by(factor)) return factor.dropped();
+
+    const auto add = [](FactorSum& sum, const Design& design, const double* weights) {
+      absorb_design(sum.upper, design, weights);
+    };
+    Matrix factor = reduce_designs(FactorSum{Matrix::Zero(width, width)}, add).upper;
+    if (penalty > 0) absorb_diagonal(factor, diagonal);
+    columns.settle(factor);
+    whiten(columns.whitening());
+    ridge = {coordinates, penalty};
+    measure_moments();
+    for (const Index j : marked(columns.dropped())) {
+      for (Index k = 0; k < width; ++k) moments(j, k) = moments(k, j) = 0;
+    }
+    return columns.dropped();
+  }
+
+  /// Solvers count on regressors of at most 2, so the new ones are scaled down to that.
+  void whiten(Whitening whitening) {
+    coordinates.whiten(whitening);
+    const std::vector<Index>& replaced = whitening.replaced();
+    const auto add = [&](Extent& sum, const Design& design, const double* /*weights*/) {
+      for (const Index j : replaced) {
+        kernel.widen_ranges({design[j].raw, design.rows(), 1, design.rows()}, &sum.low[j],
+                            &sum.high[j]);
+      }
+    };
+    const Extent extent = reduce_designs(Extent(moments.rows()), add);
+    for (const Index j : replaced) {
+      whitening.shrink(j, std::max({extent.high[j] / 2, -extent.low[j] / 2, 1.0}));
+    }
+    coordinates.whiten(std::move(whitening));
   }
 };
 

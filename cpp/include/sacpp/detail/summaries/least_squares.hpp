@@ -8,7 +8,7 @@ namespace sacpp::detail {
 /// The default estimator of a quadratic loss. The coefficients and their classical errors are
 /// exact. Robust and serial errors need residuals at the final fit, which a coreset's sample
 /// supplies.
-class LeastSquares {
+class LeastSquares : public KnowsRounding {
  public:
   /// The matrices of the parameter's size squared that a result holds at once.
   static constexpr Index matrices = 8;
@@ -46,12 +46,12 @@ class LeastSquares {
     all.add(pending);
     const double weight = all.weight();
     if (weight == 0) return Result::unknown(sampled_.spec().size());
-    const TriangularFit fit(std::move(all), options.penalty);
+    const Source sample = sampled_.sample(options.n_jobs, &pending);
+    const TriangularFit fit(std::move(all), options.penalty, rounding, sample);
     Result result;
     result.estimate = to_raw(fit.coordinates).parameter(fit.theta);
     if (exact_.weight() == 0 && options.penalty == 0) refine(pending, result.estimate);
     result.collinear = marked(fit.collinear);
-    const Source sample = sampled_.sample(options.n_jobs, &pending);
     const bool again = whole != nullptr && sampled_.is_sampled();
     const WorkingRows rows{sampled_.objective(), again ? *whole : sample, fit.coordinates};
     if (options.cov_type == CovType::serial) {
@@ -63,7 +63,7 @@ class LeastSquares {
       result.std_error = sandwich_errors(fit.coordinates, fit.root, fit.whitened_moments()) *
                          (fit.residual_norm / std::sqrt(dof));
     } else {
-      result.std_error = robust_errors(fit, rows, weight);
+      result.std_error = robust_errors(fit, rows);
     }
     mark_unsettled(result, sampled_.spec(), weight);
     return result;
@@ -92,26 +92,16 @@ class LeastSquares {
     if (!kernel.are_finite(table.data(), table.size())) return;
     Triangular residuals = exact_;
     residuals.add({table.data(), rows.rows(), rows.cols(), rows.rows(), rows.weights});
-    const TriangularFit fit(std::move(residuals), 0);
+    const TriangularFit fit(std::move(residuals), 0, rounding, Source({rows}, rows.cols(), 1));
     estimate += to_raw(fit.coordinates).parameter(fit.theta);
   }
 
-  /// An ill-conditioned design is whitened row by row first, since its Gram matrix has no digits.
-  static Vector robust_errors(const TriangularFit& fit, const WorkingRows& rows, double weight) {
-    constexpr double most_condition = 1e7;  // The errors keep half of their digits below it.
-    const bool whiten = column_squares(fit.root).sum() * weight > most_condition;
-    const auto add = [&](GramSum& sum, const Block& block, Derivatives& each) {
-      Matrix whitened;
-      if (whiten) {
-        each.directions.write(whitened);
-        whitened = product(whitened.leftCols(rows.size()), fit.root);
-        each.directions = Design(whitened);
-      }
+  static Vector robust_errors(const TriangularFit& fit, const WorkingRows& rows) {
+    const auto add = [](GramSum& sum, const Block& block, const Derivatives& each) {
       each.add_outer_products(block.weights, sum.lower);
     };
     const Matrix meat = rows.reduce({fit.theta}, GramSum(rows.size()), add).whole();
-    return sandwich_errors(fit.coordinates, whiten ? fit.root : times_own_transpose(fit.root),
-                           meat);
+    return sandwich_errors(fit.coordinates, times_own_transpose(fit.root), meat);
   }
 
   Triangular exact_;

@@ -9,7 +9,7 @@ namespace sacpp::detail {
 /// The default estimator of a convex loss. Its estimate minimises the coreset's sum, and its
 /// covariance is J^-1 (M + S) J^-1: J and M are the sample's sandwich sums, and S is the variance
 /// due to streaming. Given every row again, it polishes that estimate to the exact one, and S is 0.
-class MEstimate : public Coreset {
+class MEstimate : public Coreset, public KnowsRounding {
  public:
   using Coreset::Coreset;
 
@@ -19,14 +19,15 @@ class MEstimate : public Coreset {
   Result result(const Block& pending, const Options& options, const Source* whole) const {
     const Source rows = sample(options.n_jobs, &pending);
     if (rows.rows() == 0) return Result::unknown(spec().size());
-    Problem streamed(objective(), rows, options.penalty);
+    Problem streamed(objective(), rows, options.penalty, rounding);
     const Solution solution = solve(streamed, is_sampled() ? Precision::streamed : Precision::full);
     if (whole == nullptr || !is_sampled()) {
       return describe(streamed, solution, pending.rows(), false, options);
     }
     // Only a bandwidth and a classical error need more of the survey than the sample gives.
-    const Problem exact = objective().has_kink() ? Problem(objective(), *whole, options.penalty)
-                                                 : Problem(*whole, streamed);
+    const Problem exact = objective().has_kink()
+                              ? Problem(objective(), *whole, options.penalty, rounding)
+                              : Problem(*whole, streamed);
     const Vector start = start_from(solution.theta, streamed.coordinates, exact);
     return describe(exact, minimise(exact, start, Precision::full), pending.rows(), true, options);
   }

@@ -19,7 +19,7 @@ namespace sacpp::detail {
 /// where t counts rows, c is the running mean curvature, m is the mini-batch's rows plus the
 /// parameter's size (which bounds a row's own curvature), and P standardises the regressors by
 /// their running means and variances. No step may pass the minimum of its own mini-batch.
-class SelfScaled {
+class SelfScaled : public KnowsRounding {
  public:
   static constexpr Index matrices = 0;
 
@@ -146,7 +146,9 @@ class SelfScaled {
       by.mean[entry] = spec().intercept ? sums.mean[j] : 0;
       const double squares =
           sums.squares(j) + sums.weight * std::pow(sums.mean[j] - by.mean[entry], 2);
-      by.inverse[entry] = squares > 0 ? sums.weight / squares : 0;
+      const bool constant =
+          is_constant(coordinates.standardisation(), j, squares / sums.weight, rounding);
+      by.inverse[entry] = constant ? 0 : sums.weight / squares;
     }
     return by;
   }

@@ -61,18 +61,17 @@ class Triangular {
       return false;
     }
     if (weight_ == 0) start(Standardisation(block, spec_.intercept));
-    Matrix rows = standardised(block);
+    Design design;
+    standardisation_.view(block, spec_.intercept, design);
+    Array squares = Array::Zero(size());
+    kernel.add_powers(design.left(size()), nullptr, 2, squares.data());
     const bool outside =
-        !(column_squares(rows).maxCoeff<Eigen::PropagateNaN>() <= Standardisation::largest_square);
+        !(squares.maxCoeff<Eigen::PropagateNaN>() <= Standardisation::largest_square);
     if (outside) {
       move_to(standardisation_.widened(block));
-      rows = standardised(block);
+      standardisation_.view(block, spec_.intercept, design);
     }
-    if (block.weights != nullptr) {
-      const Array roots = Array::Map(block.weights, block.rows()).sqrt();
-      for (Index j = 0; j < size(); ++j) Array::Map(&rows(0, j), roots.size()) *= roots;
-    }
-    absorb_rows(factor_, rows);
+    absorb_design(factor_, design, block.weights);
     weight_ += block.total_weight();
     if (had_budget || outside || epoch(weight_) > epoch(before)) set_budget();
     return outside || had_budget != has_budget();
@@ -116,14 +115,6 @@ class Triangular {
   void start(Standardisation standardisation) {
     standardisation_ = std::move(standardisation);
     factor_.setZero(size(), size());
-  }
-
-  Matrix standardised(const Block& block) const {
-    Design design;
-    Matrix rows;
-    standardisation_.view(block, spec_.intercept, design);
-    design.write(rows);
-    return rows;
   }
 
   bool affords(const Matrix& more) const {
