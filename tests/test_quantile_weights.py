@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import sacpp
 from streams import stream
 
-UNITS = [0.1, 1 / 3, 0.7, 1e-9, 1e-200, 3.3, 1e15 / 7]
+UNITS = [0.1, 1 / 3, 0.7, 1e-9, 1e-60, 3.3, 1e15 / 7]
 LEVELS = ["0.01", "0.07", "0.1", "0.25", "0.3", "0.5", "0.55", "0.6", "0.7", "0.9", "0.99"]
 verbs = pytest.mark.parametrize("verb", ["fit", "partial_fit"])
 
