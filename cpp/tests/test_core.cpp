@@ -54,7 +54,10 @@ const check::Case fractional_dof("and SciPy's, where the degrees of freedom are 
 
 const check::Case running_mean("steps of 1/t give the running mean", [] {
   RobbinsMonro solver(Vector::Zero(1), PowerStep(1, 1), true);
-  for (int x = 1; x <= 1000; ++x) solver.step(solver.theta() - Vector::Constant(1, x));
+  for (int x = 1; x <= 1000; ++x) {
+    const double field = solver.theta()[0] - x;
+    solver.step(solver.gain(), &field);
+  }
   CHECK(near(solver.theta()[0], 500.5, 1e-9));
   CHECK(near(solver.estimate()[0], 250.75, 1e-9));
 });

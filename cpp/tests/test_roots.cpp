@@ -19,7 +19,7 @@ Matrix square(Index size, Random& random) {
   return a;
 }
 
-const check::Case brackets("a bracket finds roots and atoms at any scale", [] {
+const check::Case brackets("a bracket finds roots and jumps at any scale", [] {
   const auto solve = [](const std::function<double(double)>& f) {
     Bracket bracket(0, {f(0)}, 0.25, {});
     while (!bracket.done()) bracket.tell({f(bracket.next())});
@@ -28,7 +28,7 @@ const check::Case brackets("a bracket finds roots and atoms at any scale", [] {
   for (const double root : {-1e90, -3e-30, 7.0, 1e12}) {
     CHECK(near(solve([&](double x) { return std::atan(1 - x / root); }).answer() / root, 1, 1e-12));
     const Bracket jump = solve([&](double x) { return x >= root ? 0.1 : -0.9; });
-    CHECK(jump.outcome() == Bracket::atom && jump.answer() == root);
+    CHECK(jump.outcome() == Bracket::at_jump && jump.answer() == root);
   }
   CHECK(solve([](double x) { return x * x + 1; }).outcome() == Bracket::none);
 });

@@ -26,11 +26,6 @@ class ExpectedShortfall {
     h[1] = theta[1] - theta[0] - std::max(x[0] - theta[0], 0.0) * (1 / (1 - level()));
   }
 
-  template <class Archive>
-  void serialize(Archive& archive) {
-    archive("quantile", quantile_);
-  }
-
  private:
   Quantile quantile_;
 };

@@ -21,9 +21,6 @@ struct GeometricMedian {
     h *= factor(distance);
   }
 
-  template <class Archive>
-  void serialize(Archive& /*archive*/) {}
-
  private:
   static constexpr double shortest = 1e-150;  ///< Of the distances whose squares are safe.
 };

@@ -16,9 +16,6 @@ struct Mean {
   void operator()(const Theta& theta, const Draw& x, Out&& h) const {
     h = theta - x;
   }
-
-  template <class Archive>
-  void serialize(Archive& /*archive*/) {}
 };
 
 }  // namespace sacpp::fields

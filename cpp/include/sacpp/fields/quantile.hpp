@@ -21,12 +21,6 @@ class Quantile {
     for (Index j = 0; j < x.size(); ++j) h[j] = (*this)(theta[j], x[j]);
   }
 
-  template <class Archive>
-  void serialize(Archive& archive) {
-    archive("level", level_);
-    archive.expect(level_ > 0 && level_ < 1);
-  }
-
  private:
   double level_ = 0.5;
 };

@@ -26,7 +26,7 @@ inline Matrix asymptotic_covariance(const Field& field, const RowMatrix& x, cons
   solver.centre(sample, {0});
   if (!model.field.is_finite()) detail::throw_not_finite(start.data(), start.size());
   solver.solve(sample, {0});
-  require(!model.search.failed && !model.search.any_atom(),
+  require(!model.search.failed && !model.search.any_jump(),
           "on these rows the field has no root with a regular slope, so there is no normal limit");
   Matrix covariance = detail::sandwich(model.newton.inverse, model.field.covariance);
   covariance *= static_cast<double>(x.rows());

@@ -37,7 +37,7 @@ class EntryFit {
            WarmStart start, bool dependent, const Terms& fixed)
       : state_(std::move(start)) {
     // Empirical: the weights are settled once the lack of fit changes by under 70% of what they
-    // rest on.
+    // rest on. Each pass costs a whole fit, and rough weights lose little precision.
     constexpr int most_passes = 3;
     constexpr double settled = 0.7;
     measure_noise(inputs, table, values, entry, dependent);
@@ -66,7 +66,8 @@ class EntryFit {
 
  private:
   Array regression_weights(const PointTable& table) const {
-    constexpr double of_mean_noise = 0.1;    // Empirical.
+    // Empirical. More keeps the fit nearer to the projection, and less gives it a lower variance.
+    constexpr double of_mean_noise = 0.1;
     constexpr double least_weight = 1e-250;  // Of the largest. Its root and inverse stay finite.
     Array weights(table.rows());
     for (Index i = 0; i < table.rows(); ++i) {
@@ -91,7 +92,9 @@ class EntryFit {
   /// A point's own variance moves with its value, so the weights take a smooth model of it instead.
   void measure_noise(const Inputs& inputs, const PointTable& table, TermValues& values, Index entry,
                      bool dependent) {
-    constexpr double most_size = 50;  // Empirical: a variance is never known to better than 14%.
+    // Empirical: a variance counts as known to 14% at best. More would let the largest samples
+    // alone shape the model, and less would weigh them like the smallest.
+    constexpr double most_size = 50;
     const Index rows = table.rows();
     Array per_draw(rows), sizes(rows), pull(rows);
     own_noise_ = column_of(dependent ? table.values.half_variance : table.values.variance, entry);
@@ -111,11 +114,18 @@ class EntryFit {
       scale_to_stages(table, dot(pull, own_noise_) / dot(pull, noise_), dependent);
   }
 
-  /// Scales the model to the points' own variances by `factor`. Dependent draws gain over
-  /// independent ones as the samples grow, so each stage then has a factor of its own.
+  /// Scales the model, which is of independent draws, to the points' own variances by `factor`.
+  /// With dependent draws that ratio changes as the samples grow, so each stage has its own. A
+  /// stage of m points measures r = sum(importance * own) / sum(importance * modelled). That is
+  /// noisy, so it is averaged with the factor f of the stage before, as if f came from k points:
+  ///
+  ///   factor = (m r + k f) / (m + k), and at least least_factor / (the mean sample size n).
+  ///
+  /// The floor lets a variance fall as 1 / n^2, as that of a stratified indicator does. Without it,
+  /// halves that agree by chance would give a stage all the weight.
   void scale_to_stages(const PointTable& table, double factor, bool dependent) {
-    // Empirical: the stage before counts as 8 points, and n draws cut the variance by at most 5 n.
-    constexpr double earlier_points = 8;
+    // Empirical. Larger values steady the weights, but lag behind a variance that truly falls.
+    constexpr double earlier_points = 8;  // k.
     constexpr double least_factor = 0.2;
     for (const auto [first, end] : table.stages) {
       double mass = 0, modelled = 0, own = 0, draws = 0;
@@ -143,6 +153,7 @@ class EntryFit {
   void measure_lack_of_fit(const PointTable& table) {
     // Empirical: the excess must pass a quarter of the noise, which is itself an estimate, and four
     // of its own standard errors, which are widened when the residuals have few degrees of freedom.
+    // Lower limits take noise for a lack of fit, and higher ones miss a true one.
     constexpr double of_noise = 0.25;
     constexpr double errors = 4;
     constexpr double few_dof = 40;

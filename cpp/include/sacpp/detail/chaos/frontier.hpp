@@ -45,7 +45,8 @@ class Frontier {
   /// An odd or even function has nothing one degree down, so a tenth of the like from two degrees
   /// down will do.
   double expected_square(const Term& term) const {
-    constexpr double tenth = 0.1;  // Empirical.
+    // Empirical. More finds the terms of an odd or even function sooner, and shrinks noise less.
+    constexpr double tenth = 0.1;
     if (total_degree(term) <= 1) return total_;
     double logs = 0;
     for (const Factor& factor : term) {

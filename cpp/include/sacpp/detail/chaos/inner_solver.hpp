@@ -29,7 +29,8 @@ class InnerSolver {
         stage_(stage),
         forecast_(stage.forecast),
         solver_(inner_local_solver(setup, length(points))) {
-    if (sample.is_serial()) solver_.settings.width = 3;  // A chain's copies may drift apart.
+    constexpr double chain_step_width = 3;  // Wide, since a chain's copies may drift apart.
+    if (sample.is_serial()) solver_.settings.width = chain_step_width;
     if (entries() == 1 && !is_quasi_random()) solver_.tolerance = LocalSolver::near_enough;
     solver_.settings.halves = sample.is_serial() || is_quasi_random();
   }
@@ -89,7 +90,10 @@ class InnerSolver {
         stage_.count() < many) {
       return true;
     }
-    return k == 0 || scramble(k) % (sample_.is_serial() ? 3 : 5) == 0;
+    // One point in so many then measures it. More saves evaluations, and corrects the model later.
+    constexpr int among_draws = 5;
+    constexpr int among_chains = 3;
+    return k == 0 || scramble(k) % (sample_.is_serial() ? among_chains : among_draws) == 0;
   }
 
   void restart_at_theta0(const Indices& groups) {
@@ -114,7 +118,7 @@ class InnerSolver {
     }
     if (own.slope.known || own.search.made) point.linear_range = own.slope.linear_range;
     if (sample_.is_serial()) allow_for_memory(g);
-    point.atom_margin = own.search.any_atom() ? own.search.atom_margin : -1;
+    point.jump_margin = own.search.any_jump() ? own.search.jump_margin : -1;
     stage_.values.average_in(found_, k, 1 / static_cast<double>(++point.solved));
     for (Index j = 0; own.slope.known && j < entries(); ++j) {
       stage_.values.slope(k, j) = own.slope.matrix(j, j);
@@ -125,7 +129,8 @@ class InnerSolver {
   void allow_for_memory(Index g) {
     // Empirical. A chain's inner sample counts as linear over one standard error for each 13 of its
     // autocorrelation times. And its batch means are steadier than its halves, but somewhat too
-    // small.
+    // small, so the two are mixed. More times an error give longer samples: less bias, fewer
+    // points.
     constexpr double times_an_error = 13;
     constexpr double of_halves = 0.4;
     constexpr double of_batches = 0.8;
@@ -144,7 +149,7 @@ class InnerSolver {
   /// others.
   double usable_size(Index g, Index j) {
     const Linearization& own = model(g);
-    const bool usable = sample_.rows(g) > 1 && !own.search.at_atom[j] && !own.newton.held[j] &&
+    const bool usable = sample_.rows(g) > 1 && !own.search.at_jump[j] && !own.newton.held[j] &&
                         own.slope.matrix(j, j) != 0;
     return usable ? own.slope.column_sizes[j] : 0;
   }
@@ -176,9 +181,9 @@ class InnerSolver {
   /// would show as a bias. With independent draws the step is mostly noise, and this would add one.
   static void correct_for_curvature(Linearization& own) {
     if (own.theta.size() > 1) return;
-    const double gain = own.newton.inverse(0, 0);
+    const double inverse = own.newton.inverse(0, 0);
     double& mean = own.field.controlled[0];
-    mean *= 1 + std::clamp(own.slope.curvature * gain * gain * mean / 2, -0.5, 0.5);
+    mean *= 1 + std::clamp(own.slope.curvature * inverse * inverse * mean / 2, -0.5, 0.5);
   }
 
   const LearnerSetup& setup_;

@@ -39,7 +39,7 @@ inline bool write_newton_value(const Linearization& model, const Matrix& slope, 
     out.margin(0, 0) = is_on_boundary(box, model.theta) ? -clear_margin : clear_margin;
     return true;
   }
-  const LinearField field{model.theta, model.field.controlled, slope, model.search.at_atom,
+  const LinearField field{model.theta, model.field.controlled, slope, model.search.at_jump,
                           model.slope.known ? model.slope.relative_error() : 0};
   LinearRoot root = linear_root(box, field, model.theta);
   if (!root.exists) return false;

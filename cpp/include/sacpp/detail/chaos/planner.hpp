@@ -114,10 +114,12 @@ class Planner {
 
   static Count power_of_two_near(double n) { return Count{1} << std::lround(std::log2(n)); }
 
-  /// An indicator's linear range grows as the root of the sample's size, and should reach 4 for
-  /// independent draws and 3 for others. A size that is too large shrinks more slowly, in
-  /// proportion.
+  /// An indicator's linear range grows as the root of the sample's size, and should reach a target.
+  /// A size that is too large shrinks more slowly, in proportion.
   void learn_size(const Situation& now) {
+    // The targets: 16 events, or 9. More leave less bias in a Newton value, and fewer points.
+    constexpr double independent_range = 4;
+    constexpr double dependent_range = 3;
     constexpr double least_range = 1.5;  // A smaller one, as with no events, tells only that much.
     constexpr double exact_range = 1e3;  // That of an H with no noise.
     constexpr Count most_values = 1 << 23;  // Of an inner sample: 64 MB.
@@ -125,15 +127,19 @@ class Planner {
     const auto seen = std::find_if(now.stages.rbegin(), now.stages.rend(), [](const Stage& stage) {
       return stage.finished() >= Stage::least_points;
     });
-    // Enough for a variance, for the batch means of a chain, and for a slope and the control
-    // variates.
-    const Count fewest = std::max<Count>(now.source == DrawKind::chains ? 64 : 16,
-                                         8 * now.shape.theta + 24 * now.shape.controls);
+    // Empirical floors. Higher ones steady what a sample measures, and leave fewer points.
+    constexpr Count for_variance = 16;
+    constexpr Count for_batch_means = 64;  // Of a chain: four steps to each of 16 batches.
+    constexpr Count an_entry = 8;          // For the slope.
+    constexpr Count a_control = 24;        // For the regression on the control variates.
+    const Count fewest = std::max(now.source == DrawKind::chains ? for_batch_means : for_variance,
+                                  an_entry * now.shape.theta + a_control * now.shape.controls);
     const Count most =
         std::max(fewest, std::min<Count>(most_values / (now.shape.stride() + 1), largest_size));
     if (seen != now.stages.rend() && seen->linear_range() >= 0) {
       const bool independent = now.source == DrawKind::draws && now.setup.options.noise == 0;
-      const double shortfall = (independent ? 4 : 3) / std::max(seen->linear_range(), least_range);
+      const double shortfall = (independent ? independent_range : dependent_range) /
+                               std::max(seen->linear_range(), least_range);
       const Matrix& variance = seen->values.variance;
       const bool noiseless =
           std::count(variance.data(), variance.data() + variance.size(), 0.0) == variance.size() &&
@@ -151,9 +157,14 @@ class Planner {
     }
   }
 
-  /// Empirical: four points a term and three an input, and 64 to 1,024 in all. Quasi-random draws
-  /// gain most in large samples, so they take about half as many.
+  /// The constants are empirical. More points show more terms, but cost the fit more time and leave
+  /// smaller inner samples. Quasi-random draws do best in large samples, so they take fewer points.
   static Index wanted_points(const Situation& now) {
+    constexpr Index fewest = 64;
+    constexpr Index a_term = 4;
+    constexpr Index quasi_random_fewest = 24;
+    constexpr Index quasi_random_a_term = 2;
+    constexpr Index an_input = 3;
     constexpr Index most = 1024;
     constexpr Index most_blind = 256;
     Index terms = length(now.fixed);
@@ -162,16 +173,17 @@ class Planner {
       terms = std::max(terms, length(fit.terms));
       needs_points = needs_points || fit.needs_points;
     }
-    Index count = now.setup.options.noise > 0 ? std::max<Index>(24, 2 * terms)
-                                              : std::max<Index>(64, 4 * terms);
-    count = std::max(count, 3 * now.shape.w);
-    if (now.fits
-            .empty()) {  // A large first request must serve whatever terms turn out to be needed.
+    Index count = now.setup.options.noise > 0
+                      ? std::max(quasi_random_fewest, quasi_random_a_term * terms)
+                      : std::max(fewest, a_term * terms);
+    count = std::max(count, an_input * now.shape.w);
+    // A large first request must serve whatever terms turn out to be needed.
+    if (now.fits.empty()) {
       count = std::max(
           count,
           std::min(static_cast<Index>(std::sqrt(static_cast<double>(now.asked)) / 4), most_blind));
     }
-    if (needs_points && !now.stages.back().has_uncertain_atoms())
+    if (needs_points && !now.stages.back().has_uncertain_jumps())
       count = std::max(count, 2 * now.stages.back().count());
     return std::min(count, std::max(most, 2 * length(now.fixed)));
   }

@@ -27,7 +27,7 @@ class PointTable {
   Array discount;  ///< On each weight. Early stages stepped from poor forecasts, and count less.
   PointValues values;
   bool undersized = true;
-  bool atoms = false;       ///< Many of the latest roots are at atoms.
+  bool jumps = false;       ///< Many of the latest roots are at jumps.
   double linear_range = 0;  ///< Of the latest stage.
   double rootless = 0;      ///< The share of the draws that were at points with no root.
 
@@ -35,7 +35,9 @@ class PointTable {
 
   /// The values are those at a ball's multiplier `lambda`.
   PointTable(const std::vector<Stage>& all, bool quasi_random, double lambda) {
-    constexpr double many_atoms = 0.2;  // Empirical.
+    // Empirical. With a larger share the forecast is not relied on, so points search for their own
+    // roots: that costs evaluations, but no Newton step finds a jump.
+    constexpr double many_jumps = 0.2;
     const std::vector<const Stage*> used = choose(all);
     Index count = 0;
     for (const Stage* stage : used) count += stage->solved();
@@ -52,7 +54,7 @@ class PointTable {
       }
       failed += static_cast<double>((stage->finished() - stage->solved()) * stage->sample_size);
       tried += static_cast<double>(stage->finished() * stage->sample_size);
-      if (stage->finished() >= Stage::least_points) atoms = stage->atom_share() > many_atoms;
+      if (stage->finished() >= Stage::least_points) jumps = stage->jump_share() > many_jumps;
     }
     rootless = failed / tried;
     linear_range = used.back()->linear_range();
@@ -64,12 +66,13 @@ class PointTable {
 
  private:
   std::vector<const Stage*> choose(const std::vector<Stage>& all) {
-    constexpr Index least_points = 4;  // For a rough fit from undersized stages.
+    constexpr Index least_points = 4;    // For a rough fit from undersized stages.
+    constexpr Count outgrown_ratio = 3;  // Of sample sizes. Less would drop more of the draws.
     std::vector<const Stage*> used;
     for (const Stage& stage : all) {
-      // A small sample may end at the wrong atom, with no variance to show it.
-      const bool outgrown =
-          3 * stage.sample_size < all.back().sample_size && stage.has_uncertain_atoms();
+      // A small sample may end at the wrong jump, with no variance to show it.
+      const bool outgrown = outgrown_ratio * stage.sample_size < all.back().sample_size &&
+                            stage.has_uncertain_jumps();
       if (stage.values.rows() > 0 && !stage.is_undersized() && !outgrown) used.push_back(&stage);
     }
     undersized = used.empty();
@@ -80,17 +83,22 @@ class PointTable {
     return used;
   }
 
-  /// Empirical: a stage counts half if it ended at 4% of the draws before the last stage.
-  /// Quasi-random draws are precise enough to show a slighter bias, so there it is 30%, and a stage
-  /// that had no reliable forecast counts a tenth of that.
+  /// An early stage keeps some bias from its poor forecast. The constants are empirical: a stronger
+  /// discount removes more of that bias, and wastes more of the stage's draws.
   static double early_discount(const Stage& stage, const Stage& last, bool quasi_random) {
+    // A stage counts half if it ended at this share of the draws before the last stage.
+    // Quasi-random draws are precise enough to show a slighter bias.
+    constexpr double half_share = 0.04;
+    constexpr double quasi_random_half_share = 0.3;
+    constexpr double unguided_divisor = 10;  // For a quasi-random stage with no reliable forecast.
     const Count reached = stage.draws_before + stage.draws();
-    const double half_at = (quasi_random ? 0.3 : 0.04) * static_cast<double>(last.draws_before);
+    const double half_at = (quasi_random ? quasi_random_half_share : half_share) *
+                           static_cast<double>(last.draws_before);
     const double discount =
         stage.sample_size == 1 ? 1 : 1 / (1 + half_at / static_cast<double>(reached));
     const bool unguided =
         quasi_random && !stage.forecast.is_reliable && reached < last.draws_before;
-    return unguided ? discount / 10 : discount;
+    return unguided ? discount / unguided_divisor : discount;
   }
 
   /// False if the stage has no value.

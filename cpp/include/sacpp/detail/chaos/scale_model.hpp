@@ -13,9 +13,11 @@ struct RoughFit {
   Series series;
   Array residuals;
 
-  /// The latest points suffice: 24 for each input, and at least 192.
+  /// The latest points suffice. More would steady the fit, and slow each stage.
   static Index most_points(const Inputs& inputs) {
-    return std::max<Index>(192, 24 * inputs.size());
+    constexpr Index fewest = 192;
+    constexpr Index an_input = 24;  // Eight for each of the three terms that an input may add.
+    return std::max(fewest, an_input * inputs.size());
   }
 
   /// `y` and `weights` have an entry for each of `rows`.

@@ -24,7 +24,8 @@ struct NoisyCoefficient {
 /// to all the coefficients.
 inline void shrink(std::vector<NoisyCoefficient>& coefficients) {
   constexpr Index levels = 10;
-  // Empirical: EM stops early, and each level has a prior count, so that no level dies out.
+  // Empirical: EM stops early, and each level has a prior count, so that no level dies out. More
+  // rounds or a lower count follow the coefficients more closely, and their noise too.
   constexpr int rounds = 24;
   constexpr double prior_count = 0.2;
   constexpr double least_log_likelihood =

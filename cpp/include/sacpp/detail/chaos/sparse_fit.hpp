@@ -140,10 +140,11 @@ class SparseFit {
     return y;
   }
 
-  /// A term has mean square 1. If it has under a fifth of that on the points, they miss where it is
-  /// large.
+  /// A term has mean square 1. If it has far less on the points, they miss where it is large.
   bool is_seen(const Term& term) const {
-    return values_.score(term, importance_, importance_).second > 0.2;
+    // Empirical. Less lets in terms that are wild between the points, and more delays true ones.
+    constexpr double least_mean_square = 0.2;
+    return values_.score(term, importance_, importance_).second > least_mean_square;
   }
 
   /// The frontier's coefficients, and then the fit's of degree 2 or more, which inform their prior.
@@ -171,14 +172,21 @@ class SparseFit {
   /// That is right on average over functions, and too small for the intervals of any one. Both of
   /// its widenings are empirical. A factor rises from 1 to 4 with the fit's `curved` terms, since a
   /// long series is unlikely to end with them. And on a small frontier, a term that its parents
-  /// make plausible adds part of its own squared estimate.
+  /// make plausible adds part of its own squared estimate. More of either covers
+  /// rough functions more often, and makes the intervals of smooth ones too wide.
   double truncation_variance(const NoisyCoefficient& own, bool joins, Index curved) const {
+    constexpr double most_added = 3;          // To the factor,
+    constexpr Index half_added_at = 2;        // and the curved terms that add half of it.
+    constexpr double few_terms = 4;           // A larger frontier shares out the part of so many.
+    constexpr double half_plausible_at = 10;  // An expected square, in the estimate's variances.
     const double square = own.estimate * own.estimate;
     const double posterior =
         own.posterior_variance + own.factor * own.factor * (joins ? -own.variance : square);
-    const double widening = 1 + 3 * static_cast<double>(curved) / static_cast<double>(curved + 2);
-    const double small_frontier = std::min(1.0, 4 / static_cast<double>(frontier_.size()));
-    const double plausibility = own.expected_square / (own.expected_square + 10 * own.variance);
+    const double widening =
+        1 + most_added * static_cast<double>(curved) / static_cast<double>(curved + half_added_at);
+    const double small_frontier = std::min(1.0, few_terms / static_cast<double>(frontier_.size()));
+    const double plausibility =
+        own.expected_square / (own.expected_square + half_plausible_at * own.variance);
     return widening * posterior + small_frontier * plausibility * (1 - own.factor) *
                                       std::max(square - own.variance / 2, 0.0);
   }
@@ -202,6 +210,7 @@ class SparseFit {
     constexpr int most_rounds = 200;  // Each adds a term or more.
     constexpr Index most_neighbours = 2000;
     // Empirical: the search leaves the frontier if so many points leave 30% more than their noise.
+    // Lower limits find isolated terms sooner, and more often score a thousand terms in vain.
     constexpr Index least_points = 32;
     constexpr double excess = 1.3;
     bool may_widen = points() >= least_points;
@@ -237,7 +246,9 @@ class SparseFit {
   /// On a squared t statistic. Among so many terms of pure noise, one passes it in about one fit of
   /// a hundred.
   static double threshold(Index candidates) {
-    return 2 * std::log(static_cast<double>(candidates + 1)) + 6;
+    // Each of m passes 2 log(m) + c with probability about exp(-c / 2) / (4 m).
+    constexpr double margin = 6;
+    return 2 * std::log(static_cast<double>(candidates + 1)) + margin;
   }
 
   /// Scores the terms, best first, and takes those that are significant. False if none is.
@@ -246,10 +257,12 @@ class SparseFit {
         1e-3;  // The share of a term's square that the fit does not explain.
     constexpr double most_gain =
         1e10;  // In the residuals of one round: the rest would be rounding.
+    constexpr Index least_shortlist = 24;  // A longer one saves rounds, for a larger Gram matrix.
     scored.clear();
     if (terms.empty() || rss() <= rounding_) return false;
     const double needed = threshold(length(terms));
-    const Index shortlist = std::min(std::max<Index>(24, regression_.size() / 2), length(terms));
+    const Index shortlist =
+        std::min(std::max(least_shortlist, regression_.size() / 2), length(terms));
     screen(std::move(terms), shortlist, scored);
     Terms best_terms(shortlist);
     for (Index k = 0; k < shortlist; ++k) best_terms[k] = scored[k].term;
@@ -270,8 +283,10 @@ class SparseFit {
         const double own = offered.score[k] * offered.score[k] / offered.gram(k, k);
         if (offered.gram(k, k) > least[k] && own > gain) best = k, gain = own;
       }
-      // The likelihood ratio -spare * log(1 - gain / left), with Bartlett's correction.
-      const double spare = dof() - static_cast<double>(length(taken)) - 1.5;
+      // The likelihood ratio -spare * log(1 - gain / left), with Bartlett's correction: the
+      // degrees of freedom lose 1 for the new term, and a half more.
+      constexpr double lost_dof = 1.5;
+      const double spare = dof() - static_cast<double>(length(taken)) - lost_dof;
       if (spare < 1 || !(gain > -left * std::expm1(-needed / spare))) break;
       least[best] = infinity;
       if (!is_seen(offered.terms[best])) continue;

@@ -53,7 +53,7 @@ struct DesignPoint {
   Count asked = 0;              ///< Handed out by `ask`, and not yet told.
   Count solved = 0;             ///< Inner samples that gave a value.
   double linear_range = -1;     ///< As in `FieldSlope`; 0 if no root, negative if not measured.
-  double atom_margin = -1;      ///< As in `RootSearch`; negative if not at an atom.
+  double jump_margin = -1;      ///< As in `RootSearch`; negative if not at a jump.
   std::vector<double> waiting;  ///< The draws of an unfinished inner sample.
 
   Count free() const { return quota - taken - asked; }
@@ -84,7 +84,7 @@ struct PointColumns {
     column(archive, "asked", &DesignPoint::asked);
     column(archive, "solved", &DesignPoint::solved);
     column(archive, "linear_range", &DesignPoint::linear_range);
-    column(archive, "atom_margin", &DesignPoint::atom_margin);
+    column(archive, "atom_margin", &DesignPoint::jump_margin);
     for (const DesignPoint& point : points) archive.expect(point.is_valid());
   }
 
@@ -151,20 +151,25 @@ struct Stage {
 
   /// Whether its inner samples were too small to hold the events that decide the root: four, whose
   /// linear range is 2.
-  bool is_undersized() const { return linear_range() < 2; }
+  bool is_undersized() const {
+    constexpr double least_range = 2;
+    return linear_range() < least_range;
+  }
 
-  /// The share of the finished points that are at atoms, with at most this margin.
-  double atom_share(double margin = infinity) const {
-    const auto at_atom = [&](const DesignPoint& point) {
-      return point.atom_margin >= 0 && point.atom_margin <= margin;
+  /// The share of the finished points that are at jumps, with at most this margin.
+  double jump_share(double margin = infinity) const {
+    const auto at_jump = [&](const DesignPoint& point) {
+      return point.jump_margin >= 0 && point.jump_margin <= margin;
     };
-    return static_cast<double>(std::count_if(points.begin(), points.end(), at_atom)) /
+    return static_cast<double>(std::count_if(points.begin(), points.end(), at_jump)) /
            static_cast<double>(finished());
   }
 
-  /// Whether most points are at atoms that their draws do not single out by 3.5 standard errors, so
-  /// that a few in a thousand may be the wrong ones.
-  bool has_uncertain_atoms() const { return atom_share(3.5) > 0.5; }
+  /// Whether most points are at jumps that their draws do not single out from the next ones.
+  bool has_uncertain_jumps() const {
+    constexpr double sure_margin = 3.5;  // Standard errors. Noise passes it once in 4,000 times.
+    return jump_share(sure_margin) > 0.5;
+  }
 
   /// Whether the stored sizes suit a problem of this shape.
   bool fits(const Shape& shape) const {

@@ -59,7 +59,7 @@ class StagedFit {
       table->setZero(w.rows(), size);
     found.log_slope_variance.setConstant(size, ScaleModel::unreliable);
     found.ridge = empty() ? Vector::Zero(size) : ridge_of(table_.values, lambda_);
-    found.is_reliable = !table_.undersized && !table_.atoms && !has_few_events();
+    found.is_reliable = !table_.undersized && !table_.jumps && !has_few_events();
     for (Index j = 0; j < length(entries_); ++j) {
       set_column(found.theta, j, entries_[j]->series().at(values).data());
       const Array variance = entries_[j]->variance().at(values);
@@ -113,12 +113,14 @@ class StagedFit {
   /// falls short, and keeps part of the forecast's error. The sample's own root is then the better
   /// value.
   bool has_few_events() const {
-    return !dependent_ && table_.linear_range >= 0 && table_.linear_range < 6;
+    constexpr double least_range = 6;  // The root of the events, as in `FieldSlope::linear_range`.
+    return !dependent_ && table_.linear_range >= 0 && table_.linear_range < least_range;
   }
 
   std::string why_errors_are_unknown() const {
-    constexpr double most_rootless =
-        0.02;  // Empirical: a few early samples may have no root by chance.
+    // Empirical. A few early samples may have no root by chance, but a larger share would hide a
+    // region of w that has none.
+    constexpr double most_rootless = 0.02;
     if (table_.rootless > most_rootless) {
       return message("the field has no root at about ", std::round(100 * table_.rootless),
                      "% of the values of w tried");
@@ -133,7 +135,7 @@ class StagedFit {
   std::string why_unresolved(const Matrix& coefficients) const {
     // Empirical. The lack of fit may be 0.15% of the variance. And with one input and 20 terms or
     // more, a jump leaves from 0.4% to 5% of it in the later half of them, which a smooth function
-    // does not.
+    // does not. Wider limits would warn of more jumps, and of more smooth functions too.
     constexpr double most_share = 1.5e-3;
     constexpr Index long_series = 20;
     constexpr double least_tail = 4e-3;

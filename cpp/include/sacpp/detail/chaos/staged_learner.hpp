@@ -18,16 +18,19 @@ namespace sacpp::detail {
 /// the draws.
 class StagedLearner {
  public:
-  /// Whether the slope and the noise are known well enough for another method to go on, which needs
-  /// 32 points and 4 for each input. Near a bound, no other method finds the constrained root.
+  /// Whether the slope and the noise are known well enough for another method to go on. Near a
+  /// bound, no other method finds the constrained root.
   bool is_ready(const LearnerSetup& setup) const {
+    // Empirical. More points model the slope better, and leave the other method fewer draws.
+    constexpr Index least_points = 32;
+    constexpr Index points_an_input = 4;
     Index points = 0;
     const Stage* latest = nullptr;
     for (const Stage& stage : stages_) {
       points += stage.is_undersized() ? 0 : stage.finished();
       if (stage.solved() > 0 && stage.finished() == stage.count()) latest = &stage;
     }
-    if (points < 32 + 4 * setup.inputs.size()) return false;
+    if (points < least_points + points_an_input * setup.inputs.size()) return false;
     if (!is_bounded(setup.options.bounds)) return true;
     if (latest == nullptr) return false;
     return setup.ball() != nullptr ? multiplier_of(stages_.back().forecast.ridge) == 0
@@ -222,13 +225,16 @@ class StagedLearner {
     return first_terms(setup.inputs, std::min(count, most_measured_terms));
   }
 
-  /// With no noise, points stop adding anything once the fit is exact on 256 more than four a term,
-  /// or has some twenty for each term that it can use.
+  /// With no noise, points stop adding anything once the fit is exact on many more than it has
+  /// terms, or has some twenty for each term that it can use.
   bool is_exhausted(const std::vector<WarmStart>& starts) const {
+    // More would find a narrower feature that the fit has missed, for more calls of the field.
+    constexpr Count spare_points = 256;
+    constexpr Count points_a_term = 4;
     constexpr Count most_points = 8192;
     const Count points = samples();
     const auto is_exact = [&](const WarmStart& start) {
-      return start.lack_of_fit == 0 && points >= 256 + 4 * length(start.terms);
+      return start.lack_of_fit == 0 && points >= spare_points + points_a_term * length(start.terms);
     };
     return points >= most_points ||
            (!starts.empty() && std::all_of(starts.begin(), starts.end(), is_exact));

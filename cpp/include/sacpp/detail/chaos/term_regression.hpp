@@ -97,10 +97,12 @@ class TermRegression {
   Matrix inverse_gram() const { return times_own_transpose(inverse_root_); }
 
   /// A factor F of the coefficients' sandwich F F' = G^-1 (sum_i u_i^2 x_i x_i') G^-1. The residual
-  /// e_i of a point of leverage h_i counts as u_i = e_i / (1 - h_i)^(3/4).
+  /// e_i of a point of leverage h_i counts as u_i = e_i / (1 - h_i)^(3/4). An expansion
+  /// keeps F and not the covariance, so this factors the meat where `sandwich` multiplies it out.
   Matrix error_factor() const {
     // Empirical: the power is halfway between the sandwiches HC2 and HC3, and the errors' degrees
-    // of freedom are two thirds of Kish's effective number of points.
+    // of freedom are two thirds of Kish's effective number of points. With few points a term,
+    // more of either widens the intervals, and less lets them cover too seldom.
     constexpr double leverage_power = 0.75;
     constexpr double points_a_dof = 1.5;
     constexpr double least_room = 1e-3;  // Of 1 - h_i.

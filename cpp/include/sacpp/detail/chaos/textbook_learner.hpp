@@ -116,7 +116,7 @@ class TextbookLearner {
   }
 
   /// Averaged iterates get errors by batch means. Empirical: the terms left out count as half of
-  /// the last.
+  /// the last, which is too much for a series that decays fast and too little for a slow one.
   ChaosExpansion expansion(const LearnerSetup& setup, Index size) {
     const Recursion recursion = recursion_ ? *recursion_ : begin(setup, size, setup.options.batch);
     Matrix coefficients = by_term(recursion.solver().estimate(), size);
@@ -173,11 +173,13 @@ class TextbookLearner {
     return setup.ball() != nullptr ? setup.options.bounds : Bounds();
   }
 
-  /// By default the lectures' t^0.3 for each input, or, empirically, t^0.12 beyond a pilot's own
-  /// terms.
+  /// By default t^exponent terms for each input. Faster growth leaves less out, and adds noise.
   PowerGrowth truncation(const LearnerSetup& setup) const {
+    constexpr double textbook_exponent = 0.3;  // That of the lectures.
+    constexpr double piloted_exponent = 0.12;  // Empirical: the pilot's terms are there already.
     const auto inputs = static_cast<double>(setup.inputs.size());
-    return setup.truncation.value_or(PowerGrowth(inputs, slopes_.empty() ? 0.3 : 0.12));
+    return setup.truncation.value_or(
+        PowerGrowth(inputs, slopes_.empty() ? textbook_exponent : piloted_exponent));
   }
 
   /// Also makes `order_` that long.

@@ -20,8 +20,8 @@ class Bracket {
   enum Outcome : std::uint8_t {
     searching,
     root,
-    atom,   ///< f jumps over zero here by more than one draw's influence, as at an atom of a law.
-    bound,  ///< f keeps its sign from `low` to `high`, and is nearest to zero at this end.
+    at_jump,  ///< f jumps over zero by more than one draw's influence, as at an atom of a law.
+    bound,    ///< f keeps its sign from `low` to `high`, and is nearest to zero at this end.
     none,
   };
 
@@ -30,7 +30,7 @@ class Bracket {
     double high = infinity;
     double tolerance = 0;      ///< On |f|, in its standard errors.
     int evaluations = 400;     ///< Enough to widen over all doubles and then bisect them.
-    bool expect_atom = false;  ///< The doubles next to the start are tried first.
+    bool expect_jump = false;  ///< The doubles next to the start are tried first.
   };
 
   Bracket(double x, const SampleMean& f, double step, const Settings& settings)
@@ -39,7 +39,7 @@ class Bracket {
     for (const int k : {0, 1}) {
       sides_[k] = {start_, k == 0 ? step : -step, k == 0 ? settings.high : settings.low};
       sides_[k].open = x != sides_[k].limit;
-      sides_[k].try_neighbour = settings.expect_atom;
+      sides_[k].try_neighbour = settings.expect_jump;
     }
     note_if_clear(start_);
     if (is_zero(f)) {
@@ -54,15 +54,15 @@ class Bracket {
   double next() const { return next_; }
   double answer() const { return answer_; }
 
-  /// At an atom, the share of the draws on the rarer side of a root: min(p, 1 - p) for a quantile.
+  /// At a jump, the share of the draws on the rarer side of a root: min(p, 1 - p) for a quantile.
   double tail_share() const {
     const double least = std::min(ends_[0].f.least, ends_[1].f.least);
     const double most = std::max(ends_[0].f.most, ends_[1].f.most);
     return std::min(-least, most) / (most - least);
   }
 
-  /// At an atom, by how many standard errors f clears zero on both sides.
-  double atom_margin() const {
+  /// At a jump, by how many standard errors f clears zero on both sides.
+  double jump_margin() const {
     return std::min(std::abs(ends_[0].f.mean) / ends_[0].f.std_error,
                     std::abs(ends_[1].f.mean) / ends_[1].f.std_error);
   }
@@ -89,7 +89,7 @@ class Bracket {
   static constexpr double farthest = 1e140;    ///< Squares of x stay finite up to here.
   static constexpr int most_moves = 80;        ///< To one side. They span more than `farthest`.
   static constexpr int most_retreats = 16;     ///< From values of x at which f is not finite.
-  /// A jump below this share of the largest |f| seen is rounding, and not an atom.
+  /// A jump below this share of the largest |f| seen is only rounding.
   static constexpr double least_jump = 1e-7;
   /// A jump that grew this much as the bracket narrowed is a pole.
   static constexpr double pole_growth = 1e3;
@@ -130,37 +130,44 @@ class Bracket {
     answer_ = x;
   }
 
-  /// The sides take turns, but one that lowers |f| may lead by 8 moves, and one that raises it must
-  /// trail by 4.
+  /// The sides take turns, but one that lowers |f| may lead, and one that raises it must trail.
   static int priority(const Side& side) {
+    // In moves. More saves evaluations if f is monotone, and wastes them if |f| only fades.
+    constexpr int lead = 8;
+    constexpr int lag = 4;
     if (!side.open) return std::numeric_limits<int>::min();
     if (side.try_neighbour) return std::numeric_limits<int>::max();
-    return (side.progress > 0 ? 8 : side.progress < 0 ? -4 : 0) - side.moves;
+    return (side.progress > 0 ? lead : side.progress < 0 ? -lag : 0) - side.moves;
   }
 
   void widen() {
+    // A move towards 0 divides x by these. More crosses magnitudes sooner, in wider brackets.
+    constexpr double towards_pole = 8;
+    constexpr double towards_undefined = 16;
+    constexpr double nearest_to_pole = 1e-30;  // Over the start. Then 0 is taken to be no pole.
     side_ = priority(sides_[0]) >= priority(sides_[1]) ? 0 : 1;
     const Side& side = sides_[side_];
     if (!side.open) return give_up();
     const double from = side.last.x;
     next_ = side.try_neighbour ? std::nextafter(from, side.limit) : from + side.step;
     // The field of a rate or a variance has a pole at 0. While f steepens, the search does not
-    // cross 0 but closes in on it, for up to 30 orders of magnitude.
-    if (from * next_ <= 0 && side.steepening && std::abs(from) > 1e-30 * std::abs(start_.x) &&
-        start_.x * from > 0) {
-      next_ = from / 8;
+    // cross 0 but closes in on it.
+    if (from * next_ <= 0 && side.steepening &&
+        std::abs(from) > nearest_to_pole * std::abs(start_.x) && start_.x * from > 0) {
+      next_ = from / towards_pole;
     }
     if ((next_ - side.limit) * side.step < 0) return;
     next_ = side.limit;
-    if (side.undefined_at_limit) next_ += (from - side.limit) / (side.limit == 0 ? 16 : 2);
+    if (side.undefined_at_limit)
+      next_ += (from - side.limit) / (side.limit == 0 ? towards_undefined : 2);
   }
 
   void give_up() {
     const Point* best = &start_;
     for (const Side& side : sides_) {
-      const double gain = std::abs(best->f.mean) - std::abs(side.last.f.mean);
+      const double fall = std::abs(best->f.mean) - std::abs(side.last.f.mean);
       // If the two are level, f is taken to grow with x.
-      if (gain > 0 || (gain == 0 && side.step * start_.f.mean < 0)) best = &side.last;
+      if (fall > 0 || (fall == 0 && side.step * start_.f.mean < 0)) best = &side.last;
     }
     const bool at_limit = best->x == settings_.low || best->x == settings_.high;
     finish(at_limit ? bound : none, at_limit ? best->x : start_.x);
@@ -190,9 +197,12 @@ class Bracket {
     side.progress = progress;
     // Steps grow ever faster, to cross many orders of magnitude. While |f| falls, they aim a fifth
     // past the secant's root, so as to bracket it.
-    const double growth = std::pow(4.0, 1 + side.moves++ / 6);
+    constexpr double overshoot =
+        1.2;  // Less falls short on a convex f, and more widens the bracket.
+    constexpr int moves_a_speedup = 6;  // Fewer reach a far root sooner, but may leap a near one.
+    const double growth = std::pow(4.0, 1 + side.moves++ / moves_a_speedup);
     if (progress > 0) {
-      const double aim = 1.2 * std::abs(point.f.mean) / progress;
+      const double aim = overshoot * std::abs(point.f.mean) / progress;
       side.step = (point.x - side.last.x) * std::clamp(aim, 2.0, 4 * growth);
     } else {
       side.step *= growth;
@@ -217,14 +227,15 @@ class Bracket {
     return nearer.x - nearer.f.mean / (b.f.mean - a.f.mean) * (b.x - a.x);
   }
 
-  /// Halves the bracket's width, or its range of exponents if the ends differ 16-fold or more.
+  /// Halves the bracket's width, or its range of exponents if the ends are far apart.
   double middle() const {
+    constexpr double wide_ratio = 16;  // From here on, halving the width gains few of the octaves.
     const double a = ends_[0].x;
     const double b = ends_[1].x;
     if (a < 0 && b > 0) return 0;
     const double near = std::min(std::abs(a), std::abs(b));
     const double far = std::max(std::abs(a), std::abs(b));
-    if (far < 16 * near) return a + (b - a) / 2;
+    if (far < wide_ratio * near) return a + (b - a) / 2;
     const double sign = b > 0 ? 1 : -1;
     if (near > 0) return sign * std::sqrt(near) * std::sqrt(far);
     return sign * std::max(std::ldexp(far, -(1 << std::min(slow_ / 2, 10))),
@@ -232,10 +243,12 @@ class Bracket {
   }
 
   void narrow() {
+    constexpr double one_draw =
+        1.5;  // In influences: halfway between a jump of one draw and of two.
     const auto& [a, b] = ends_;
     const auto is_inside = [&](double x) { return x > ends_[0].x && x < ends_[1].x; };
     const double jump = std::abs(b.f.mean - a.f.mean);
-    const bool one_draw_apart = jump <= 1.5 * std::min(a.f.influence, b.f.influence);
+    const bool one_draw_apart = jump <= one_draw * std::min(a.f.influence, b.f.influence);
     if (one_draw_apart) return finish(root, secant());
     next_ = slow_ == 0 || slow_ == 2 ? secant() : middle();
     if (!is_inside(next_) && slow_ == 0) {
@@ -246,7 +259,7 @@ class Bracket {
     const bool jumps = jump > least_jump * largest_;
     if (jumps && jump > pole_growth * first_jump_) return finish(none, start_.x);
     // A quantile is the upper end of its jump. A subnormal number is a rounded 0.
-    finish(jumps ? atom : root, std::abs(b.x) < std::numeric_limits<double>::min() ? 0 : b.x);
+    finish(jumps ? at_jump : root, std::abs(b.x) < std::numeric_limits<double>::min() ? 0 : b.x);
   }
 
   Settings settings_;

@@ -24,6 +24,9 @@ class Differentiator {
     bool halves = false;  ///< Whether `FieldMean::half_difference` is wanted.
   };
 
+  /// A slack for steps that much depends on. A tighter one takes more tries to meet.
+  static constexpr double tight_slack = 1.4;
+
   Differentiator(Bounds bounds, Index groups) : models(groups), bounds_(std::move(bounds)) {}
 
   Settings settings;
@@ -52,7 +55,7 @@ class Differentiator {
     for (Index j = 0; j < sample.shape().theta; ++j) {
       Indices open;
       for (const Index group : groups) {
-        if (!models[group].search.at_atom[j]) open.push_back(group);
+        if (!models[group].search.at_jump[j]) open.push_back(group);
         work_[group].search.emplace(2 * settings.width, settings.slack,
                                     sample.is_serial() ? most_chain_tries : most_tries);
       }
@@ -88,7 +91,8 @@ class Differentiator {
   /// A step that moves the mean by fewer standard errors has found a plateau, not a slope.
   static constexpr double least_effect = 0.3;
   /// Empirical: over four standard errors, a mean whose second difference passes this share of its
-  /// first is too curved for a Newton step.
+  /// first is too curved for a Newton step. A lower share starts needless searches, and a higher
+  /// one lets in the bias of the curve.
   static constexpr double most_second_difference = 0.6;
 
   /// One group's differences so far, a column a step.
@@ -145,10 +149,12 @@ class Differentiator {
   }
 
   void prepare(Linearization& model, Work& work) const {
+    constexpr double least_roundings =
+        45;  // Of theta in a step, 1e-14 of it. Fewer barely move it.
     const Index size = model.theta.size();
     const bool noiseless = model.field.noiseless_rows() == size;
     const bool along_axes =
-        noiseless || model.search.any_atom() || is_on_boundary(bounds_, model.theta);
+        noiseless || model.search.any_jump() || is_on_boundary(bounds_, model.theta);
     model.slope.tolerance.setZero(size);
     model.slope.column_sizes.setZero(size);
     work.theta_changes.setZero(size, size);
@@ -159,14 +165,15 @@ class Differentiator {
       double length = row_norm(model.steps, j);
       if (noiseless) length = noiseless_step * std::max(std::abs(model.theta[j]), length);
       for (Index k = 0; along_axes && k < size; ++k) model.steps(j, k) = j == k ? length : 0;
-      const double least = std::max(45 * epsilon * std::abs(model.theta[j]), StepSearch::shortest);
+      const double least =
+          std::max(least_roundings * epsilon * std::abs(model.theta[j]), StepSearch::shortest);
       if (!(length >= least)) model.steps(j, j) = least;
       work.theta_changes(j, j) = 1;
-      if (!model.search.at_atom[j]) continue;
+      if (!model.search.at_jump[j]) continue;
       work.mean_changes(j, j) = 1;
       model.slope.column_sizes[j] = work.linear_ranges[j] = infinity;
     }
-    if (size > 1) work.noise = model.noise_factor(model.search.at_atom);
+    if (size > 1) work.noise = model.noise_factor(model.search.at_jump);
   }
 
   /// One try of step j on the open groups. Returns those that want another length.
@@ -219,7 +226,7 @@ class Differentiator {
     double strongest_effect = 0;
     bool noiseless_row_moved = false;
     for (Index i = 0; i < size; ++i) {
-      if (model.search.at_atom[i]) continue;
+      if (model.search.at_jump[i]) continue;
       signal = sample.mean_of(&difference.change(difference.first, i), group);
       if (std::isnan(signal.mean)) return infinity;
       const double moved = std::abs(change[i] = signal.mean);
@@ -269,9 +276,12 @@ class Differentiator {
   /// The part of a second difference that passes three standard errors, over the first difference.
   /// The ratio grows with the step, and is scaled to a change of four standard errors of the mean.
   static double second_over_first(double second, const SampleMean& first, double effect) {
-    if (!(effect > 0.5)) return 0;
-    return std::max(std::abs(second) - 3 * first.std_error, 0.0) / std::abs(first.mean) * 4 /
-           effect;
+    constexpr double least_scaled = 0.5;  // Scaling up a smaller effect would magnify its noise.
+    constexpr double noise_errors = 3;    // Noise alone seldom passes so many.
+    constexpr double usual_effect = 4;    // That of a step of the default width, both ways.
+    if (!(effect > least_scaled)) return 0;
+    return std::max(std::abs(second) - noise_errors * first.std_error, 0.0) / std::abs(first.mean) *
+           usual_effect / effect;
   }
 
   /// The Mahalanobis length sqrt(d' C^-1 d) of the mean's change d. `signal` becomes the mean of
@@ -302,7 +312,7 @@ class Differentiator {
                              model.field.covariance)
              : Vector();
     slope.effective_size = FieldSlope::most_size;
-    slope.linear_range = model.search.atom_range;
+    slope.linear_range = model.search.jump_range;
     slope.nonlinear = false;
     for (Index j = 0; j < model.theta.size(); ++j) {
       if (held && margins[j] < -clear_margin) continue;

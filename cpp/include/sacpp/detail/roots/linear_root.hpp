@@ -22,7 +22,7 @@ struct LinearField {
   const Vector& theta;
   const Vector& mean;
   const Matrix& slope;     ///< A.
-  const Mask& at_atom;     ///< Entries that stay where they are, and whose rows are left out.
+  const Mask& at_jump;     ///< Entries that stay where they are, and whose rows are left out.
   double slope_error = 0;  ///< The relative standard error of A's entries.
 
   Index size() const { return theta.size(); }
@@ -52,7 +52,7 @@ struct LinearRoot {
 inline LinearRoot solve_free_entries(const LinearField& field, const Mask& held, const Vector& t,
                                      const Vector& ridge = {}) {
   const Index size = field.size();
-  const auto is_fixed = [&](Index j) { return held[j] || field.at_atom[j]; };
+  const auto is_fixed = [&](Index j) { return held[j] || field.at_jump[j]; };
   LinearRoot root{false, field.theta, {}, held, ridge};
   Matrix reduced = field.slope;
   for (Index j = 0; j < size; ++j) {
@@ -108,7 +108,7 @@ inline LinearRoot pivot(const Bounds& bounds, const LinearField& field, Mask hel
     const Matrix through_free = root.is_held() ? product(field.slope, root.inverse) : Matrix();
     bool swapped = false;
     for (Index j = 0; j < field.size() && (!swapped || round < block_rounds); ++j) {
-      if (field.at_atom[j]) continue;
+      if (field.at_jump[j]) continue;
       const EntryRange range = entry_range(bounds, t, j);
       if (held[j]) {
         const double move = -row_sign(field, through_free, j) * residual[j];
@@ -128,10 +128,10 @@ inline LinearRoot pivot(const Bounds& bounds, const LinearField& field, Mask hel
 
 inline LinearRoot root_in_box(const Bounds& bounds, const LinearField& field, const Vector& guess) {
   constexpr Index block_rounds = 6;  // Block pivoting nearly always ends in fewer.
-  Mask held = field.at_atom;
+  Mask held = field.at_jump;
   for (Index j = 0; j < field.size(); ++j) {
     const EntryRange range = entry_range(bounds, guess, j);
-    held[j] = !field.at_atom[j] && (guess[j] == range.low || guess[j] == range.high);
+    held[j] = !field.at_jump[j] && (guess[j] == range.low || guess[j] == range.high);
   }
   LinearRoot root = pivot(bounds, field, held, guess, block_rounds);
   // Holding many entries at once can leave a Lagrange multiplier with no equation.
@@ -145,7 +145,7 @@ inline LinearRoot root_in_ball(double radius, const LinearField& field) {
   if (root.exists && root.theta.norm() <= radius) return root;
   const Index size = field.size();
   double trace = 0;
-  for (Index j = 0; j < size; ++j) trace += field.at_atom[j] ? 0 : field.slope(j, j);
+  for (Index j = 0; j < size; ++j) trace += field.at_jump[j] ? 0 : field.slope(j, j);
   Vector ridge(size);
   const auto gap_at = [&](double lambda) {
     for (Index j = 0; j < size; ++j) {

@@ -27,7 +27,7 @@ struct FieldSlope {
   static constexpr double most_size = 1e6;
 
   bool known = false;
-  Matrix matrix;         ///< The identity stands in the rows and columns of entries at atoms.
+  Matrix matrix;         ///< The identity stands in the rows and columns of entries at jumps.
   Matrix to_steps;       ///< Turns a change of theta into multiples of the differences' steps.
   Vector column_sizes;   ///< Each column's effective sample size: 1 / its squared relative error.
   Vector tolerance;      ///< For a row with no noise, a change over which it is known to be linear.
@@ -48,11 +48,11 @@ struct FieldSlope {
 struct RootSearch {
   bool made = false;  ///< theta was moved to that root.
   bool failed = false;
-  Mask at_atom;  ///< The mean jumps over zero along these entries, so it has no slope there.
-  double atom_range = infinity;   ///< sqrt(draws in the tail), the least over those entries.
-  double atom_margin = infinity;  ///< The least `Bracket::atom_margin` of them.
+  Mask at_jump;  ///< The mean jumps over zero along these entries, so it has no slope there.
+  double jump_range = infinity;   ///< sqrt(draws in the tail), the least over those entries.
+  double jump_margin = infinity;  ///< The least `Bracket::jump_margin` of them.
 
-  bool any_atom() const { return std::count(at_atom.begin(), at_atom.end(), true) > 0; }
+  bool any_jump() const { return std::count(at_jump.begin(), at_jump.end(), true) > 0; }
 };
 
 /// The mean field of one group of draws, to first order around theta.
@@ -69,14 +69,14 @@ struct Linearization {
     theta = point;
     steps = first_steps;
     slope.known = slope.nonlinear = search.made = search.failed = false;
-    slope.linear_range = search.atom_range = search.atom_margin = infinity;
+    slope.linear_range = search.jump_range = search.jump_margin = infinity;
     slope.tolerance.setZero(theta.size());
-    search.at_atom.setConstant(theta.size(), false);
+    search.at_jump.setConstant(theta.size(), false);
   }
 
   /// The linear field through a value at a point, with this slope.
   LinearField through(const Vector& point, const Vector& value) const {
-    return {point, value, slope.matrix, search.at_atom, slope.relative_error()};
+    return {point, value, slope.matrix, search.at_jump, slope.relative_error()};
   }
 
   /// Whether each equation holds within so many standard errors, and one with no noise within a
@@ -84,7 +84,7 @@ struct Linearization {
   bool is_near_root(const Bounds& bounds, double errors, double share) const {
     const bool held = slope.known && newton.is_held() && is_on_boundary(bounds, theta);
     Vector residual = field.mean;
-    Mask left_out = search.at_atom;
+    Mask left_out = search.at_jump;
     for (Index j = 0; j < theta.size(); ++j) {
       if (held && newton.ridge.size() > 0) residual[j] += newton.ridge[j] * theta[j];
       left_out[j] = left_out[j] || (held && newton.held[j] && newton.theta[j] == theta[j]);

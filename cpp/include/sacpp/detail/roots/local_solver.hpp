@@ -19,7 +19,7 @@ class LocalSolver : public Differentiator {
  public:
   using Differentiator::Differentiator;
 
-  bool expect_atoms = false;  ///< Earlier roots were at atoms, which no Newton step finds.
+  bool expect_jumps = false;  ///< Earlier roots were at jumps, which no Newton step finds.
   /// Whether a scalar root with no noise needs its slope. Its bracket is exact without one.
   bool noiseless_needs_slope = true;
   /// How near to zero a search must come, in standard errors.
@@ -72,8 +72,8 @@ class LocalSolver : public Differentiator {
     }
   }
 
-  /// The error of an entry at an atom: half the way to where the mean is two errors from zero.
-  double atom_error(CommonSample& sample, Index group, Index j) {
+  /// The error of an entry at a jump: half the way to where the mean is two errors from zero.
+  double jump_error(CommonSample& sample, Index group, Index j) {
     const Linearization& model = models[group];
     Matrix point = thetas(sample, {group});
     const auto mean_at = [&](double value) {
@@ -103,7 +103,8 @@ class LocalSolver : public Differentiator {
 
   /// A chain pays in draws for each evaluation, so its search stops within the noise.
   double tolerance_for(const CommonSample& sample) const {
-    return sample.is_serial() ? 1.5 : tolerance;
+    constexpr double chain_tolerance = 1.5;  // Standard errors. The true root passes 7 times in 8.
+    return sample.is_serial() ? chain_tolerance : tolerance;
   }
 
   bool is_plausible(Index group) const {
@@ -113,7 +114,7 @@ class LocalSolver : public Differentiator {
   /// Whether a search is needed whatever the slope. On the boundary, a large mean may be right.
   bool is_far(const Linearization& model) const {
     const FieldMean& field = model.field;
-    if (expect_atoms || field.noiseless_rows() == field.mean.size()) return true;
+    if (expect_jumps || field.noiseless_rows() == field.mean.size()) return true;
     for (Index j = 0; j < field.mean.size(); ++j) {
       if (field.std_error[j] > 0 && std::abs(field.mean[j]) > plausible * field.std_error[j]) {
         return !is_on_boundary(bounds(), model.theta);
@@ -135,13 +136,13 @@ class LocalSolver : public Differentiator {
 
   /// False if the steps will do, or cannot be bettered.
   bool turn_steps(Linearization& model) const {
-    if (!model.slope.known || model.search.any_atom() || model.newton.is_held() ||
+    if (!model.slope.known || model.search.any_jump() || model.newton.is_held() ||
         model.field.noiseless_rows() > 0) {
       return false;
     }
     constexpr double least_own_noise = 1e-5;  // Of a row, beyond what it shares with the others.
     const Index size = model.theta.size();
-    const Cholesky noise = model.noise_factor(model.search.at_atom);
+    const Cholesky noise = model.noise_factor(model.search.at_jump);
     for (Index j = 0; j < size; ++j) {
       if (noise.dropped()[j] || noise.lower()(j, j) < least_own_noise * model.field.std_error[j]) {
         return false;
@@ -154,7 +155,14 @@ class LocalSolver : public Differentiator {
     const Matrix in_steps = product(model.slope.to_steps, turned);
     const double conditioning = 4 * kernel.dot(in_steps.data(), in_steps.data(), in_steps.size()) /
                                 static_cast<double>(size);
-    if (conditioning < std::clamp(model.slope.effective_size / 10, 6.0, 100.0)) return false;
+    // Empirical: the steps will do if that squared error is under a tenth. A turn costs another
+    // slope, so steps that are nearly as good always stay, and very poor ones never do.
+    constexpr double size_a_conditioning = 10;
+    constexpr double always_kept = 6;
+    constexpr double never_kept = 100;
+    const double allowed =
+        std::clamp(model.slope.effective_size / size_a_conditioning, always_kept, never_kept);
+    if (conditioning < allowed) return false;
     model.steps = std::move(turned);
     return true;
   }
@@ -171,7 +179,7 @@ class LocalSolver : public Differentiator {
         const int evaluations = sample.is_serial() ? most_chain_evaluations : most_evaluations;
         brackets[group] =
             Bracket(model.theta[j], found, row_norm(model.steps, j),
-                    {range.low, range.high, tolerance_for(sample), evaluations, expect_atoms});
+                    {range.low, range.high, tolerance_for(sample), evaluations, expect_jumps});
       };
       const auto is_open = [&](Index group) {
         return !brackets[group] || !brackets[group]->done();
@@ -200,11 +208,11 @@ class LocalSolver : public Differentiator {
     RootSearch& search = model.search;
     model.theta[j] = bracket.answer();
     search.failed = bracket.outcome() == Bracket::none;
-    search.at_atom[j] = bracket.outcome() == Bracket::atom;
-    if (search.at_atom[j]) {
-      search.atom_margin = std::min(search.atom_margin, bracket.atom_margin());
+    search.at_jump[j] = bracket.outcome() == Bracket::at_jump;
+    if (search.at_jump[j]) {
+      search.jump_margin = std::min(search.jump_margin, bracket.jump_margin());
       const double events = bracket.tail_share() * static_cast<double>(draws);
-      search.atom_range = std::min(search.atom_range, std::sqrt(events));
+      search.jump_range = std::min(search.jump_range, std::sqrt(events));
     }
     const double length = settings.width * bracket.root_error();
     const bool along_axes = std::count(model.steps.data(), model.steps.data() + model.steps.size(),
@@ -226,7 +234,7 @@ class LocalSolver : public Differentiator {
     });
     const auto start_again = [&](const Indices& among, double aside) {
       const Indices lost =
-          those(among, [&](Index group) { return !expect_atoms && !is_plausible(group); });
+          those(among, [&](Index group) { return !expect_jumps && !is_plausible(group); });
       for (const Index group : lost) {
         Vector start = starts[group];
         for (Index j = 0; j < start.size(); ++j) start[j] += aside * row_norm(steps[group], j);
@@ -236,7 +244,7 @@ class LocalSolver : public Differentiator {
       sweep(sample, lost);
       NewtonSearch(*this, sample).run(lost);
     };
-    if (expect_atoms) sweep(sample, groups);
+    if (expect_jumps) sweep(sample, groups);
     NewtonSearch(*this, sample).run(groups);
     start_again(groups, 0);
     start_again(singular, 1);
@@ -257,7 +265,7 @@ class LocalSolver : public Differentiator {
     static constexpr int most_rounds = 60;
     static constexpr double least_share = 1e-3;
     static constexpr int most_sweeps = 12;  ///< In the place of steps that did not help.
-    /// Steps that help may yet be creeping up on an atom, so each fourth is followed by a sweep.
+    /// Steps that help may yet be creeping up on a jump, so each fourth is followed by a sweep.
     static constexpr int rounds_a_sweep = 4;
     static constexpr double noiseless_share = 1e-6;  ///< Of `FieldSlope::tolerance`.
 
@@ -266,7 +274,7 @@ class LocalSolver : public Differentiator {
 
     Indices find_steps(const Indices& groups) override {
       const Indices open = those(groups, [&](Index group) {
-        const bool stepping = std::exchange(helped_[group], 0) != 0 && !solver_.expect_atoms;
+        const bool stepping = std::exchange(helped_[group], 0) != 0 && !solver_.expect_jumps;
         const double errors = std::max(solver_.tolerance_for(sample_), stepping ? near_enough : 0);
         return model(group).field.is_finite() &&
                !model(group).is_near_root(solver_.bounds(), errors, noiseless_share);
@@ -320,8 +328,8 @@ class LocalSolver : public Differentiator {
       const bool due = ++rounds_ % rounds_a_sweep == 0;
       solver_.sweep(sample_, those(open, [&](Index group) {
                       if (!model(group).field.is_finite()) return false;
-                      // A move of the other entries may take an entry off its atom.
-                      if (helped_[group] != 0) return due || model(group).search.any_atom();
+                      // A move of the other entries may take an entry off its jump.
+                      if (helped_[group] != 0) return due || model(group).search.any_jump();
                       return ++sweeps_[group] <= (is_close(group) ? 1 : most_sweeps);
                     }));
       return those(open, [&](Index group) {

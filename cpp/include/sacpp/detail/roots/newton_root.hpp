@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "sacpp/detail/roots/chain_rounds.hpp"
 #include "sacpp/detail/roots/chains.hpp"
 #include "sacpp/detail/roots/draws.hpp"
 #include "sacpp/detail/roots/local_solver.hpp"
@@ -64,8 +65,7 @@ class NewtonRoot {
   /// After the pilot. The differences' steps shrink as the fifth root of the draws, which balances
   /// their bias and their noise.
   void follow_draws(Count budget) {
-    constexpr double well_known =
-        30;  // Times the pilot's need: then only a few blocks add a slope.
+    constexpr double well_known = 30;  // Times the pilot's need: then few blocks add a slope.
     const auto pilot_rows = static_cast<double>(pilot_rows_);
     const double pilot_size = model().slope.effective_size;
     const BlockSizes sizes = block_sizes();
@@ -92,25 +92,19 @@ class NewtonRoot {
     }
   }
 
-  /// Goes on until `budget` draws are spent in all. Rounds double in length while the chains
-  /// settle, and are then forgotten. Equal rounds follow, which serve as batches. Slopes come from
-  /// copies of the chains, so they see the law move too.
+  /// Goes on until `budget` draws are spent in all. The settling rounds are forgotten, and the
+  /// later ones serve as batches. Slopes come from copies of the chains, so they see the law move
+  /// too.
   void follow_chains(Count budget) {
-    // Empirical: slopes are measured until their error is 5%, on at most 40% of the draws.
-    constexpr double enough_size = 400;
-    constexpr double slope_share = 0.4;
-    constexpr int settling_rounds = 3;  // Of full length.
     if (!solver_) begin_chains(budget);
     const Index chains = states_.rows();
-    while (chains * round_.length <= budget - spent()) {
+    while (chains * rounds_.length() <= budget - spent()) {
       const Count left = budget - spent();
-      const bool settling = round_.full < settling_rounds;
-      const bool wanted =
-          pool_->effective_size() < enough_size &&
-          static_cast<double>(round_.slope_draws) < slope_share * static_cast<double>(spent());
-      const bool affordable = left > 8 * (shape_.theta + 1) * chains * round_.length;
+      const bool settling = rounds_.settling();
+      const bool wanted = rounds_.wants_slope(pool_->effective_size(), spent());
+      const bool affordable = rounds_.affords_slope(left, shape_.theta, chains);
       const bool with_slope = !pool_->has_slope() || settling || (wanted && affordable);
-      const Count steps = with_slope && !settling ? 2 * round_.length : round_.length;
+      const Count steps = with_slope && !settling ? 2 * rounds_.length() : rounds_.length();
       const ChainRun run{with_slope ? steps / 2 : 0, steps,
                          stream_seed(options_.seed, SeedFamily::chains, spent())};
       ChainSample sample(problem_.field, *problem_.transition, shape_, states_, RowMatrix(1, 0),
@@ -120,15 +114,15 @@ class NewtonRoot {
       if (!finished) return;
       states_ = sample.states();
       problem_.report(sample.spent());
-      if (!settling && with_slope) round_.slope_draws += sample.spent();
+      if (!settling && with_slope) rounds_.count_slope_draws(sample.spent());
       if (settling && !model().search.failed) {
         steps_ = model().steps;
         pool_.emplace(options_.bounds, shape_.theta, serial_batches);
-        if (round_.length == round_.longest) ++round_.full;
+        rounds_.count_settling_round();
       }
       if (!settling && std::exchange(unsettled_, false)) pool_->forget();
       take(static_cast<double>(steps));
-      round_.length = std::min(2 * round_.length, round_.longest);
+      rounds_.lengthen();
     }
   }
 
@@ -137,8 +131,7 @@ class NewtonRoot {
   const PooledRoot& pool() const { return *pool_; }
 
   Root result() const {
-    constexpr Count least_blocks =
-        8;  // Fewer cannot show by their spread how uncertain an atom is.
+    constexpr Count least_blocks = 8;  // The spread of fewer cannot show the error at a jump.
     Root root;
     root.n_draws = spent();
     root.estimate = estimate_;
@@ -154,11 +147,11 @@ class NewtonRoot {
       bool finite = true;
       for (Index j = 0; j < shape_.theta; ++j) {
         double& error = root.std_error[j];
-        if (root.n_draws < least_blocks * pilot_rows_) error = std::max(error, atom_errors_[j]);
+        if (root.n_draws < least_blocks * pilot_rows_) error = std::max(error, jump_errors_[j]);
         finite = finite && (std::isfinite(error) || (pool_->is_held() && std::isnan(error)));
       }
       if (!pool_->slope_is_settled() || !finite || root.n_draws < 2 || unsettled_ ||
-          solver_->models[0].search.atom_range < 1) {
+          solver_->models[0].search.jump_range < 1) {
         root.give_up(unsettled_ ? "the chains had too few steps to settle"
                                 : "the draws do not show the field's slope at the root: use more");
       } else if (pool_->is_held()) {
@@ -171,8 +164,7 @@ class NewtonRoot {
   }
 
  private:
-  static constexpr std::size_t serial_batches =
-      24;  ///< Few, so that each outlasts a chain's memory.
+  static constexpr std::size_t serial_batches = 24;  ///< Few, so each outlasts a chain's memory.
   static constexpr std::size_t quasi_random_batches = 64;
   static constexpr int most_failures = 4;    ///< Blocks in a row with no root, which end a run.
   static constexpr double any_length = 1e3;  ///< A slack that keeps the steps as they are given.
@@ -180,14 +172,6 @@ class NewtonRoot {
   struct BlockSizes {
     Count least;
     Count most;
-  };
-
-  /// The rounds of a run on chains. Lengths are in steps.
-  struct Rounds {
-    Count length = 0;
-    Count longest = 0;
-    int full = 0;  ///< The settling rounds so far that were of the longest length.
-    Count slope_draws = 0;
   };
 
   static Count power_of_two_below(Count n) {
@@ -199,7 +183,12 @@ class NewtonRoot {
   Count spent() const { return source_.spent() + chain_draws_; }
 
   /// The effective size that the pilot's slope needs, for steps within about 20% of the right ones.
-  double needed_size() const { return 16 + 8 * static_cast<double>(shape_.theta); }
+  double needed_size() const {
+    // Empirical. More makes the pilot longer, and less leaves more of each block's distance to go.
+    constexpr double least_size = 16;
+    constexpr double size_an_entry = 8;  // The errors of the columns add up in the inverse.
+    return least_size + size_an_entry * static_cast<double>(shape_.theta);
+  }
 
   /// The pilot's mean must be linear over so many standard errors, which later blocks will span.
   static constexpr double needed_range = 4;
@@ -210,7 +199,7 @@ class NewtonRoot {
     shape_ = shape;
     estimate_ = projected(options_.bounds, options_.start(shape.theta));
     steps_ = default_steps(estimate_);
-    atom_errors_.setZero(shape.theta);
+    jump_errors_.setZero(shape.theta);
     solver_.emplace(options_.bounds, 1);
     pool_.emplace(options_.bounds, shape.theta,
                   problem_.transition != nullptr ? serial_batches
@@ -225,27 +214,27 @@ class NewtonRoot {
   }
 
   void solve_pilot(CommonSample& sample) {
-    solver_->settings.slack = 1.4;  // Tight, since all later steps are scaled from these.
+    solver_->settings.slack = Differentiator::tight_slack;  // Later steps are scaled from these.
     centre(sample, estimate_, steps_);
     solver_->solve(sample, {0});
     if (model().search.failed) return;
     estimate_ = model().theta;
     steps_ = model().steps;
-    solver_->expect_atoms = model().search.any_atom();
+    solver_->expect_jumps = model().search.any_jump();
     for (Index j = 0; j < shape_.theta; ++j) {
-      atom_errors_[j] = model().search.at_atom[j] ? solver_->atom_error(sample, 0, j) : 0;
+      jump_errors_[j] = model().search.at_jump[j] ? solver_->jump_error(sample, 0, j) : 0;
     }
   }
 
-  /// With no root, at an atom, or at a bound where no draw moves H, no slope tells when the draws
+  /// With no root, at a jump, or at a bound where no draw moves H, no slope tells when the draws
   /// suffice. The pilot then goes on until it would have met events of probability 1e-4 ten times.
   bool pilot_is_enough() {
     constexpr Count blind_rows = 1 << 17;
-    constexpr double atom_range = 3;  // Nine draws in the tail.
+    constexpr double jump_range = 3;  // Nine draws in the tail.
     const Linearization& own = model();
     if (own.search.failed) return pilot_rows_ >= blind_rows;
-    if (own.search.any_atom())
-      return pilot_rows_ >= blind_rows && own.slope.linear_range >= atom_range;
+    if (own.search.any_jump())
+      return pilot_rows_ >= blind_rows && own.slope.linear_range >= jump_range;
     for (const Index j : marked(own.newton.held)) {
       if (own.field.std_error[j] == 0 && pilot_rows_ < blind_rows) return false;
     }
@@ -261,7 +250,7 @@ class NewtonRoot {
     const double surplus =
         std::min(slope.effective_size / needed_size(), slope.linear_range / needed_range);
     const double rows =
-        static_cast<double>(pilot_rows_) / (solver_->expect_atoms ? 1 : std::max(surplus, 1.0));
+        static_cast<double>(pilot_rows_) / (solver_->expect_jumps ? 1 : std::max(surplus, 1.0));
     const Count least = std::max(static_cast<Count>(rows), fewest);
     const Count fitting = most_values / (shape_.stride() + shape_.theta);
     return {least, std::max(least, std::clamp(fitting, fewest, cached_rows))};
@@ -286,7 +275,7 @@ class NewtonRoot {
   /// draws.
   Vector dithered(double share) const {
     Vector point = estimate_;
-    if (solver_->expect_atoms) return point;
+    if (solver_->expect_jumps) return point;
     Random random(stream_seed(options_.seed, SeedFamily::dither, spent()));
     const double shift = share * (2 * random.uniform() - 1);
     const bool on_sphere = ball_around(options_.bounds, point) != nullptr && pool_->is_held();
@@ -306,27 +295,20 @@ class NewtonRoot {
     failures_ = 0;
     pool_->add(model(), weight);
     estimate_ = projected(options_.bounds, pool_->estimate());
-    solver_->expect_atoms = model().search.any_atom();
+    solver_->expect_jumps = model().search.any_jump();
     if (trace_.is_due(spent())) trace_.add(spent(), estimate_, pool_->errors().values);
   }
 
   void begin_chains(Count budget) {
-    // Empirical. Unless they are given, there are as many chains as leave each 8,000 steps, up to
-    // 256, which is enough to pay for a call of Python. A run then has about 64 rounds.
-    constexpr Count steps_a_chain = 8000;
-    constexpr Count most_chains = 256;
-    constexpr Count rounds = 64;
-    constexpr Count shortest = 4;
-    constexpr Count longest = 1 << 18;
-    Count chains = std::clamp<Count>(budget / steps_a_chain, 1, most_chains);
+    constexpr double step_width = 4;  // Wide, since a chain's copies may drift apart and add noise.
+    Count chains = ChainRounds::default_chains(budget);
     if (options_.batch(1) > 1) chains = options_.batch(1);
     if (options_.x0.rows() > 1) chains = options_.x0.rows();
     require(chains <= budget, "n_draws must be at least the number of chains, ", chains);
     states_ = first_states(options_.x0, static_cast<Index>(chains));
     begin(shape_with({}, Draws(states_), states_.rows(), problem_.field, options_));
-    const Count steps = budget / chains;
-    round_ = {std::min(shortest, steps), std::clamp(steps / rounds, shortest, longest)};
-    solver_->settings.width = 4;  // Wide, since a chain's copies may drift apart and add noise.
+    rounds_ = ChainRounds(budget / chains);
+    solver_->settings.width = step_width;
     unsettled_ = true;
   }
 
@@ -353,13 +335,13 @@ class NewtonRoot {
   std::optional<PooledRoot> pool_;
   Vector estimate_;
   Matrix steps_;        ///< Of the pilot's differences.
-  Vector atom_errors_;  ///< Of the pilot.
+  Vector jump_errors_;  ///< Of the pilot.
   Count pilot_rows_ = 0;
   int failures_ = 0;  ///< Blocks in a row with no root.
   Trace trace_;
 
   RowMatrix states_;
-  Rounds round_;
+  ChainRounds rounds_;
   Count chain_draws_ = 0;
   bool unsettled_ = false;
 };

@@ -17,13 +17,13 @@ namespace sacpp::detail {
 /// and the slope A averaged over the blocks, the estimate is the root of r + A (theta - t) within
 /// the bounds. Nothing is clipped before it is averaged, so a bound nearby adds no bias.
 ///
-/// Along an entry where most blocks are at atoms, the estimate is the median of those atoms.
+/// Along an entry where most blocks are at jumps, the estimate is the median of those jumps.
 class PooledRoot {
  public:
   /// Unless `replicates` is 0, the errors come from the spread between at most so many batches of
   /// blocks, and not from within them.
   PooledRoot(Bounds bounds, Index size, std::size_t replicates)
-      : bounds_(std::move(bounds)), replicates_(replicates), atoms_(size) {
+      : bounds_(std::move(bounds)), replicates_(replicates), jumps_(size) {
     forget();
   }
 
@@ -44,17 +44,17 @@ class PooledRoot {
   /// Takes a block, whose slope must be known unless the pool has one. An earlier slope is
   /// independent of the block's noise, so its step uses that where it applies.
   void add(const Linearization& model, double weight) {
-    const bool any_atom = std::count(at_atom_.begin(), at_atom_.end(), true) > 0;
-    const bool own = model.slope.known && (model.search.made || !has_slope() || any_atom);
+    const bool any_jump = std::count(at_jump_.begin(), at_jump_.end(), true) > 0;
+    const bool own = model.slope.known && (model.search.made || !has_slope() || any_jump);
     const Vector step = times(own ? model.newton.inverse : root_.inverse, model.field.controlled);
     const Vector removed = times(own ? model.slope.matrix : slope_, step);
-    const Mask& at_atom = own ? model.search.at_atom : at_atom_;
+    const Mask& at_jump = own ? model.search.at_jump : at_jump_;
     if (empty()) origin_ = model.theta;
     WeightedSum block{weight, Vector(2 * size())};
     for (Index j = 0; j < size(); ++j) {
       block.sum[j] = weight * (model.theta[j] - origin_[j] - step[j]);
-      block.sum[size() + j] = at_atom[j] ? 0 : weight * (model.field.controlled[j] - removed[j]);
-      if (model.search.at_atom[j]) atoms_[j][model.theta[j]] += weight;
+      block.sum[size() + j] = at_jump[j] ? 0 : weight * (model.field.controlled[j] - removed[j]);
+      if (model.search.at_jump[j]) jumps_[j][model.theta[j]] += weight;
     }
     batches_.extend(
         1, [&] { return WeightedSum{0, Vector::Zero(2 * size())}; },
@@ -71,14 +71,14 @@ class PooledRoot {
     batches_ = {};
     weight_ = squared_weight_ = 0;
     noise_.setZero(size(), size());
-    for (auto& atoms : atoms_) atoms.clear();
+    for (auto& jumps : jumps_) jumps.clear();
   }
 
   Vector estimate() const {
     Vector estimate = root_.theta;
     for (Index j = 0; j < size(); ++j) {
-      const InverseCdf atoms = atoms_of(j);
-      if (atoms.total_weight() > weight_ / 2) estimate[j] = atoms.quantile(0.5);
+      const InverseCdf jumps = jumps_of(j);
+      if (jumps.total_weight() > weight_ / 2) estimate[j] = jumps.quantile(0.5);
     }
     return estimate;
   }
@@ -90,18 +90,21 @@ class PooledRoot {
   }
 
   /// The degrees of freedom allow for the noise in the slope, and in the spread between batches.
+  /// A variance on v degrees of freedom has the relative variance 2 / v. Here it is spread /
+  /// slope^2, and the slope's relative variance is 1 / effective size, which squaring multiplies
+  /// by 4. So 2 / dof = 2 / spread_dof + 4 / effective size, as in Satterthwaite's rule.
   StandardErrors errors() const {
     StandardErrors errors{root_errors(bounds_, field(), root_, covariance())};
     for (Index j = 0; j < size(); ++j) {
-      const InverseCdf atoms = atoms_of(j);
-      if (atoms.total_weight() > weight_ / 2) {
+      const InverseCdf jumps = jumps_of(j);
+      if (jumps.total_weight() > weight_ / 2) {
         // Half the way to the levels that are two standard errors from a median's.
         const double levels = std::sqrt(squared_weight_) / weight_;
-        const double median = atoms.quantile(0.5);
+        const double median = jumps.quantile(0.5);
         errors.values[j] =
-            std::max(atoms.quantile(0.5 + levels) - median, median - atoms.quantile(0.5 - levels)) /
+            std::max(jumps.quantile(0.5 + levels) - median, median - jumps.quantile(0.5 - levels)) /
             2;
-      } else if (at_atom_[j]) {
+      } else if (at_jump_[j]) {
         errors.values[j] = std::sqrt(covariance_between(batches())(j, j));
       }
     }
@@ -113,23 +116,24 @@ class PooledRoot {
 
  private:
   // Empirical: a slope needs a relative error under 40%, and recent blocks must agree within half.
+  // Stricter limits give up on short runs that are sound, and looser ones trust a slope of noise.
   static constexpr double least_size = 6;
   static constexpr double most_disagreement = 0.5;
 
   using Batch = Batches<WeightedSum>::Batch;
 
-  Index size() const { return static_cast<Index>(atoms_.size()); }
+  Index size() const { return static_cast<Index>(jumps_.size()); }
 
   LinearField field() const {
     const double error = *std::max_element(column_errors_.begin(), column_errors_.end());
-    return {value_, residual_, slope_, at_atom_, std::min(error, 1.0)};
+    return {value_, residual_, slope_, at_jump_, std::min(error, 1.0)};
   }
 
   void add_slope(const Linearization& model, double weight) {
     constexpr double negligible = 1e-3;  // Keeps the inverse of an effective size finite.
-    const Mask& at_atom = model.search.at_atom;
-    if (!has_slope() || !std::equal(at_atom.begin(), at_atom.end(), at_atom_.begin())) {
-      at_atom_ = at_atom;
+    const Mask& at_jump = model.search.at_jump;
+    if (!has_slope() || !std::equal(at_jump.begin(), at_jump.end(), at_jump_.begin())) {
+      at_jump_ = at_jump;
       slope_ = model.slope.matrix;
       column_errors_.setZero(size());
       slope_weight_ = disagreement_ = 0;
@@ -151,13 +155,15 @@ class PooledRoot {
   /// passes three standard errors counts, up to 2, in a mean that halves the weight of earlier
   /// blocks.
   void note_disagreement(const Matrix& change, double own_size) {
+    constexpr double noise_errors = 3;  // Noise alone seldom passes so many.
+    constexpr double most_excess = 2;   // So that one wild block is outweighed two blocks later.
     double trace = 0;
     for (Index k = 0; k < size(); ++k) {
       for (Index j = 0; j < size(); ++j) trace += root_.inverse(k, j) * change(j, k);
     }
     const double excess = std::abs(trace) / static_cast<double>(size()) -
-                          3 * std::sqrt(1 / own_size + 1 / effective_size_);
-    disagreement_ += (std::clamp(excess, 0.0, 2.0) - disagreement_) / 2;
+                          noise_errors * std::sqrt(1 / own_size + 1 / effective_size_);
+    disagreement_ += (std::clamp(excess, 0.0, most_excess) - disagreement_) / 2;
   }
 
   void solve(const Linearization& latest) {
@@ -180,10 +186,10 @@ class PooledRoot {
     }
   }
 
-  InverseCdf atoms_of(Index j) const {
-    Atoms atoms;
-    for (const auto& [value, weight] : atoms_[j]) atoms.push_back({value, weight});
-    return InverseCdf(std::move(atoms));
+  InverseCdf jumps_of(Index j) const {
+    Atoms jumps;
+    for (const auto& [value, weight] : jumps_[j]) jumps.push_back({value, weight});
+    return InverseCdf(std::move(jumps));
   }
 
   std::vector<Batch> batches() const {
@@ -201,6 +207,7 @@ class PooledRoot {
   }
 
   /// By batch means, from each batch's linear field at the pooled value. NaN for one batch.
+  /// `batch_means_error` gives the roots of its diagonal, but the root's sandwich needs all of it.
   Matrix covariance_between(const std::vector<Batch>& batches) const {
     const auto count = static_cast<Index>(batches.size());
     Matrix deviations(count, size());
@@ -222,12 +229,12 @@ class PooledRoot {
 
   Vector origin_;                                ///< The first block's theta.
   Batches<WeightedSum> batches_;                 ///< Of t_b - origin, stacked on r_b.
-  std::vector<std::map<double, double>> atoms_;  ///< For each entry, the weight at each atom.
+  std::vector<std::map<double, double>> jumps_;  ///< For each entry, the weight at each jump.
   Matrix noise_;                                 ///< The sum of weight^2 * covariance.
   double weight_ = 0;
   double squared_weight_ = 0;
 
-  Mask at_atom_;  ///< In the blocks that the slope comes from.
+  Mask at_jump_;  ///< In the blocks that the slope comes from.
   Matrix slope_;
   double slope_weight_ = 0;
   double effective_size_ = 0;

@@ -65,13 +65,13 @@ class Recursion {
         sum_(Vector::Zero(start_.size())) {}
 
   /// For an H that is scaled by its inverse slope, and is linear over the spread of a mean of
-  /// `memory` draws. A step of c = batch / memory keeps the iterates within that spread. The steps
+  /// `memory` draws. A gain of c = batch / memory keeps the iterates within that spread. The gains
   /// are min(c, c^(1/3) t^(-2/3)), so they start to fall after `memory` draws.
   static Recursion self_scaled(RootOptions options, Vector start, Bounds bounds, double memory) {
     const double largest = std::min(1.0, static_cast<double>(options.batch(1)) / memory);
     options.step = PowerStep(std::cbrt(largest), 2.0 / 3);
     Recursion recursion(options, std::move(start), std::move(bounds));
-    recursion.largest_step_ = largest;
+    recursion.largest_gain_ = largest;
     return recursion;
   }
 
@@ -79,7 +79,7 @@ class Recursion {
   const PowerGrowth& batch() const { return batch_; }
   BatchPosition position() const { return {solver_.steps() + 1, filled_}; }
   Count restarts() const { return restarts_; }
-  double step_size() { return std::min(solver_.gain(), largest_step_); }
+  double gain() { return std::min(solver_.gain(), largest_gain_); }
 
   /// The draws of the next step's batch.
   Count batch_size() {
@@ -127,7 +127,7 @@ class Recursion {
   /// Counts the draws just added to that sum, and steps if they complete the batch.
   void count(Index draws) {
     if ((filled_ += draws) < batch_size()) return;
-    solver_.step(step_size() / static_cast<double>(filled_), sum_.data());
+    solver_.step(gain() / static_cast<double>(filled_), sum_.data());
     restart_if_astray();
     std::fill(sum_.begin(), sum_.end(), 0.0);
     filled_ = 0;
@@ -139,8 +139,8 @@ class Recursion {
                                         const double* next) {
     const Index size = sum_.size();
     double product = 0;
-    solver_.move([&](Vector& iterate, double gain) {
-      const double length = std::min(gain, largest_step_) * factor;
+    solver_.move([&](Vector& iterate, double scheduled) {
+      const double length = std::min(scheduled, largest_gain_) * factor;
       const NextProducts parts = kernel.step_ahead(-length, direction, next, iterate.data(), size);
       product = parts.before - length * parts.direction;
     });
@@ -166,7 +166,7 @@ class Recursion {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("solver", solver_)("batch", batch_)("radius", radius_)("largest_step", largest_step_);
+    archive("solver", solver_)("batch", batch_)("radius", radius_)("largest_step", largest_gain_);
     archive("start", start_)("sum", sum_)("filled", filled_)("restarts", restarts_);
     archive("control", control_);
     archive.expect(start_.size() == sum_.size() && sum_.size() == solver_.theta().size() &&
@@ -190,7 +190,7 @@ class Recursion {
   RobbinsMonro solver_;
   PowerGrowth batch_;
   double radius_ = infinity;  ///< An iterate that is farther from the start begins there again.
-  double largest_step_ = infinity;
+  double largest_gain_ = infinity;
   Vector start_;
   Vector sum_;
   Count filled_ = 0;

@@ -60,7 +60,7 @@ inline Vector bound_margins(const Bounds& bounds, const LinearField& field, cons
                                 : std::abs(root.theta[j] - range.nearest_end(root.theta[j]));
     margins[j] = distance == 0 ? 0 : distance / margins[j];
     if (range.low == range.high) margins[j] = -infinity;
-    if (field.at_atom[j]) margins[j] = infinity;
+    if (field.at_jump[j]) margins[j] = infinity;
   }
   return margins;
 }

@@ -28,6 +28,8 @@ inline SampleMean sample_mean(const double* values, Index count) {
 }
 
 /// The variance of a series' mean over that of independent values, by batch means. At least 1.
+/// This is `batch_means_error` for equal batches, but `sample_mean` gives a constant series an
+/// error of exactly 0. A rounding error there would make the ratio infinite.
 inline double serial_inflation(const double* values, Index count) {
   constexpr Index most_batches = 16;  // Few, so that each outlasts the series' memory.
   const Index batches = std::min(most_batches, count);

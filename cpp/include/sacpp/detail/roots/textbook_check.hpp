@@ -33,27 +33,27 @@ inline void take_batch_errors(const RobbinsMonro& solver, Root& root) {
   root.dof = errors.dof;
 }
 
-/// The standard deviations of the last iterate. With step g and a batch's covariance C, the
+/// The standard deviations of the last iterate. With gain g and a batch's covariance C, the
 /// linearised recursion has the stationary variance V = D V D' + g^2 C, where D = 1 - g A. The sum
-/// of that series doubles its terms each round. Entries that stay on atoms or bounds are left out.
+/// of that series doubles its terms each round. Entries that stay on jumps or bounds are left out.
 inline Vector last_iterate_errors(const TextbookRun& run, const Linearization& model,
                                   const Vector& margins, double rows) {
   constexpr double most_memory = 0.7;  // Of the start, after 4 t steps. More is not stationary.
   const PowerStep schedule = run.options.step.value_or(PowerStep());
   const auto t = static_cast<double>(run.solver.steps());
-  const double step = schedule(t);
+  const double gain = schedule(t);
   const Index size = model.theta.size();
   Matrix variance = model.field.covariance;
-  variance *= step * step * rows / static_cast<double>(run.options.batch(run.solver.steps()));
+  variance *= gain * gain * rows / static_cast<double>(run.options.batch(run.solver.steps()));
   Matrix decay = model.slope.matrix;
-  decay *= -step;
+  decay *= -gain;
   const auto stays = [&](Index j) {
-    return model.search.at_atom[j] || (model.newton.held[j] && margins[j] < -clear_margin);
+    return model.search.at_jump[j] || (model.newton.held[j] && margins[j] < -clear_margin);
   };
   for (Index j = 0; j < size; ++j) {
     // The variance shrinks as t^-(the two exponents), and so lags behind its stationary value.
     decay(j, j) += 1 + (schedule.exponent() + run.options.batch.exponent()) / (2 * t);
-    if (model.newton.ridge.size() > 0) decay(j, j) -= step * model.newton.ridge[j];
+    if (model.newton.ridge.size() > 0) decay(j, j) -= gain * model.newton.ridge[j];
   }
   for (Index j = 0; j < size; ++j) {
     for (Index k = 0; stays(j) && k < size; ++k) decay(j, k) = decay(k, j) = 0;
@@ -71,7 +71,7 @@ inline Vector last_iterate_errors(const TextbookRun& run, const Linearization& m
   return errors;
 }
 
-/// The sandwich is more precise than batch means, but knows nothing of a slow start, atoms or
+/// The sandwich is more precise than batch means, but knows nothing of a slow start, jumps or
 /// quasi-random draws.
 inline void take_averaged_errors(const TextbookRun& run, const Linearization& model,
                                  const Vector& by_sandwich, Root& root) {
@@ -80,7 +80,7 @@ inline void take_averaged_errors(const TextbookRun& run, const Linearization& mo
   const double dof = root.dof;
   root.std_error = by_sandwich;
   take_batch_errors(run.solver, root);
-  if (run.options.noise > 0 || model.search.any_atom()) return;
+  if (run.options.noise > 0 || model.search.any_jump()) return;
   for (Index j = 0; j < by_sandwich.size(); ++j) {
     if (root.std_error[j] > most_excess * by_sandwich[j]) return;
   }
@@ -93,7 +93,9 @@ inline void check_textbook_run(const TextbookRun& run, StoredSample& last, Root&
   constexpr double rounding = 1e-7;  // Of a root with no noise, as a share of it.
   const Bounds& bounds = run.options.bounds;
   LocalSolver solver(bounds, 1);
-  solver.settings = {3, 1.4};  // One slope must serve, so its steps are wide and held closely.
+  // One slope must serve, so its steps are wide: they have less noise, and more bias if H curves.
+  constexpr double step_width = 3;
+  solver.settings = {step_width, Differentiator::tight_slack};
   Linearization& model = solver.models[0];
   model.restart(projected(bounds, root.estimate), default_steps(root.estimate));
   solver.centre(last, {0});
@@ -108,7 +110,7 @@ inline void check_textbook_run(const TextbookRun& run, StoredSample& last, Root&
   const Vector own_errors = root_errors(bounds, field, own, model.field.covariance);
   bool held = own.is_held();
   Vector bias = Vector::Zero(field.size());
-  root.dof = std::max(model.slope.effective_size / 2, 1.0);
+  root.dof = std::max(model.slope.effective_size / 2, 1.0);  // See `PooledRoot::errors`.
   if (run.options.method == Method::sgd) {
     const Vector margins = bound_margins(bounds, field, own, model.field.covariance);
     root.std_error = last_iterate_errors(run, model, margins, rows);

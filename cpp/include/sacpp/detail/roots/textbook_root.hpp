@@ -46,7 +46,7 @@ class TextbookRoot {
     shape_ = shape;
     const Vector start = projected(options.bounds, pilot_.pool().estimate());
     recursion_ = Recursion::self_scaled(options, start, options.bounds, memory);
-    gain_ = pilot_.pool().inverse();
+    inverse_slope_ = pilot_.pool().inverse();
     field_sum_.setZero(shape.theta);
   }
 
@@ -80,8 +80,8 @@ class TextbookRoot {
       for (Index j = 0; j < shape_.theta; ++j) {
         const double total = std::accumulate(&h_(0, j), &h_(0, j) + rows, 0.0);
         field_sum_[j] += share * total;
-        if (gain_.size() == 0) sum[j] += total;
-        for (Index i = 0; i < gain_.rows(); ++i) sum[i] += gain_(i, j) * total;
+        if (inverse_slope_.size() == 0) sum[j] += total;
+        for (Index i = 0; i < inverse_slope_.rows(); ++i) sum[i] += inverse_slope_(i, j) * total;
       }
       recursion_.count(rows);
       if (bounded && 2 * root_.n_draws >= budget_ && !meets_bounds_) {
@@ -181,8 +181,13 @@ class TextbookRoot {
     const Shape shape = shape_with({}, Draws(states), states.rows(), problem_.field, options);
     options.batch = PowerGrowth(static_cast<double>(chains), 0);
     StandardErrors pilot_errors{root_.std_error, root_.dof};
-    // Empirical: a 512th of the pilot's draws outlasts a chain's memory.
-    const auto memory = static_cast<double>(std::max(root_.n_draws / 512, 4 * chains));
+    // Empirical: this part of the pilot's draws, and a few steps at least, outlasts a chain's
+    // memory. A shorter memory gives gains so high that theta outruns the chains, and a longer one
+    // is slow to forget the pilot's error.
+    constexpr Count memories_a_pilot = 512;
+    constexpr Count least_steps = 4;
+    const auto memory =
+        static_cast<double>(std::max(root_.n_draws / memories_a_pilot, least_steps * chains));
     scaled ? begin_scaled(options, shape, memory) : begin(options, shape);
     LateMeans late;
     RowMatrix theta(1, shape.theta);
@@ -193,12 +198,12 @@ class TextbookRoot {
     const ChainRun run{0, (budget_ - root_.n_draws) / chains,
                        stream_seed(options.seed, SeedFamily::chains, root_.n_draws)};
     run_chains(*problem_.transition, run, RowMatrix(1, 0), states, iterate, [&](Count /*step*/) {
-      const double step_size = recursion_.step_size();
+      const double gain = recursion_.gain();
       field_sum_.setZero();
       take(states.data(), states.rows());
       count(states.rows());
       problem_.report(chains);
-      if (2 * root_.n_draws > budget_) note_step(theta, step_size, late);
+      if (2 * root_.n_draws > budget_) note_step(theta, gain, late);
     });
     record();
     take_batch_errors(recursion_.solver(), root_);
@@ -215,11 +220,11 @@ class TextbookRoot {
     IterateAverage projected;  ///< Of the part of H that the projection let through.
   };
 
-  void note_step(const RowMatrix& before, double step_size, LateMeans& late) const {
+  void note_step(const RowMatrix& before, double gain, LateMeans& late) const {
     const Vector& theta = recursion_.solver().theta();
     Vector passed = field_sum_;
-    if (gain_.size() == 0 && is_on_boundary(options_.bounds, theta)) {
-      for (Index j = 0; j < theta.size(); ++j) passed[j] = (before(0, j) - theta[j]) / step_size;
+    if (inverse_slope_.size() == 0 && is_on_boundary(options_.bounds, theta)) {
+      for (Index j = 0; j < theta.size(); ++j) passed[j] = (before(0, j) - theta[j]) / gain;
     }
     late.field.add(field_sum_);
     late.projected.add(passed);
@@ -252,7 +257,7 @@ class TextbookRoot {
   NewtonRoot pilot_;
   Shape shape_;
   Recursion recursion_;
-  Matrix gain_;                ///< The pilot's inverse slope, or empty.
+  Matrix inverse_slope_;       ///< The pilot's, or empty.
   Vector field_sum_;           ///< Of each step's mean H.
   bool meets_bounds_ = false;  ///< In the second half of the run.
   Root root_;

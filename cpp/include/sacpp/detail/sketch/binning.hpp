@@ -18,8 +18,11 @@ class Binning {
   /// The sampling error of a rank among n values is about sqrt(n) / 2 of them. With 2 sqrt(n) bins
   /// an octave, those of a usual law hold fewer. A short list gets fewer bins than it has values.
   Binning(const double* values, Index count) {
+    constexpr double values_a_cut = 64;  // A cut makes 8 bins, so a bin has 8 values on average.
+    constexpr double most_cuts = 8192;   // 65,536 bins, which bounds the memory of their counts.
     const auto n = static_cast<double>(count);
-    bins_.cuts = static_cast<std::uint32_t>(std::min({2 * std::sqrt(n), n / 64 + 2, 8192.0}));
+    bins_.cuts =
+        static_cast<std::uint32_t>(std::min({2 * std::sqrt(n), n / values_a_cut + 2, most_cuts}));
     choose_scale(values, count);
   }
 
@@ -57,8 +60,13 @@ class Binning {
   void choose_scale(const double* values, Index count) {
     constexpr double quartiles_apart = 1.25;
     constexpr double farthest = 11;  // The extreme value then lies within the last octave.
-    std::array<double, 63> sample{};
-    const Index size = count < 2048 ? 15 : 63;
+    // Sizes of 4 k + 3 have each quartile at one value. A larger sample makes the bins more even,
+    // but sorting it would cost a short list too much.
+    constexpr Index small_sample = 15;
+    constexpr Index large_sample = 63;
+    constexpr Index long_list = 2048;
+    std::array<double, large_sample> sample{};
+    const Index size = count < long_list ? small_sample : large_sample;
     Random random(count);
     for (Index k = 0; k < size; ++k) sample[k] = finite_or_zero(values[random() % count]) / 2;
     std::sort(sample.data(), sample.data() + size);

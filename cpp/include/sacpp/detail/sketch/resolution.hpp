@@ -31,6 +31,10 @@ class Resolution {
 
   /// The least sampling error, as a share of some `rows`, that any stream which holds them can have
   /// at a level that falls at `share` of them. It is never above that of a median.
+  ///
+  /// Let level p of N rows fall at share s of these n. Then p N >= s n and (1 - p) N >= (1 - s) n,
+  /// so the rank's variance N p (1 - p) is at least n s (1 - p), and at least n p (1 - s). The
+  /// larger bound grows as p moves away from s, so only the nearest level on each side counts.
   double least_error(double share, double rows) const {
     const auto next = std::lower_bound(levels_.begin(), levels_.end(), share);
     double variance = 0.25;
@@ -43,7 +47,9 @@ class Resolution {
   /// Shares of sqrt(F (1 - F) / m) make pi sqrt(m) atoms if they are full, and about 5 sqrt(m) as
   /// they come.
   double coarsest(double share, double rows) const {
-    return sampling_error(share, std::min(rows / (fine * fine), std::pow(budget_ / 5, 2)));
+    constexpr double atoms_a_root = 5;
+    return sampling_error(share,
+                          std::min(rows / (fine * fine), std::pow(budget_ / atoms_a_root, 2)));
   }
 
   /// Between the levels and the far ranks, the share grows with the distance from a level.

@@ -9,14 +9,18 @@
 
 namespace sacpp::detail {
 
-/// theta_t = project(theta_{t-1} - step(t) * H_t), where the caller supplies H_t: the mean of a
+/// theta_t = project(theta_{t-1} - gain_t * H_t), where the caller supplies H_t: the mean of a
 /// field over a mini-batch at theta_{t-1}. If `averaged`, the estimate is the mean of theta_1..t.
+/// A step is one such move. Its size is the gain, whose schedule is the user's option `step`.
 class RobbinsMonro {
  public:
   RobbinsMonro() = default;
 
-  RobbinsMonro(Vector theta0, PowerStep step, bool averaged, Bounds bounds = {})
-      : theta_(std::move(theta0)), step_(step), bounds_(std::move(bounds)), averaged_(averaged) {
+  RobbinsMonro(Vector theta0, PowerStep schedule, bool averaged, Bounds bounds = {})
+      : theta_(std::move(theta0)),
+        schedule_(schedule),
+        bounds_(std::move(bounds)),
+        averaged_(averaged) {
     require(all_finite(theta_), "theta0 must be finite");
   }
 
@@ -26,21 +30,15 @@ class RobbinsMonro {
   const IterateAverage& average() const { return average_; }
   Vector estimate() const { return average_.empty() ? theta_ : average_.mean(); }
 
-  /// The step size of the next step. They are made a block at a time, at fixed values of t, so
+  /// The gain of the next step. Gains are made a block at a time, at fixed values of t, so
   /// that they do not depend on how the steps are grouped into calls.
   double gain() {
     const Count first = steps_ - steps_ % Gains::SizeAtCompileTime;
     if (first != gains_first_) {
-      step_.fill(static_cast<double>(first + 1), gains_);
+      schedule_.fill(static_cast<double>(first + 1), gains_);
       gains_first_ = first;
     }
     return gains_[steps_ - first];
-  }
-
-  /// One step along `field`, any Eigen vector expression.
-  template <class Field>
-  void step(const Eigen::MatrixBase<Field>& field) {
-    move([&](Vector& theta, double gain) { theta.noalias() -= gain * field; });
   }
 
   /// One step: theta -= length * direction. For H = h * direction, the length is gain() * h.
@@ -77,9 +75,7 @@ class RobbinsMonro {
   template <class Descend>
   void move(const Descend& descend, double weight = 1) {
     descend(theta_, gain());
-    ++steps_;
-    if (!is_unbounded()) project(bounds_, theta_);
-    if (averaged_) average_.add(theta_, weight);
+    count_step(weight);
   }
 
   /// Adds coordinates, which start at 0.
@@ -88,7 +84,7 @@ class RobbinsMonro {
     average_.grow(size);
   }
 
-  /// Starts again from `theta` and forgets the average. The steps go on shrinking.
+  /// Starts again from `theta` and forgets the average. The gains go on shrinking.
   void restart(Vector theta) {
     theta_ = std::move(theta);
     average_ = {};
@@ -115,7 +111,7 @@ class RobbinsMonro {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("theta", theta_)("step", step_)
+    archive("theta", theta_)("step", schedule_)
         .choice("bounds", bounds_, {"unbounded", "box", "ball"})("averaged", averaged_)(
             "steps", steps_)("average", average_);
     archive.expect(steps_ >= 0 && steps_ < Count{1} << 60 && average_.has_size(theta_.size()));
@@ -125,7 +121,7 @@ class RobbinsMonro {
   using Gains = Eigen::Array<double, 64, 1, Eigen::DontAlign>;
 
   Vector theta_;
-  PowerStep step_;
+  PowerStep schedule_;
   Bounds bounds_;
   bool averaged_ = false;
   Count steps_ = 0;
