@@ -106,7 +106,9 @@ def test_exact_lines(kind, size, scale, shift):
 
 
 @units
-@pytest.mark.parametrize(("cov_type", "error"), [("robust", 2.1506), ("classical", 1.9365)])
+@pytest.mark.parametrize(
+    ("cov_type", "error"), [("robust", 3.0277), ("HC0", 2.1506), ("classical", 1.9365)]
+)
 def test_errors_of_a_slope(cov_type, error, scale, shift):
     X = column([0, 0, 1, 1, 1, 1]) * scale + shift
     model = sacpp.LinearRegression(cov_type=cov_type).partial_fit(X, [-3, 3, 0, 0, 1, -1])
@@ -116,7 +118,8 @@ def test_errors_of_a_slope(cov_type, error, scale, shift):
 @units
 def test_logistic_two_by_two_table(scale, shift):
     y = np.repeat([1, 0, 1, 0], [10, 30, 20, 20])
-    model = sacpp.LogisticRegression().partial_fit(column([0] * 40 + [1] * 40) * scale + shift, y)
+    X = column([0] * 40 + [1] * 40) * scale + shift
+    model = sacpp.LogisticRegression(cov_type="HC0").partial_fit(X, y)
     assert_allclose([model.coef_[0] * scale, model.std_error_[1] * scale], [1.0986, 0.483], 1e-4)
 
 
@@ -129,7 +132,7 @@ def test_separation_is_named(verb, scale, shift):
             model := getattr(sacpp.LogisticRegression(), verb)(X, [0, 1, 0, 1, 1, 1])
         ).std_error_
     assert errors[1] == np.inf
-    assert_allclose(errors[0], np.inf if shift else 1)
+    assert_allclose(errors[0], np.inf if shift else np.sqrt(4 / 3))  # Each row has h = 1/4.
     assert_allclose(model.predict_proba(X)[:, 1], [0.5] * 4 + [1] * 2, atol=1e-5)
 
 

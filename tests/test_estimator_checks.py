@@ -172,10 +172,10 @@ def test_any_chunk_size_gives_the_same_bits(kind, seed, size):
 
 @quick
 @given(kinds, seeds)
-def test_a_weight_counts_as_that_many_rows(kind, seed):
+def test_a_frequency_weight_counts_as_that_many_rows(kind, seed):
     data = rows_for(kind, 150, seed)
     weights = np.random.default_rng(seed).integers(0, 4, 150)
-    weighted = make(kind).partial_fit(*data, sample_weight=weights)
+    weighted = make(kind, weight_type="frequency").partial_fit(*data, sample_weight=weights)
     repeated = make(kind).partial_fit(*part(data, np.repeat(np.arange(150), weights)))
     assert_allclose(weighted.estimate_, repeated.estimate_, atol=1e-7)
     assert_allclose(weighted.std_error_, repeated.std_error_, rtol=1e-4)

@@ -14,7 +14,7 @@ from streams import make, rows_for
 pytestmark = pytest.mark.both_builds
 sizes = pytest.mark.parametrize("n", [60, 20_000])
 cov_types = pytest.mark.parametrize(
-    ("cov_type", "theirs"), [("robust", "HC0"), ("classical", "nonrobust")]
+    ("cov_type", "theirs"), [("HC0", "HC0"), ("classical", "nonrobust")]
 )
 
 
@@ -75,6 +75,7 @@ def test_penalised_quantile_regression_is_at_its_minimum():
 @pytest.mark.parametrize("level", [0.02, 0.5, 0.9])
 @pytest.mark.parametrize("n", [60, 12_000])
 @pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.filterwarnings("ignore:.*too few rows")
 def test_quantile_regression_solves_its_linear_programme(level, n, ties):
     X, y = rows_for(sacpp.QuantileRegression, n)
     X, y = (X.round(), y.round()) if ties else (X, y)

@@ -37,6 +37,7 @@ class TestTextbook:
 
     def test_whole_weights_repeat_rows(self, name, method):
         model, data, _ = reference_run(name, method, 300)
+        model.set_params(weight_type="frequency")
         weights = np.random.default_rng(1).integers(0, 4, 300)
         repeated = model.fit(*part(data, np.repeat(np.arange(300), weights))).estimate_
         assert_allclose(model.fit(*data, sample_weight=weights).estimate_, repeated, atol=1e-10)

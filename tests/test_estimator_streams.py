@@ -81,6 +81,7 @@ def test_serial_intervals_cover_the_mean_of_an_autoregression():
 
 @every_estimator
 @pytest.mark.parametrize("by", [0, -1])
+@pytest.mark.filterwarnings("ignore:.*due to streaming")
 def test_in_the_worst_order_the_reported_error_covers_the_exact_fit(kind, by):
     data = rows_for(kind, 60_000)
     ordered = part(data, np.argsort(np.column_stack(data)[:, by], kind="stable"))

@@ -60,7 +60,7 @@ def wide_rows(kind, n, d, twins=None):
 @pytest.mark.parametrize("twins", [None, 1e-4])
 def test_the_exact_logistic_fit_keeps_its_digits(n, d, twins):
     X, y = wide_rows(sacpp.LogisticRegression, n, d, twins)
-    fit = make(sacpp.LogisticRegression).fit(X, y)
+    fit = make(sacpp.LogisticRegression, cov_type="HC0").fit(X, y)
     expected = sm.Logit(y, reference.with_intercept(X)).fit(cov_type="HC0", disp=0)
     assert_allclose((fit.estimate_ - expected.params) / expected.bse, 0, atol=1e-8)
     assert_allclose(fit.std_error_, expected.bse, rtol=1e-6)

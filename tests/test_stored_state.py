@@ -40,6 +40,9 @@ def those(*kinds, but=()):
 def test_a_stored_estimator_opens_and_goes_on(archive, name, tmp_path):
     expected, items = opened(archive, name, tmp_path)
     for item in items:
+        assert item.weight_type == "frequency"
+        if "newton" in name and hasattr(item, "reservoir_size") and item.cov_type == "robust":
+            item.cov_type = "HC0"  # What "robust" meant in format 1.
         size = item.estimate_.size
         for when, values in stored.readings(item).items():
             count, estimate, errors = np.split(np.array(values), [1, 1 + size])

@@ -18,6 +18,7 @@
 namespace sacpp::bindings {
 
 using namespace py::literals;
+using namespace detail;
 
 /// One binding file's part of the module. Parts run in the order of their stages.
 struct Topic {

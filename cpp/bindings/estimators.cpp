@@ -36,7 +36,11 @@ void bind_estimator_options(py::module_& module) {
   py::enum_<CovType>(module, "CovType")
       .value("robust", CovType::robust)
       .value("classical", CovType::classical)
-      .value("serial", CovType::serial);
+      .value("serial", CovType::serial)
+      .value("HC0", CovType::HC0);
+  py::enum_<WeightType>(module, "WeightType")
+      .value("sampling", WeightType::sampling)
+      .value("frequency", WeightType::frequency);
   py::class_<Options>(module, "Options")
       .def(py::init<>())
       .def_readwrite("method", &Options::method)
@@ -44,6 +48,7 @@ void bind_estimator_options(py::module_& module) {
       .def_readwrite("theta0", &Options::theta0)
       .def_readwrite("nan_policy", &Options::nan_policy)
       .def_readwrite("cov_type", &Options::cov_type)
+      .def_readwrite("weight_type", &Options::weight_type)
       .def_readwrite("n_jobs", &Options::n_jobs)
       .def_readwrite("fit_intercept", &Options::fit_intercept)
       .def_readwrite("penalty", &Options::penalty)
@@ -60,9 +65,12 @@ void bind_result(py::module_& module) {
       .def_readonly("companion", &Result::companion)
       .def_readonly("collinear", &Result::collinear)
       .def_readonly("separated", &Result::separated)
+      .def_readonly("undetermined", &Result::undetermined)
+      .def_readonly("streamed", &Result::streamed)
       .def_readonly("converged", &Result::converged)
       .def_property_readonly("settled", [](const Result& result) {
-        return result.converged && result.collinear.empty() && result.separated.empty();
+        return result.converged && result.collinear.empty() && result.separated.empty() &&
+               result.undetermined.empty() && result.streamed.empty();
       });
 }
 

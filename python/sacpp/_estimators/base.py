@@ -56,8 +56,11 @@ class Estimator(Checkpointable, BaseEstimator):
     theta0 : array-like, optional
         Where ``"sgd"`` and ``"averaged"`` start.
     nan_policy : {"raise", "omit"}
-    cov_type : {"robust", "classical", "serial"}
-        The kind of standard error: sandwich, model-based, or batch means for dependent rows.
+    cov_type : {"robust", "HC0", "classical", "serial"}
+        The kind of standard error: the sandwich corrected for few rows, the plain sandwich,
+        model-based, or batch means for dependent rows.
+    weight_type : {"sampling", "frequency"}
+        Whether only the ratios of `sample_weight` matter, or a weight counts as that many rows.
     n_jobs : int
         Threads; -1 is every core and -2 all but one. They never change a result.
     """
@@ -79,6 +82,7 @@ class Estimator(Checkpointable, BaseEstimator):
         theta0: ArrayLike | None = None,
         nan_policy: str = "raise",
         cov_type: str = "robust",
+        weight_type: str = "sampling",
         n_jobs: int = 1,
     ) -> None:
         own = self.__dict__  # Here and below, it saves the time of `__setattr__`.
@@ -87,6 +91,7 @@ class Estimator(Checkpointable, BaseEstimator):
         own["theta0"] = theta0
         own["nan_policy"] = nan_policy
         own["cov_type"] = cov_type
+        own["weight_type"] = weight_type
         own["n_jobs"] = n_jobs
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -165,7 +170,7 @@ class Estimator(Checkpointable, BaseEstimator):
             columns |= {"std error": result.std_error, f"{share} low": low, f"{share} high": high}
             exact = options.method == _core.Method.newton or self._kind in ("Mean", "Covariance")
             kind = options.cov_type.name if exact and not options.step else "batch means"
-            notes.append(f"Standard errors: {kind}.")
+            notes.append(f"Standard errors: {kind}. Weights, if any: {options.weight_type.name}.")
         notes += [text for _, text in self._cautions(result)]
         omitted = f", {self.n_omitted_:,} omitted" if self.n_omitted_ else ""
         title = f"{self._kind} ({options.method.name}): {self.n_samples_seen_:,} rows{omitted}"
@@ -310,6 +315,16 @@ class Estimator(Checkpointable, BaseEstimator):
         if result.separated:
             text = "the classes are separated, so no finite coefficient fits; a penalty gives one"
             cautions.append((IdentifiabilityWarning, f"{named(result.separated)}: {text}."))
+        if result.undetermined:
+            text = "too few rows decide this to show its error, which is therefore infinite"
+            cautions.append((IdentifiabilityWarning, f"{named(result.undetermined)}: {text}."))
+        if result.streamed:
+            text = (
+                "the error due to streaming exceeds the sampling error, and the standard error"
+                " holds both. `fit` gives the exact answer; shuffled rows or a larger"
+                " reservoir_size come nearer to it"
+            )
+            cautions.append((ConvergenceWarning, f"{named(result.streamed)}: {text}."))
         if not result.converged:
             cautions.append((ConvergenceWarning, "The solver did not converge on these rows."))
         return cautions

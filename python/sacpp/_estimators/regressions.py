@@ -54,6 +54,7 @@ class Regression(Estimator):
         theta0: ArrayLike | None = None,
         nan_policy: str = "raise",
         cov_type: str = "robust",
+        weight_type: str = "sampling",
         n_jobs: int = 1,
         reservoir_size: int | None = None,
     ) -> None:
@@ -63,6 +64,7 @@ class Regression(Estimator):
             theta0=theta0,
             nan_policy=nan_policy,
             cov_type=cov_type,
+            weight_type=weight_type,
             n_jobs=n_jobs,
         )
         own = self.__dict__
@@ -167,6 +169,7 @@ class QuantileRegression(RegressorMixin, Regression):
         theta0: ArrayLike | None = None,
         nan_policy: str = "raise",
         cov_type: str = "robust",
+        weight_type: str = "sampling",
         n_jobs: int = 1,
         reservoir_size: int | None = None,
     ) -> None:
@@ -178,6 +181,7 @@ class QuantileRegression(RegressorMixin, Regression):
             theta0=theta0,
             nan_policy=nan_policy,
             cov_type=cov_type,
+            weight_type=weight_type,
             n_jobs=n_jobs,
             reservoir_size=reservoir_size,
         )

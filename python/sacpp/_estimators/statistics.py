@@ -45,6 +45,7 @@ class Covariance(Estimator):
         theta0: ArrayLike | None = None,
         nan_policy: str = "raise",
         cov_type: str = "robust",
+        weight_type: str = "sampling",
         n_jobs: int = 1,
     ) -> None:
         super().__init__(
@@ -53,6 +54,7 @@ class Covariance(Estimator):
             theta0=theta0,
             nan_policy=nan_policy,
             cov_type=cov_type,
+            weight_type=weight_type,
             n_jobs=n_jobs,
         )
         self.__dict__["std_errors"] = std_errors
@@ -93,6 +95,7 @@ class Quantile(Estimator):
         theta0: ArrayLike | None = None,
         nan_policy: str = "raise",
         cov_type: str = "robust",
+        weight_type: str = "sampling",
         n_jobs: int = 1,
     ) -> None:
         super().__init__(
@@ -101,6 +104,7 @@ class Quantile(Estimator):
             theta0=theta0,
             nan_policy=nan_policy,
             cov_type=cov_type,
+            weight_type=weight_type,
             n_jobs=n_jobs,
         )
         self.__dict__["level"] = level
@@ -140,6 +144,7 @@ class GeometricMedian(Estimator):
         theta0: ArrayLike | None = None,
         nan_policy: str = "raise",
         cov_type: str = "robust",
+        weight_type: str = "sampling",
         n_jobs: int = 1,
         reservoir_size: int | None = None,
     ) -> None:
@@ -149,6 +154,7 @@ class GeometricMedian(Estimator):
             theta0=theta0,
             nan_policy=nan_policy,
             cov_type=cov_type,
+            weight_type=weight_type,
             n_jobs=n_jobs,
         )
         self.__dict__["reservoir_size"] = reservoir_size

@@ -54,6 +54,8 @@ def take_state(attributes: dict[str, Any]) -> tuple[Any, dict[str, Any], dict[st
     """
     for name in ("_direct", "_inputs", "_laws", "_listed", "_options_changed", "_warned_at"):
         attributes.pop(name, None)
+    if "cov_type" in attributes:  # An estimator, whose weights counted as rows.
+        attributes.setdefault("weight_type", "frequency")
     kept = [name for name in ("names", "flat", "classes", "entries") if f"_{name}" in attributes]
     note = {name: attributes.pop(f"_{name}") for name in kept}
     if "_layout" in attributes:

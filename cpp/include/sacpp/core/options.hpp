@@ -12,9 +12,15 @@ namespace sacpp {
 enum class NanPolicy : std::uint8_t { raise, omit };
 
 enum class CovType : std::uint8_t {
-  robust,     ///< The sandwich: rows are independent, and the model may be wrong.
+  robust,     ///< The sandwich, corrected for few rows. The model may be wrong.
   classical,  ///< The model is right.
   serial,     ///< Batch means: nearby rows may depend on each other.
+  HC0,        ///< The plain sandwich, with normal intervals.
+};
+
+enum class WeightType : std::uint8_t {
+  sampling,   ///< Only the weights' ratios matter to variances and errors.
+  frequency,  ///< A weight counts as that many rows.
 };
 
 /// The most columns for a method that keeps a matrix of them, and for one that does not.
@@ -35,10 +41,12 @@ struct Options {
   std::vector<double> levels = {0.5};  ///< Of quantiles.
   bool std_errors = false;             ///< Whether a covariance keeps its fourth moments.
   Index reservoir_size = 0;            ///< The rows kept for corrections and errors; 0 chooses.
+  WeightType weight_type = WeightType::sampling;
 
   void validate() const {
-    require(method <= Method::sgd && nan_policy <= NanPolicy::omit && cov_type <= CovType::serial,
-            "method, nan_policy or cov_type is not one of its values");
+    require(method <= Method::sgd && nan_policy <= NanPolicy::omit && cov_type <= CovType::HC0 &&
+                weight_type <= WeightType::frequency,
+            "method, nan_policy, cov_type or weight_type is not one of its values");
     require(method != Method::newton || !step,
             "step applies to method=\"sgd\" and \"averaged\"; \"newton\" has nothing to tune");
     require(all_finite(theta0), "theta0 must be finite");
@@ -65,6 +73,7 @@ struct Options {
     if (method != other.method) return "method";
     if (!(step == other.step)) return "step";
     if ((cov_type == CovType::serial) != (other.cov_type == CovType::serial)) return "cov_type";
+    if (weight_type != other.weight_type) return "weight_type";
     if (fit_intercept != other.fit_intercept) return "fit_intercept";
     if (penalty != other.penalty) return "penalty";
     if (levels != other.levels) return "level";
@@ -77,6 +86,7 @@ struct Options {
     archive("method", method)("step", step)("theta0", theta0)("nan_policy", nan_policy)(
         "cov_type", cov_type)("n_jobs", n_jobs)("fit_intercept", fit_intercept)("penalty", penalty)(
         "levels", levels)("std_errors", std_errors)("reservoir_size", reservoir_size);
+    archive("weight_type", weight_type);
     validate();
   }
 };

@@ -17,6 +17,8 @@ struct Result {
   Vector companion;              ///< The variances of a mean, or the means of a covariance.
   std::vector<Index> collinear;  ///< Entries that earlier columns make redundant.
   std::vector<Index> separated;  ///< Entries in which the loss has no minimum.
+  std::vector<Index> undetermined;  ///< Entries that too few rows decide to show an error.
+  std::vector<Index> streamed;  ///< Entries whose error due to streaming exceeds that of sampling.
   bool converged = true;
 
   /// The result of no rows.
@@ -39,12 +41,14 @@ struct Result {
     archive("estimate", estimate)("std_error", std_error)("dof", dof)("no_errors", no_errors);
     archive("sides", sides)("companion", companion);
     archive("collinear", collinear)("separated", separated)("converged", converged);
+    archive.added("undetermined", undetermined).added("streamed", streamed);
     const Index size = estimate.size();
     archive.expect(!no_errors.empty() || std_error.size() == size);
     archive.expect(dof.size() == 1 || dof.size() == size);
     archive.expect(sides.size() == 0 || (sides.rows() == size && sides.cols() == 2));
-    for (const Index j : collinear) archive.expect(j >= 0 && j < size);
-    for (const Index j : separated) archive.expect(j >= 0 && j < size);
+    for (const auto* entries : {&collinear, &separated, &undetermined, &streamed}) {
+      for (const Index j : *entries) archive.expect(j >= 0 && j < size);
+    }
   }
 };
 

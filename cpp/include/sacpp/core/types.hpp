@@ -16,9 +16,6 @@ using VectorView = Eigen::Ref<const Vector>;
 using MatrixView = Eigen::Ref<const Matrix>;
 using RowView = Eigen::Ref<const RowMatrix>;
 
-namespace detail {}
-using namespace detail;  // Until every internal header has moved to detail/.
-
 /// A stored count of rows is below this, so that it is exact as a double and sums do not overflow.
 inline constexpr Count most_rows = Count{1} << 53;
 

@@ -175,6 +175,7 @@ class AnyEstimator {
     std::shared_ptr<const Loss> loss = model_->loss(options_);
     require(loss || !offset, model_->kind(), " takes no offset");
     spec_ = {features, loss, loss && options_.fit_intercept, offset};
+    spec_.weight_type = options_.weight_type;
     detail::Owned<detail::MethodState> state(model_->method(spec_, options_));
     memory_ = {model_->kind(), spec_, state->matrices()};
     state_ = std::move(state);

@@ -75,6 +75,7 @@ class Coreset {
     if (!out.thinned) return false;
     const Count first = rows_ + ahead;
     const auto note = [&](Index i, Reservoir::Note which) {
+      if (which == Reservoir::own_weight) return block.weight(i);
       return which == Reservoir::position ? static_cast<double>(first + i) : 0.0;
     };
     out.draw(block, note, latest_point(), Random(seed_, 2 * first));

@@ -86,7 +86,10 @@ class DuplicateJoiner {
     if (gone(Reservoir::weight_variance) > kept(Reservoir::weight_variance)) {
       kept(Reservoir::expansion_point) = gone(Reservoir::expansion_point);
     }
-    kept(Reservoir::weight) += gone(Reservoir::weight);
+    const double weight = kept(Reservoir::weight) + gone(Reservoir::weight);
+    kept(Reservoir::own_weight) += gone(Reservoir::weight) / weight *
+                                   (gone(Reservoir::own_weight) - kept(Reservoir::own_weight));
+    kept(Reservoir::weight) = weight;
     kept(Reservoir::weight_variance) += gone(Reservoir::weight_variance);
     return true;
   }

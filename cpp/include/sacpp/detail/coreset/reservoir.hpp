@@ -18,6 +18,7 @@ class Reservoir {
     weight_variance,  ///< What the thinnings that it survived added to the variance of that.
     expansion_point,  ///< That of one of those thinnings, drawn in proportion to their variances.
     position,         ///< Its place in the stream.
+    own_weight,       ///< Its weight there. Of joined rows, the weighted mean of theirs.
     notes,
   };
 
@@ -31,7 +32,8 @@ class Reservoir {
   Index footprint() const { return Index(pages_.size()) * page_rows() * (columns_ + notes); }
 
   Block page(Index k) const {
-    return {pages_[k].data(), filled(k), columns_, page_rows(), note(k, weight)};
+    return {pages_[k].data(), filled(k),       columns_,
+            page_rows(),      note(k, weight), note(k, own_weight)};
   }
 
   /// The page's notes, as a block of one column a note.
@@ -63,7 +65,7 @@ class Reservoir {
   static void first_notes(const Block& block, Count first, Matrix& out) {
     out.setZero(block.rows(), notes);
     for (Index i = 0; i < block.rows(); ++i) {
-      out(i, weight) = block.weight(i);
+      out(i, weight) = out(i, own_weight) = block.weight(i);
       out(i, position) = static_cast<double>(first + i);
     }
   }
@@ -105,7 +107,7 @@ class Reservoir {
   template <class Archive>
   void serialize(Archive& archive) {
     constexpr std::array<const char*, notes> names{"weight", "weight_variance", "expansion_point",
-                                                   "position"};
+                                                   "position", "own_weight"};
     Matrix values = whole_columns(0, columns_);
     archive.moved("values", values);
     archive.expect(values.cols() == columns_);  // Only then do the bytes bound its rows.
@@ -121,7 +123,8 @@ class Reservoir {
     archive.expect(kernel.are_finite(values.data(), values.size()));
     for (Index i = 0; i < all_notes.size(); ++i) {
       const double entry = all_notes.data()[i];
-      archive.expect(entry >= 0 && entry < infinity && (entry > 0 || i >= values.rows()));
+      const bool is_weight = i / values.rows() == weight || i / values.rows() == own_weight;
+      archive.expect(entry >= 0 && entry < infinity && (entry > 0 || !is_weight));
     }
     append({values.data(), values.rows(), columns_, values.rows(), nullptr}, all_notes);
   }

@@ -44,8 +44,9 @@ struct Thinning {
 
   /// Keeps each row with its probability p, and makes its weight w / p, so that every weighted sum
   /// stays unbiased (Horvitz and Thompson). That adds w^2 (1 - p) / p to the weight's variance,
-  /// which the survivors estimate by (w / p)^2 (1 - p). `note(i, which)` is a row's note so far,
-  /// and `point` numbers this thinning's expansion point.
+  /// which the survivors estimate by (w / p)^2 (1 - p). Their earlier estimates, too, are divided
+  /// by p to stand for the rows dropped. `note(i, which)` is a row's note so far, and `point`
+  /// numbers this thinning's expansion point.
   template <class Note>
   void draw(const Block& block, const Note& note, double point, Random random) {
     pick_systematically(probabilities, random, picks);
@@ -58,6 +59,7 @@ struct Thinning {
       const double added = after * (after - removed[i]);
       const double variance = note(i, Reservoir::weight_variance) * growth + added;
       notes(at, Reservoir::weight) = after;
+      notes(at, Reservoir::own_weight) = note(i, Reservoir::own_weight);
       notes(at, Reservoir::weight_variance) = variance;
       notes(at, Reservoir::expansion_point) =
           random.uniform() * variance <= added ? point : note(i, Reservoir::expansion_point);

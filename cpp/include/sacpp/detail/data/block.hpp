@@ -11,11 +11,15 @@ namespace sacpp::detail {
 struct Block {
   using Values = Eigen::Map<const Matrix, 0, Eigen::OuterStride<>>;
 
-  Block(const double* data, Index rows, Index cols, Index stride, const double* row_weights)
-      : values(data, rows, cols, Eigen::OuterStride<>(stride)), weights(row_weights) {}
+  Block(const double* data, Index rows, Index cols, Index stride, const double* row_weights,
+        const double* stream_weights = nullptr)
+      : values(data, rows, cols, Eigen::OuterStride<>(stride)),
+        weights(row_weights),
+        own_weights(stream_weights) {}
 
   Values values;
-  const double* weights;  ///< Null when every row counts once.
+  const double* weights;      ///< Null when every row counts once.
+  const double* own_weights;  ///< Those that a sample's rows had in the stream; null if the same.
 
   Index rows() const { return values.rows(); }
   Index cols() const { return values.cols(); }
@@ -54,8 +58,12 @@ struct Block {
   }
 
   Block part(Index first, Index count) const {
-    return {values.data() + first, count, cols(), values.outerStride(),
-            weights != nullptr ? weights + first : nullptr};
+    return {values.data() + first,
+            count,
+            cols(),
+            values.outerStride(),
+            weights != nullptr ? weights + first : nullptr,
+            own_weights != nullptr ? own_weights + first : nullptr};
   }
 
   Block column(Index j) const { return {col(j).data(), rows(), 1, values.outerStride(), weights}; }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "sacpp/core/options.hpp"
 #include "sacpp/losses/loss.hpp"
 
 namespace sacpp::detail {
@@ -14,6 +15,7 @@ struct Specification {
   std::shared_ptr<const Loss> loss = nullptr;
   bool intercept = false;
   bool offset = false;
+  WeightType weight_type = WeightType::sampling;
 
   bool is_regression() const { return loss != nullptr; }
   Index predictors() const { return loss ? loss->properties().predictors : 1; }

@@ -19,7 +19,8 @@ inline Solution minimise(const Problem& problem, const std::optional<Vector>& st
       return PreprocessedFit(problem).solve(start, precision);
     case Objective::Kind::distance:
       return WeiszfeldFit(problem, start ? *start : zero,
-                          weiszfeld_tolerance_for(precision, problem.weight), weiszfeld_iterations)
+                          weiszfeld_tolerance_for(precision, problem.effective_rows),
+                          weiszfeld_iterations)
           .solution();
     case Objective::Kind::smooth:
       break;

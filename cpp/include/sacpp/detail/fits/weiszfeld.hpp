@@ -139,14 +139,13 @@ inline constexpr double weiszfeld_tolerance = 1e-11;
 inline constexpr int weiszfeld_iterations = 500;
 
 /// A mean of n unit vectors varies by 1 / sqrt(n), which is thus a standard error.
-inline double weiszfeld_tolerance_for(Precision precision, double weight) {
+inline double weiszfeld_tolerance_for(Precision precision, double rows) {
   constexpr double rough_errors = 0.3;
   constexpr double streamed_errors = 1e-3;
   constexpr double loosest = 1e-3;
   if (precision == Precision::full) return weiszfeld_tolerance;
   return std::min(
-      (precision == Precision::rough ? rough_errors : streamed_errors) / std::sqrt(weight),
-      loosest);
+      (precision == Precision::rough ? rough_errors : streamed_errors) / std::sqrt(rows), loosest);
 }
 
 }  // namespace sacpp::detail

@@ -11,7 +11,6 @@ namespace sacpp::detail {
 /// What an objective makes of its sums.
 struct Bread {
   Matrix inverse;                ///< Of J, with the penalty's Hessian.
-  Matrix classical_meat;         ///< M, if the model is right.
   std::vector<Index> separated;  ///< The raw entries that the rows leave unbounded.
 };
 
@@ -47,11 +46,14 @@ inline Bread smooth_bread(const Problem& problem, const ExpansionPoint& point,
   // Newton's method takes separated rows far below this, and a finite fit leaves some row above it
   // in every direction. It is lower where the rows as a whole tell less, as with a rare class.
   constexpr double certain_share = 1e-5;
+  constexpr double full_information = 0.25;  // The curvature of a label that is an even bet.
+  constexpr double lowest =
+      1e-3;  // Rows that are all separated tell nothing, and must still pass below it.
   const double certain =
-      certain_share * std::clamp(4 * sums.information / problem.weight, 1e-3, 1.0);
+      certain_share * std::clamp(sums.information / problem.weight / full_information, lowest, 1.0);
   const Matrix hessian = problem.penalised(sums.hessian);
   if (sums.least_information > certain) {
-    return {Cholesky(hessian, problem.collinear).inverse(), sums.hessian, {}};
+    return {Cholesky(hessian, problem.collinear).inverse(), {}};
   }
   const auto add = [&](GramSum& sum, const Block& block, Derivatives& rows) {
     rows.flatten_uninformed(certain);
@@ -60,7 +62,7 @@ inline Bread smooth_bread(const Problem& problem, const ExpansionPoint& point,
   const Matrix informative =
       problem.penalised(problem.reduce(point, GramSum(problem.size()), add).whole());
   const Cholesky factor(informative, problem.collinear);
-  return {Cholesky(hessian, factor.dropped()).inverse(), sums.hessian,
+  return {Cholesky(hessian, factor.dropped()).inverse(),
           unbounded_entries(problem, informative, factor)};
 }
 
@@ -70,13 +72,11 @@ inline Bread kinked_bread(const Problem& problem, const ExpansionPoint& point,
                           const SandwichSums& sums, bool classical) {
   // It keeps a direction that no row near the plane informs from passing for a known one.
   constexpr double least_density = 1e-6;
-  const double level = problem.objective.spec().loss->properties().level;
-  const Matrix meat = level * (1 - level) * problem.moments;
-  if (point.bandwidth == 0) return {Matrix::Zero(problem.size(), problem.size()), meat, {}};
+  if (point.bandwidth == 0) return {Matrix::Zero(problem.size(), problem.size()), {}};
   const double density = sums.curvature / problem.weight;
   Matrix hessian = (classical ? 1 : least_density) * density * problem.moments;
   if (!classical) add_lower(sums.hessian, hessian);
-  return {Cholesky(problem.penalised(hessian), problem.collinear).inverse(), meat, {}};
+  return {Cholesky(problem.penalised(hessian), problem.collinear).inverse(), {}};
 }
 
 /// When one direction holds nearly all the spread, the curvature along it is a density, which needs
@@ -100,13 +100,13 @@ inline Bread distance_bread(const Problem& problem, const ExpansionPoint& point,
     main /= std::sqrt(kernel.dot(main.data(), main.data(), size));
   }
   if (!(along(sums.meat) > nearly_all * trace)) {
-    return {Cholesky(sums.hessian).inverse(), sums.meat, {}};
+    return {Cholesky(sums.hessian).inverse(), {}};
   }
   Matrix across = Matrix::Identity(size, size);
   add_product(-1, main, main, across, Transposed::right);
   Matrix hessian = sandwich(across, SandwichSums::at(problem, {point.theta}).hessian);
   add_product(along(sums.hessian), main, main, hessian, Transposed::right);
-  return {Cholesky(hessian).inverse(), sums.meat, {}};
+  return {Cholesky(hessian).inverse(), {}};
 }
 
 inline Bread bread_of(const Problem& problem, const ExpansionPoint& point, const SandwichSums& sums,

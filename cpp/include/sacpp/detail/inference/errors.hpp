@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
+#include <vector>
 
 #include "sacpp/core/result.hpp"
 #include "sacpp/detail/base/batches.hpp"
@@ -12,12 +15,23 @@
 
 namespace sacpp::detail {
 
-/// Of the covariance bread * meat * bread'.
-inline Vector sandwich_errors(const Coordinates& coordinates, const Matrix& bread,
-                              const Matrix& meat) {
-  const CoordinateChange raw = to_raw(coordinates);
-  return raw.in_new_units(sandwich_variances(raw.uncentred(bread), meat).cwiseSqrt());
-}
+/// The variance of each entry of the estimate, in working units but about the raw origin.
+struct EntryVariances {
+  Matrix bread;  ///< It takes a summed gradient to those entries.
+  Vector values;
+  Vector dof = Vector::Constant(1, infinity);
+  std::vector<Index> undetermined;
+
+  /// The plain sandwich.
+  EntryVariances(Matrix to_entries, const Matrix& meat)
+      : bread(std::move(to_entries)), values(sandwich_variances(bread, meat)) {}
+
+  void report(const Coordinates& coordinates, Result& result) const {
+    result.std_error = to_raw(coordinates).in_new_units(values.cwiseSqrt());
+    result.dof = dof;
+    result.undetermined = undetermined;
+  }
+};
 
 /// The batches for serial errors: about sqrt(rows) at most, so that each is long as well.
 template <class Summary>
@@ -43,16 +57,29 @@ struct BatchScores {
   }
 };
 
-/// Marks the errors that rows of this total weight cannot settle. A location needs two rows, and a
-/// regression more than it has coefficients for a predictor.
-inline void mark_unsettled(Result& result, const Specification& spec, double weight) {
+/// Marks the errors that so many rows cannot settle. A location needs two, and a regression more
+/// than it has coefficients for a predictor. An entry keeps one reason to have no error.
+inline void mark_unsettled(Result& result, const Specification& spec, double rows) {
+  constexpr double rounding = 1e-9;  // Of a sample's count of rows.
   const Index dropped = static_cast<Index>(result.collinear.size()) / spec.predictors();
   const Index rank = spec.is_regression() ? spec.width() - dropped : 1;
-  if (!(weight > static_cast<double>(rank)) || !result.converged) {
+  if (!(rows > static_cast<double>(rank) * (1 + rounding)) || !result.converged) {
     result.std_error.setConstant(undefined);
+    result.undetermined.clear();
+    result.streamed.clear();
   }
+  for (const Index j : result.undetermined) result.std_error[j] = infinity;
   for (const Index j : result.collinear) result.std_error[j] = undefined;
   for (const Index j : result.separated) result.std_error[j] = infinity;
+  const auto remove = [](std::vector<Index>& entries, const std::vector<Index>& others) {
+    for (const Index j : others)
+      entries.erase(std::remove(entries.begin(), entries.end(), j), entries.end());
+  };
+  for (const auto* others : {&result.collinear, &result.separated}) {
+    remove(result.undetermined, *others);
+    remove(result.streamed, *others);
+  }
+  remove(result.streamed, result.undetermined);
 }
 
 }  // namespace sacpp::detail

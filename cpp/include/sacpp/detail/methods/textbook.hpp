@@ -25,7 +25,7 @@ class Textbook final : public MethodState {
         make_field_(std::move(make_field)),
         recursion_(options.start(size), options.step.value_or(PowerStep()),
                    options.method == Method::averaged) {
-    if (with_variances) moments_.emplace(spec_.features, Options());
+    if (with_variances) moments_.emplace(spec_.features, moment_options());
     if (options.penalty == 0 || !spec_.is_regression()) return;
     ridge_.setConstant(size, options.penalty);
     for (Index first = 0; spec_.intercept && first < size; first += spec_.width())
@@ -45,11 +45,13 @@ class Textbook final : public MethodState {
     work_.recursion = recursion_;
     work_.moments = moments_;
     const Tally counted = tally;
+    const double weight = weight_;
     try {
       feed(table, screen, tally);
     } catch (...) {
       recursion_ = work_.recursion;
       moments_ = work_.moments;
+      weight_ = weight;
       tally = counted;
       throw;
     }
@@ -57,7 +59,9 @@ class Textbook final : public MethodState {
 
   void merge(const MethodState& other, const Options& options) override {
     const auto& theirs = static_cast<const Textbook&>(other);
-    recursion_.merge(theirs.recursion_);
+    weight_ += theirs.weight_;
+    recursion_.merge(theirs.recursion_,
+                     is_sampling() ? std::optional(theirs.weight_ / weight_) : std::nullopt);
     if (moments_ && theirs.moments_) moments_->merge(*theirs.moments_, options);
   }
 
@@ -68,7 +72,8 @@ class Textbook final : public MethodState {
     result.estimate = recursion_.estimate();
     require<DivergenceError>(all_finite(result.estimate), "the average of the iterates diverged");
     if (moments_) {
-      result.companion = moments_->result(BlockBuffer(size).block(), {}, nullptr).companion;
+      result.companion =
+          moments_->result(BlockBuffer(size).block(), moment_options(), nullptr).companion;
     }
     if (options.method == Method::averaged && !recursion_.average().empty()) {
       result.set_errors(recursion_.average().std_error());
@@ -83,6 +88,8 @@ class Textbook final : public MethodState {
                  const Options& /*options*/) override {
     const Index size = recursion_.theta().size();
     archive("recursion", recursion_);
+    archive.added("weight", weight_);
+    archive.expect(weight_ >= 0 && weight_ < infinity);
     if (moments_) archive("moments", *moments_);
     archive.expect(recursion_.theta().size() == size && recursion_.is_unbounded());
   }
@@ -103,6 +110,14 @@ class Textbook final : public MethodState {
     const double* x;
     Block block;
   };
+
+  bool is_sampling() const { return spec_.weight_type == WeightType::sampling; }
+
+  Options moment_options() const {
+    Options options;
+    options.weight_type = spec_.weight_type;
+    return options;
+  }
 
   Rows read(const Table& table, const Screen& screen, Index first, Index count, Tally& tally) {
     if (work_.x.cols() < count) work_.x.resize(spec_.features, count);
@@ -139,10 +154,7 @@ class Textbook final : public MethodState {
     return row;
   }
 
-  /// A row of weight w takes ceil(w) steps, the last of them partial. A very heavy one takes
-  /// `most_steps`, each longer.
   void feed(const Table& table, const Screen& screen, Tally& tally) {
-    constexpr double most_steps = 1024;
     constexpr Index values_at_once = 2048;  // They stay in the first-level cache.
     const Index size = std::clamp<Index>(values_at_once / spec_.width(), 8, 248);
     for (Index first = 0; first < table.rows(); first += size) {
@@ -151,11 +163,11 @@ class Textbook final : public MethodState {
       for (Index i = 0; i < rows.block.rows(); ++i) {
         table.x.front().prefetch_row(first + size + i);  // While this step waits for the last.
         const double weight = rows.block.weight(i);
-        const double each = weight > most_steps ? weight / most_steps : 1;
-        for (int k = 0; k * each < weight; ++k) {
-          const double share = std::min(each, weight - k * each);
-          descend(row(rows, i), share);
-          recursion_.count_step(share);
+        if (is_sampling()) {
+          descend_once(row(rows, i), weight);
+          count_once(weight);
+        } else {
+          repeat(row(rows, i), weight);
         }
       }
       recursion_.require_finite();
@@ -163,13 +175,37 @@ class Textbook final : public MethodState {
     }
   }
 
-  /// After t rows the penalty weighs 1 / t against the mean loss.
-  EIGEN_ALWAYS_INLINE void descend(const Row& row, double share) {
+  /// A sampling weight scales its row's step, over the mean weight so far. The running mean, whose
+  /// step is 1 / t, is then the weighted mean.
+  EIGEN_ALWAYS_INLINE void descend_once(const Row& row, double weight) {
+    const auto rows = static_cast<double>(recursion_.steps() + 1);
+    const double total = is_sampling() ? weight_ + weight : rows;
+    descend(row, total == rows ? weight : weight * rows / total, total);
+  }
+
+  EIGEN_ALWAYS_INLINE void count_once(double weight) {
+    weight_ += weight;
+    recursion_.count_step(weight);
+  }
+
+  /// A frequency weight w takes ceil(w) steps, the last of them partial. A very heavy row takes
+  /// `most_steps`, each longer.
+  void repeat(const Row& row, double weight) {
+    constexpr double most_steps = 1024;
+    const double each = weight > most_steps ? weight / most_steps : 1;
+    for (int k = 0; k * each < weight; ++k) {
+      const double share = std::min(each, weight - k * each);
+      descend_once(row, share);
+      count_once(share);
+    }
+  }
+
+  /// The penalty weighs 1 / `total` against the mean loss.
+  EIGEN_ALWAYS_INLINE void descend(const Row& row, double share, double total) {
     const double gain = recursion_.gain() * share;
     const RowField::Step step = work_.field->at(recursion_.theta(), row, gain);
     recursion_.descend(step.length, step.direction, work_.field->leads_with_one);
-    if (ridge_.size() > 0)
-      recursion_.shrink(gain / static_cast<double>(recursion_.steps() + 1), ridge_);
+    if (ridge_.size() > 0) recursion_.shrink(gain / total, ridge_);
   }
 
   void take_or_refuse(const Table& table, const Screen& screen, Tally& tally) {
@@ -177,12 +213,12 @@ class Textbook final : public MethodState {
     const Rows rows = read(table, screen, 0, 1, one);
     if (rows.block.rows() == 1) {
       work_.theta = recursion_.theta();
-      descend(row(rows, 0), 1);
+      descend_once(row(rows, 0), 1);
       if (!kernel.are_finite(recursion_.theta().data(), work_.theta.size())) {
         recursion_.set_theta(work_.theta);
         recursion_.diverged();
       }
-      recursion_.count_step();
+      count_once(1);
     }
     tally.merge(one);
   }
@@ -192,6 +228,7 @@ class Textbook final : public MethodState {
   Array ridge_;  ///< The penalty on each entry; empty without one.
 
   RobbinsMonro recursion_;
+  double weight_ = 0;  ///< Of the rows so far.
   std::optional<MeanSummary> moments_;
   Scratch<Work> work_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sacpp/detail/data/block.hpp"
+#include "sacpp/detail/linalg/rows.hpp"
 #include "sacpp/detail/objective/quadratic.hpp"
 
 namespace sacpp::detail {
@@ -24,6 +25,15 @@ class Derivatives {
   Array residual;  ///< y - eta, or a distance; only where the loss has a kink.
 
   Index rows() const { return directions.rows(); }
+
+  /// The directions, one column a row.
+  Matrix regressors() const {
+    Matrix columns;
+    directions.write(columns);
+    Matrix by_row(width, rows());
+    transpose(columns.data(), rows(), by_row.leftCols(rows()));
+    return by_row;
+  }
 
   /// Sets `changes` to d'step_k for each row and predictor.
   void project(const Vector& step, Array& changes) const {

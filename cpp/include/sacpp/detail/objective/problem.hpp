@@ -7,6 +7,7 @@
 
 #include "sacpp/detail/base/scratch.hpp"
 #include "sacpp/detail/data/source.hpp"
+#include "sacpp/detail/data/weights.hpp"
 #include "sacpp/detail/linalg/cholesky.hpp"
 #include "sacpp/detail/objective/collinearity.hpp"
 #include "sacpp/detail/objective/objective.hpp"
@@ -61,6 +62,7 @@ struct WorkingRows {
 /// Minimise sum_i w_i loss_i(theta) + control(theta) + theta' ridge theta / 2.
 struct Problem : WorkingRows {
   double weight = 0;                 ///< sum_i w_i
+  double effective_rows = 0;         ///< So many rows of equal weight would tell as much.
   std::optional<Quadratic> control;  ///< A coreset's quadratic control variate.
   Ridge ridge;
   Matrix moments;  ///< sum_i w_i z_i z_i' over the regressors, with 0 for those dropped; empty for
@@ -72,13 +74,24 @@ struct Problem : WorkingRows {
           const Rounding& rounding = {})
       : WorkingRows{losses, rows, {}} {
     const Specification& spec = objective.spec();
-    const Extent extent =
-        source.reduce(Extent(source.columns()),
-                      [](Extent& sum, const Block& block, Index /*number*/) { sum.add(block); });
+    struct Survey {
+      Extent extent;
+      WeightSums weights;
+      void merge(const Survey& other) {
+        extent.merge(other.extent);
+        weights.merge(other.weights);
+      }
+    };
+    const auto survey = [&](Survey& sum, const Block& block, Index /*number*/) {
+      sum.extent.add(block);
+      sum.weights.merge(WeightSums::of(block, spec.weight_type));
+    };
+    const auto [extent, weights] = source.reduce(Survey{Extent(source.columns()), {}}, survey);
     require(extent.weight > 0, "X needs at least one row whose sample_weight is not zero");
     const BlockBuffer typical = subsample(source, Standardisation::typical_rows);
     coordinates = {spec, Standardisation(extent, typical.block(), spec.is_centred())};
     weight = extent.weight;
+    effective_rows = weights.effective_rows();
     ridge = {coordinates, penalty};
     collinear.setConstant(size(), false);
     if (!spec.is_regression()) return;
@@ -91,6 +104,7 @@ struct Problem : WorkingRows {
   Problem(const Source& rows, const Problem& sampled)
       : WorkingRows{sampled.objective, rows, sampled.coordinates},
         weight(sampled.weight),
+        effective_rows(sampled.effective_rows),
         ridge(sampled.ridge),
         moments(sampled.moments),
         collinear(sampled.collinear) {}
@@ -132,7 +146,7 @@ struct Problem : WorkingRows {
     Derivatives rows;
     objective.differentiate(coordinates, sample.block(), result, rows);
     objective.set_widths(
-        InverseCdf::of(rows.residual.data(), sample.block().weights, sample.rows()), weight,
+        InverseCdf::of(rows.residual.data(), sample.block().weights, sample.rows()), effective_rows,
         result);
     return result;
   }

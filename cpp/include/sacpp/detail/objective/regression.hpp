@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "sacpp/detail/objective/objective.hpp"
-#include "sacpp/detail/stats/distributions.hpp"
+#include "sacpp/detail/stats/bandwidth.hpp"
 
 namespace sacpp::detail {
 
@@ -64,19 +64,13 @@ class KinkedRegressionObjective final : public RegressionObjective {
     scores = radius / (rows.residual.abs() + (point.bandwidth + score_softening * radius));
   }
 
-  /// The bandwidth spans Hall and Sheather's range of levels for a 95% interval,
-  /// half^3 = 1.96^2 * 1.5 phi(z)^2 / ((2 z^2 + 1) n) at z = Phi^-1(level). A Gaussian kernel has
-  /// the variance of that uniform one when it is sqrt(3) times narrower. The expansion is trusted
-  /// until the plane has crossed half of the nearer tail.
+  /// The bandwidth spans Hall and Sheather's range of levels. A Gaussian kernel has the variance of
+  /// that uniform one when it is sqrt(3) times narrower. The expansion is trusted until the plane
+  /// has crossed half of the nearer tail.
   void set_widths(const InverseCdf& residuals, double count, ExpansionPoint& point) const override {
-    constexpr double most_of_tail = 0.9;  // The range stays clear of the last residuals.
     const double level = spec().loss->properties().level;
     const double tail = std::min(level, 1 - level);
-    const double z = normal_quantile(level);
-    const double half = std::cbrt(std::pow(critical_value(0.95) * normal_density(z), 2) * 1.5 /
-                                  (2 * z * z + 1) / std::max(count, 1.0));
-    point.bandwidth =
-        half_spread(residuals, level, std::min(half, most_of_tail * tail)) / std::sqrt(3.0);
+    point.bandwidth = half_spread(residuals, level, hall_sheather(level, count)) / std::sqrt(3.0);
     point.trust_radius = half_spread(residuals, level, tail / 2);
   }
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "sacpp/core/errors.hpp"
@@ -90,11 +91,13 @@ class RobbinsMonro {
     average_ = {};
   }
 
-  /// Pools a run on other draws: the iterates are averaged in proportion to their steps.
-  void merge(const RobbinsMonro& other) {
+  /// Pools a run on other draws: the iterates are averaged in proportion to their steps, unless the
+  /// other's `weight` out of 1 is given.
+  void merge(const RobbinsMonro& other, std::optional<double> weight = {}) {
     if (other.steps_ == 0) return;
     steps_ += other.steps_;
-    const double share = static_cast<double>(other.steps_) / static_cast<double>(steps_);
+    const double share =
+        weight.value_or(static_cast<double>(other.steps_) / static_cast<double>(steps_));
     theta_ = (1 - share) * theta_ + share * other.theta_;
     average_.merge(other.average_);
   }

@@ -17,6 +17,7 @@ class CovarianceSummary : public Moments {
                 options.cov_type == CovType::serial) {
     if (has_fourth(options)) matrices *= 4;              // The squares double each side.
     if (batches()) matrices += 2 * Index{most_batches};  // The batches, and a copy of them.
+    if (options.weight_type == WeightType::sampling && has_fourth(options)) keep_squared_weights();
   }
 
   void merge(const CovarianceSummary& other, const Options& /*options*/) { Moments::merge(other); }
@@ -27,8 +28,11 @@ class CovarianceSummary : public Moments {
     all.add(pending);
     const CentredSums& sums = all.total();
     if (sums.weight == 0) return Result::unknown(size * size, size);
-    const double dof = sums.weight > 1 ? sums.weight - 1 : undefined;
-    const auto covariance = [&](Index i, Index j) { return sums.scatter(i, j) / dof; };
+    const WeightSums weights = all.weights(options.weight_type);
+    const double rows = weights.effective_rows();
+    const double dof = rows > 1 ? rows - 1 : undefined;
+    const double divisor = sums.weight / rows * dof;
+    const auto covariance = [&](Index i, Index j) { return sums.scatter(i, j) / divisor; };
     Result result;
     result.estimate = to_raw(symmetric(size, covariance), all.standardisation());
     result.companion = all.standardisation().to_raw(Array::Map(sums.mean.data(), size));
@@ -49,8 +53,11 @@ class CovarianceSummary : public Moments {
                          dof);
       });
     } else if (options.std_errors) {
-      errors = symmetric(
-          size, [&](Index i, Index j) { return std::sqrt(product_variance(sums, i, j) / dof); });
+      const bool plain = options.cov_type == CovType::HC0 && rows > 1;
+      result.dof[0] = plain ? infinity : weights.are_equal() ? dof : weights.dof();
+      errors = symmetric(size, [&](Index i, Index j) {
+        return std::sqrt(product_variance(sums, all.under_squares(), i, j) / (plain ? rows : dof));
+      });
     } else {
       result.no_errors = "the errors of a covariance need fourth moments: use std_errors=True";
       return result;
@@ -75,18 +82,25 @@ class CovarianceSummary : public Moments {
     return matrix;
   }
 
-  /// The variance of u_i u_j for u = z - m, from the sums of the features (z, z^2). It is
-  /// Cov(u_i^2, u_j^2) + Var u_i Var u_j - Cov(u_i, u_j)^2, where u^2 = z^2 - 2 m z + m^2.
-  static double product_variance(const CentredSums& sums, Index i, Index j) {
+  /// The mean of (u_i u_j - C_ij)^2 under the squared weights, where u = z - m, and m and C are the
+  /// weighted mean and covariance. The sums are of the features (z, z^2), and E u_i^2 u_j^2 =
+  /// Cov(u_i^2, u_j^2) + E u_i^2 E u_j^2 with u^2 = z^2 - 2 m z + m^2.
+  static double product_variance(const CentredSums& sums, const CentredSums& under_squares, Index i,
+                                 Index j) {
     const Index squared = sums.mean.size() / 2;
     const auto cov = [&](Index a, Index b) {
-      return sums.scatter(std::max(a, b), std::min(a, b)) / sums.weight;
+      return under_squares.scatter(std::max(a, b), std::min(a, b)) / under_squares.weight;
     };
+    const auto gap = [&](Index a) { return under_squares.mean[a] - sums.mean[a]; };
+    const auto mean_product = [&](Index a, Index b) { return cov(a, b) + gap(a) * gap(b); };
     const auto with_square = [&](Index a) {
       return cov(a, squared + j) - 2 * sums.mean[j] * cov(a, j);
     };
     const double of_squares = with_square(squared + i) - 2 * sums.mean[i] * with_square(i);
-    return std::max(of_squares + cov(i, i) * cov(j, j) - cov(i, j) * cov(i, j), 0.0);
+    const double centre = sums.scatter(i, j) / sums.weight;
+    return std::max(of_squares + mean_product(i, i) * mean_product(j, j) -
+                        centre * (2 * mean_product(i, j) - centre),
+                    0.0);
   }
 
   /// Both units are applied in an order that neither overflows early nor breaks the symmetry.

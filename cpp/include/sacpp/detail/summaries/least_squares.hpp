@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sacpp/detail/coreset/batch_scores.hpp"
+#include "sacpp/detail/inference/high_leverage.hpp"
 #include "sacpp/detail/summaries/triangular_fit.hpp"
 
 namespace sacpp::detail {
@@ -54,18 +55,17 @@ class LeastSquares : public KnowsRounding {
     result.collinear = marked(fit.collinear);
     const bool again = whole != nullptr && sampled_.is_sampled();
     const WorkingRows rows{sampled_.objective(), again ? *whole : sample, fit.coordinates};
+    const WorkingRows sampled{sampled_.objective(), sample, fit.coordinates};
+    const WeightSums weights = weight_sums(sampled, weight);
     if (options.cov_type == CovType::serial) {
       result.set_errors(batch_scores(sampled_, pending.rows(), rows, again, {fit.theta})
                             .errors(fit.coordinates, times_own_transpose(fit.root)));
     } else if (options.cov_type == CovType::classical) {
-      const double dof = weight - static_cast<double>(rows.size() - Index(result.collinear.size()));
-      result.dof[0] = dof;
-      result.std_error = sandwich_errors(fit.coordinates, fit.root, fit.whitened_moments()) *
-                         (fit.residual_norm / std::sqrt(dof));
+      classical_variances(fit, rows, weights).report(fit.coordinates, result);
     } else {
-      result.std_error = robust_errors(fit, rows);
+      robust_variances(fit, rows, sampled, weights, options).report(fit.coordinates, result);
     }
-    mark_unsettled(result, sampled_.spec(), weight);
+    mark_unsettled(result, sampled_.spec(), weights.rows);
     return result;
   }
 
@@ -96,12 +96,39 @@ class LeastSquares : public KnowsRounding {
     estimate += to_raw(fit.coordinates).parameter(fit.theta);
   }
 
-  static Vector robust_errors(const TriangularFit& fit, const WorkingRows& rows) {
-    const auto add = [](GramSum& sum, const Block& block, const Derivatives& each) {
-      each.add_outer_products(block.weights, sum.lower);
+  /// Every row has the same variance, which the weighted residuals estimate without bias. With
+  /// equal weights this needs no rows.
+  static EntryVariances classical_variances(const TriangularFit& fit, const WorkingRows& rows,
+                                            const WeightSums& weights) {
+    const auto rank = static_cast<double>(rows.size() - Index(marked(fit.collinear).size()));
+    Matrix meat = weights.typical() * fit.whitened_moments();
+    double fitted = weights.typical() * rank;
+    if (!weights.are_equal()) {
+      meat = sandwich(fit.root.transpose(), model_meat(rows, {fit.theta}, weights, {}));
+      fitted = meat.trace();
+    }
+    EntryVariances variances(to_raw(fit.coordinates).uncentred(fit.root), meat);
+    variances.values *= fit.residual_norm / (weights.total - fitted) * fit.residual_norm;
+    variances.dof[0] = std::max(weights.effective_rows() * (1 - fitted / weights.total), 1.0);
+    return variances;
+  }
+
+  /// HC0's, or those corrected for leverage.
+  static EntryVariances robust_variances(const TriangularFit& fit, const WorkingRows& rows,
+                                         const WorkingRows& sampled, const WeightSums& weights,
+                                         const Options& options) {
+    const ExpansionPoint point{fit.theta};
+    const auto add = [&](GramSum& sum, const Block& block, const Derivatives& each) {
+      Array room;
+      each.add_outer_products(variance_weights(block, options.weight_type, room), sum.lower);
     };
-    const Matrix meat = rows.reduce({fit.theta}, GramSum(rows.size()), add).whole();
-    return sandwich_errors(fit.coordinates, times_own_transpose(fit.root), meat);
+    const Matrix meat = rows.reduce(point, GramSum(rows.size()), add).whole();
+    const Matrix inverse = times_own_transpose(fit.root);
+    if (options.cov_type == CovType::HC0) return {to_raw(fit.coordinates).uncentred(inverse), meat};
+    const SandwichParts parts{sampled, point, weights, meat,
+                              model_meat(sampled, point, weights, fit.moments)};
+    return LeverageCorrection(parts, inverse, weights.are_equal() && options.penalty == 0)
+        .variances();
   }
 
   Triangular exact_;

@@ -3,6 +3,8 @@
 #include "sacpp/detail/coreset/batch_scores.hpp"
 #include "sacpp/detail/coreset/streaming_error.hpp"
 #include "sacpp/detail/inference/bread.hpp"
+#include "sacpp/detail/inference/high_leverage.hpp"
+#include "sacpp/detail/inference/quantile_variances.hpp"
 
 namespace sacpp::detail {
 
@@ -22,20 +24,21 @@ class MEstimate : public Coreset, public KnowsRounding {
     Problem streamed(objective(), rows, options.penalty, rounding);
     const Solution solution = solve(streamed, is_sampled() ? Precision::streamed : Precision::full);
     if (whole == nullptr || !is_sampled()) {
-      return describe(streamed, solution, pending.rows(), false, options);
+      return describe(streamed, rows, solution, pending.rows(), false, options);
     }
     // Only a bandwidth and a classical error need more of the survey than the sample gives.
     const Problem exact = objective().has_kink()
                               ? Problem(objective(), *whole, options.penalty, rounding)
                               : Problem(*whole, streamed);
     const Vector start = start_from(solution.theta, streamed.coordinates, exact);
-    return describe(exact, minimise(exact, start, Precision::full), pending.rows(), true, options);
+    return describe(exact, rows, minimise(exact, start, Precision::full), pending.rows(), true,
+                    options);
   }
 
  private:
-  /// The problem's rows are the sample or, if `whole`, every row.
-  Result describe(const Problem& problem, const Solution& solution, Index pending_rows, bool whole,
-                  const Options& options) const {
+  /// The problem's rows are the sample, which is `rows`, or, if `whole`, every row.
+  Result describe(const Problem& problem, const Source& rows, const Solution& solution,
+                  Index pending_rows, bool whole, const Options& options) const {
     const bool exact = whole || !is_sampled();
     const bool classical = options.cov_type == CovType::classical;
     const ExpansionPoint point = problem.point(solution.theta);
@@ -51,16 +54,56 @@ class MEstimate : public Coreset, public KnowsRounding {
     result.converged = solution.converged;
     result.collinear = marked(problem.collinear);
     result.separated = bread.separated;
+    // A density at a kink takes every row where that is cheap. Past this many, the sample's differs
+    // from it by about 3%, and reading them all would add a quarter to the time.
+    constexpr Index most_density_rows = 1 << 17;
+    const bool every_row = objective().has_kink() && problem.source.rows() <= most_density_rows;
+    const WorkingRows sampled{objective(), every_row ? problem.source : rows, problem.coordinates};
+    const WeightSums weights = weight_sums(sampled, problem.weight);
+    EntryVariances variances = sampling_variances(problem, {sampled, point, weights, sums.meat, {}},
+                                                  sums, bread.inverse, options);
+    if (!exact) {
+      const Vector added =
+          sandwich_variances(variances.bread, streaming_meat(*this, problem, point));
+      for (Index j = 0; j < added.size(); ++j) {
+        if (added[j] > variances.values[j]) result.streamed.push_back(j);
+      }
+      variances.values += added;
+    }
+    variances.report(problem.coordinates, result);
     if (options.cov_type == CovType::serial) {
       result.set_errors(batch_scores(*this, pending_rows, problem, whole, point)
                             .errors(problem.coordinates, bread.inverse));
-    } else {
-      Matrix meat = classical ? bread.classical_meat : sums.meat;
-      if (!exact) meat += streaming_meat(*this, problem, point);
-      result.std_error = sandwich_errors(problem.coordinates, bread.inverse, meat);
     }
-    mark_unsettled(result, spec(), problem.weight);
+    mark_unsettled(result, spec(), weights.rows);
     return result;
+  }
+
+  /// Those that the exact estimate would have, if the rows are independent.
+  EntryVariances sampling_variances(const Problem& problem, SandwichParts parts,
+                                    const SandwichSums& sums, const Matrix& inverse,
+                                    const Options& options) const {
+    const bool robust = options.cov_type == CovType::robust;
+    const bool classical = options.cov_type == CovType::classical;
+    if (spec().is_regression() && (robust || classical)) {
+      const double level = spec().loss->properties().level;
+      parts.model_meat = model_meat(
+          classical ? problem : parts.sample, parts.point, parts.weights,
+          objective().has_kink() ? Matrix(level * (1 - level) * problem.moments) : sums.hessian);
+      if (robust && !objective().has_kink()) {
+        return LeverageCorrection(parts, inverse, parts.weights.are_equal() && options.penalty == 0)
+            .variances();
+      }
+      if (robust && parts.point.bandwidth > 0)
+        return QuantileVariances(parts, problem, sums).variances();
+    }
+    EntryVariances variances(to_raw(problem.coordinates).uncentred(inverse),
+                             parts.model_meat.size() > 0 ? parts.model_meat : sums.meat);
+    if (robust && !spec().is_regression()) {
+      variances.values /= parts.weights.residual_share();
+      variances.dof[0] = parts.weights.dof();
+    }
+    return variances;
   }
 };
 

@@ -29,7 +29,9 @@ class MeanSummary : public Moments {
   static constexpr Index matrices = 0;
 
   MeanSummary(Index columns, const Options& options)
-      : Moments(columns, Order::variances, options.cov_type == CovType::serial) {}
+      : Moments(columns, Order::variances, options.cov_type == CovType::serial) {
+    if (options.weight_type == WeightType::sampling) keep_squared_weights();
+  }
 
   void merge(const MeanSummary& other, const Options& /*options*/) { Moments::merge(other); }
 
@@ -40,12 +42,22 @@ class MeanSummary : public Moments {
     Result result = Result::unknown(pending.cols(), pending.cols());
     if (sums.weight == 0) return result;
     const Array& scale = all.standardisation().scale();
-    const double dof = sums.weight > 1 ? sums.weight - 1 : undefined;
+    const WeightSums weights = all.weights(options.weight_type);
+    const double rows = weights.effective_rows();
+    const double dof = rows > 1 ? rows - 1 : undefined;
+    const bool plain = options.cov_type == CovType::HC0;
+    const bool classical = options.cov_type == CovType::classical;
     result.estimate = all.standardisation().to_raw(sums.mean);
-    result.dof[0] = dof;
+    result.dof[0] = plain ? infinity : classical || weights.are_equal() ? dof : weights.dof();
+    const CentredSums& squared = all.under_squares();
+    const double share = rows > 1 ? (plain ? 1 : weights.residual_share()) : undefined;
     for (Index j = 0; j < scale.size(); ++j) {
-      result.companion[j] = sums.squares(j) / dof / scale[j] / scale[j];
-      result.std_error[j] = std::sqrt(sums.squares(j) / dof / sums.weight);
+      const double variance = sums.squares(j) / sums.weight * (rows / dof);
+      result.companion[j] = variance / scale[j] / scale[j];
+      // The mean of (x - estimate)^2 under the squared weights.
+      const double meat =
+          squared.squares(j) / squared.weight + std::pow(squared.mean[j] - sums.mean[j], 2);
+      result.std_error[j] = std::sqrt((classical ? variance : meat / share) / rows);
     }
     if (options.cov_type == CovType::serial) {
       result.set_errors(

@@ -4,6 +4,7 @@
 
 #include "sacpp/detail/base/batches.hpp"
 #include "sacpp/detail/data/standardisation.hpp"
+#include "sacpp/detail/data/weights.hpp"
 #include "sacpp/detail/stats/pooling.hpp"
 
 namespace sacpp::detail {
@@ -73,6 +74,8 @@ class Moments {
 
   struct Digest {
     CentredSums sums;
+    CentredSums under_squares;
+    WeightSums weights;
     Design features;
     Matrix squared;  ///< The columns squared, for fourth moments.
   };
@@ -85,6 +88,11 @@ class Moments {
 
   const Standardisation& standardisation() const { return standardisation_; }
   const CentredSums& total() const { return total_; }
+  WeightSums weights(WeightType type) const { return weights_.read_as(type, total_.weight); }
+
+  /// The same sums under the squares of the weights, if `keep_squared_weights` was called.
+  const CentredSums& under_squares() const { return under_squares_ ? *under_squares_ : total_; }
+  void keep_squared_weights() { keeps_squares_ = true; }
   const std::optional<Batches<CentredSums>>& batches() const { return batches_; }
 
   /// Without a matrix of sums to repay, wide blocks can be short enough for the cache.
@@ -102,7 +110,7 @@ class Moments {
 
   bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
     if (total_.weight == 0) return false;
-    sum(block, out);
+    sum_whole(block, out);
     return kernel.are_finite(out.sums.mean.data(), features());
   }
 
@@ -113,9 +121,11 @@ class Moments {
     if (first) start(Standardisation(block, centred_));
     if (outside) {
       if (!first) move_to(standardisation_.widened(block));
-      sum(block, digest);
+      sum_whole(block, digest);
     }
+    add_under_squares(has_squares(block) ? &digest.under_squares : nullptr, digest.sums);
     total_.merge(digest.sums);
+    weights_.merge(digest.weights);
     if (batches_) {
       batches_->extend(
           block.rows(), [&] { return blank(); },
@@ -139,7 +149,9 @@ class Moments {
     if (total_.weight == 0) start(other.standardisation_);
     move_to(standardisation_.widened(other.standardisation_));
     other.move_to(standardisation_);
+    add_under_squares(other.under_squares_ ? &*other.under_squares_ : nullptr, other.total_);
     total_.merge(other.total_);
+    weights_.merge(other.weights_);
     if (batches_ && other.batches_) batches_->merge(*other.batches_);
   }
 
@@ -147,12 +159,14 @@ class Moments {
   void serialize(Archive& archive) {
     const bool by_batch = batches_.has_value();
     archive("standardisation", standardisation_)("total", total_)("batches", batches_);
+    archive.added("weights", weights_).added("under_squared_weights", under_squares_);
     const auto fits = [&](const CentredSums& sums) {
       return sums.mean.size() == features() && sums.scatter.rows() == features() &&
              sums.scatter.cols() == (order_ == Order::variances ? 1 : features());
     };
     archive.expect(total_.weight == 0 ||
                    (total_.weight > 0 && standardisation_.columns() == columns_ && fits(total_)));
+    archive.expect(!under_squares_ || (total_.weight > 0 && fits(*under_squares_)));
     archive.expect(batches_.has_value() == by_batch);
     if (!batches_) return;
     archive.expect((total_.weight == 0) == batches_->all().empty());
@@ -179,6 +193,26 @@ class Moments {
                 Standardisation::largest_square * sums.weight;
     }
     return within;
+  }
+
+  bool has_squares(const Block& block) const { return keeps_squares_ && block.weights != nullptr; }
+
+  /// Before `total_` takes `sums`. Until there are weights, the two are the same.
+  void add_under_squares(const CentredSums* under_squares, const CentredSums& sums) {
+    if (under_squares != nullptr && !under_squares_) under_squares_ = total_;
+    if (under_squares_) under_squares_->merge(under_squares != nullptr ? *under_squares : sums);
+  }
+
+  void sum_whole(const Block& block, Digest& out) const {
+    out.weights = WeightSums::of(block, WeightType::sampling);
+    if (has_squares(block)) {
+      Array room;
+      Block squared = block;
+      squared.weights = variance_weights(block, WeightType::sampling, room);
+      sum(squared, out);
+      std::swap(out.sums, out.under_squares);
+    }
+    sum(block, out);
   }
 
   /// Two passes: the mean, and then the products about it.
@@ -212,6 +246,7 @@ class Moments {
   void move_to(const Standardisation& standardisation) {
     const Restandardisation change = standardisation_.change_to(standardisation);
     total_.change(change);
+    if (under_squares_) under_squares_->change(change);
     if (batches_) {
       for (auto& batch : batches_->all()) batch.summary.change(change);
     }
@@ -221,8 +256,11 @@ class Moments {
   Index columns_;
   Order order_;
   bool centred_;
+  bool keeps_squares_ = false;
   Standardisation standardisation_;
   CentredSums total_;  ///< Empty before the first rows.
+  WeightSums weights_;
+  std::optional<CentredSums> under_squares_;
   std::optional<Batches<CentredSums>> batches_;
 };
 

@@ -4,9 +4,11 @@
 #include <vector>
 
 #include "sacpp/detail/data/source.hpp"
+#include "sacpp/detail/data/weights.hpp"
 #include "sacpp/detail/inference/errors.hpp"
 #include "sacpp/detail/sketch/brackets.hpp"
 #include "sacpp/detail/sketch/sketches.hpp"
+#include "sacpp/detail/stats/bandwidth.hpp"
 
 namespace sacpp::detail {
 
@@ -17,9 +19,13 @@ class QuantileSummary {
  public:
   static constexpr Index matrices = 0;
 
-  using Digest = Sketches;
+  struct Digest {
+    Sketches sketches;
+    std::optional<Sketches> under_squares;
+  };
 
-  QuantileSummary(Index columns, const Options& options) : levels_(options.levels) {
+  QuantileSummary(Index columns, const Options& options)
+      : levels_(options.levels), weight_type_(options.weight_type) {
     sketches_.columns.resize(columns);
     if (options.cov_type == CovType::serial) batches_.emplace();
   }
@@ -29,18 +35,21 @@ class QuantileSummary {
   Index footprint() const { return columns() * (batches_ ? 1 << 18 : 2 * Index(budget())); }
 
   bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
-    out = condense(block, {});
-    return std::none_of(out.columns.begin(), out.columns.end(), std::mem_fn(&Atoms::empty));
+    out = {condense(block, {}), condense_under_squares(block, {})};
+    const std::vector<Atoms>& all = out.sketches.columns;
+    return std::none_of(all.begin(), all.end(), std::mem_fn(&Atoms::empty));
   }
 
   bool absorb(const Block& block, Digest& digest) {
     extend_batches(batches_, block);
-    add(digest, block.rows(), block.total_weight());
+    add(digest.sketches, digest.under_squares, block.rows(), block.total_weight());
+    weights_.merge(WeightSums::of(block, weight_type_));
     return false;
   }
 
   void merge(const QuantileSummary& other, const Options& /*options*/) {
-    if (other.rows_ > 0) add(other.sketches_, other.rows_, other.weight_);
+    if (other.rows_ > 0) add(other.sketches_, other.under_squares_, other.rows_, other.weight_);
+    weights_.merge(other.weights_);
     if (batches_ && other.batches_) batches_->merge(*other.batches_);
   }
 
@@ -49,7 +58,12 @@ class QuantileSummary {
     const double weight = weight_ + pending.total_weight();
     Result result = Result::unknown(Index(levels_.size()) * columns());
     if (weight == 0) return result;
-    const Sketches recent = condense(pending, rows_ == 0 ? ranks(weight) : Ranks());
+    WeightSums weights = weights_;
+    weights.merge(WeightSums::of(pending, weight_type_));
+    weights = weights.read_as(weight_type_, weight);
+    const Ranks wanted = rows_ == 0 ? ranks(weights.effective_rows()) : Ranks();
+    const Sketches recent = condense(pending, wanted);
+    const std::optional<Sketches> recent_squares = condense_under_squares(pending, wanted);
     std::vector<InverseCdf> quantiles;
     quantiles.reserve(columns());
     for (Index j = 0; j < columns(); ++j) {
@@ -67,11 +81,19 @@ class QuantileSummary {
         const double value = exact[j].select(level * weight);
         return std::isnan(value) ? quantiles[j].at_rank(level * weight) : value;
       };
+      InverseCdf squares;
+      if (!weights.are_equal()) {
+        squares = InverseCdf(merged((under_squares_ ? *under_squares_ : sketches_).columns[j],
+                                    (recent_squares ? *recent_squares : recent).columns[j]));
+      }
       for (Index k = 0; k < Index(levels_.size()); ++k) {
         const double level = levels_[k];
-        StandardErrors share{Vector::Constant(1, std::sqrt(level * (1 - level) / weight))};
+        const double rows = weights.are_equal()
+                                ? weights.effective_rows()
+                                : effective_rows(quantiles[j], squares, level, at(level));
+        StandardErrors share{Vector::Constant(1, std::sqrt(level * (1 - level) / rows))};
         if (options.cov_type == CovType::serial) share = serial_error(*batches, j, at(level));
-        describe(at, level, share, weight, k * columns() + j, result);
+        describe(at, level, share, rows, k * columns() + j, result);
       }
     }
     return result;
@@ -82,6 +104,8 @@ class QuantileSummary {
     const std::size_t count = sketches_.columns.size();
     const bool by_batch = batches_.has_value();
     archive("rows", rows_)("weight", weight_)("sketches", sketches_)("batches", batches_);
+    archive.added("weights", weights_).added("under_squared_weights", under_squares_);
+    archive.expect(!under_squares_ || under_squares_->columns.size() == count);
     archive.expect(sketches_.columns.size() == count && batches_.has_value() == by_batch);
     archive.expect(rows_ >= 0 && rows_ < most_rows && weight_ >= 0 && weight_ < infinity);
     if (!batches_) return;
@@ -90,7 +114,6 @@ class QuantileSummary {
 
  private:
   using Ranks = std::vector<double>;
-  static constexpr double z95 = 1.959963984540054;
 
   Index columns() const { return Index(sketches_.columns.size()); }
 
@@ -99,22 +122,21 @@ class QuantileSummary {
     return std::clamp(1e6 / static_cast<double>(columns()), 2048.0, 16384.0);
   }
 
-  /// The ranks that a result reads, in order.
-  Ranks ranks(double weight) const {
+  /// The ranks that a result reads, in order, as shares of the weight.
+  Ranks ranks(double rows) const {
     Ranks wanted;
     for (const double level : levels_) {
-      const double half = z95 * std::sqrt(level * (1 - level) / weight);
-      for (const double share : {level - half, level, level + half}) {
-        wanted.push_back(share * weight);
-      }
+      const double half = z95 * std::sqrt(level * (1 - level) / rows);
+      wanted.insert(wanted.end(), {level - half, level, level + half});
     }
     std::sort(wanted.data(), wanted.data() + wanted.size());
     return wanted;
   }
 
-  Sketches condense(const Block& block, const Ranks& exact) const {
+  Sketches condense(const Block& block, Ranks exact) const {
     const Resolution resolution(levels_, budget());
     const double weight = block.total_weight();
+    for (double& rank : exact) rank *= weight;
     const auto rows = static_cast<double>(block.rows());
     // A bin's two ends misplace a rank by at most half of its weight, and by far less on average.
     constexpr double errors_a_bin = 1.25;
@@ -130,15 +152,47 @@ class QuantileSummary {
     return result;
   }
 
-  void add(const Sketches& more, Count rows, double weight) {
+  /// Sampling weights need a second sketch, under their squares.
+  std::optional<Sketches> condense_under_squares(Block block, const Ranks& exact) const {
+    if (weight_type_ == WeightType::frequency || block.weights == nullptr) return std::nullopt;
+    Array squares;
+    variance_weights(block, weight_type_, squares);
+    squares = squares.max(std::numeric_limits<double>::min());
+    block.weights = squares.data();
+    return condense(block, exact);
+  }
+
+  /// So many rows of equal weight would give the rank of `value` the variance that it has, which is
+  /// level (1 - level) ((1 - level) w_below + level w_above) / total, with each side's weighted
+  /// mean weight.
+  static double effective_rows(const InverseCdf& weights, const InverseCdf& squares, double level,
+                               double value) {
+    const double total = weights.total_weight();
+    const double below = weights.weight_up_to(value);
+    const double squares_below = squares.weight_up_to(value);
+    const auto mean_weight = [&](double of_squares, double weight) {
+      return of_squares > 0 && weight > 0 ? of_squares / weight : squares.total_weight() / total;
+    };
+    return total / ((1 - level) * mean_weight(squares_below, below) +
+                    level * mean_weight(squares.total_weight() - squares_below, total - below));
+  }
+
+  /// Until there are sampling weights, the two sketches are the same.
+  void add(const Sketches& more, const std::optional<Sketches>& under_squares, Count rows,
+           double weight) {
     rows_ += rows;
     weight_ += weight;
     const Resolution resolution(levels_, budget());
-    for (Index j = 0; j < columns(); ++j) {
-      Atoms& atoms = sketches_.columns[j];
-      atoms = merged(atoms, more.columns[j]);
-      resolution.compress(atoms, static_cast<double>(rows_), Random(rows_));
-    }
+    const auto join = [&](Sketches& into, const Sketches& other) {
+      for (Index j = 0; j < columns(); ++j) {
+        Atoms& atoms = into.columns[j];
+        atoms = merged(atoms, other.columns[j]);
+        resolution.compress(atoms, static_cast<double>(rows_), Random(rows_));
+      }
+    };
+    if (under_squares && !under_squares_) under_squares_ = sketches_;
+    if (under_squares_) join(*under_squares_, under_squares ? *under_squares : more);
+    join(sketches_, more);
   }
 
   void extend_batches(std::optional<Batches<Sketches>>& batches, const Block& block) const {
@@ -198,7 +252,7 @@ class QuantileSummary {
   /// Turns the error of a rank into errors of the value. Where the interval passes the last row,
   /// that side is unbounded.
   template <class Quantile>
-  static void describe(const Quantile& at, double level, const StandardErrors& share, double weight,
+  static void describe(const Quantile& at, double level, const StandardErrors& share, double rows,
                        Index entry, Result& result) {
     const double error = share.values[0];
     const double critical = share.dof < infinity ? critical_value(0.95, share.dof) : z95;
@@ -210,12 +264,15 @@ class QuantileSummary {
     result.sides(entry, 1) = high <= 1 ? at(high) / critical - value / critical : infinity;
     const double span = std::min(high, 1.0) - std::max(low, 0.0);
     const double slope = (at(high) / 2 - at(low) / 2) * (error > 0 ? 2 * error / span : 0);
-    result.std_error[entry] = weight * std::min(level, 1 - level) >= 1 ? slope : infinity;
+    result.std_error[entry] = rows * std::min(level, 1 - level) >= 1 ? slope : infinity;
     if (std::isnan(error + critical)) result.std_error[entry] = undefined;
   }
 
   std::vector<double> levels_;
+  WeightType weight_type_;
   Sketches sketches_;
+  std::optional<Sketches> under_squares_;
+  WeightSums weights_;
   Count rows_ = 0;
   double weight_ = 0;
   std::optional<Batches<Sketches>> batches_;

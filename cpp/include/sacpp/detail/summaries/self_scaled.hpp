@@ -107,7 +107,7 @@ class SelfScaled : public KnowsRounding {
     for (Index entry = 0; penalty_ == 0 && entry < spec().size(); ++entry) {
       if (inverse[entry % spec().width()] == 0) result.collinear.push_back(entry);
     }
-    mark_unsettled(result, spec(), all.moments_.total().weight);
+    mark_unsettled(result, spec(), all.moments_.weights(spec().weight_type).rows);
     return result;
   }
 

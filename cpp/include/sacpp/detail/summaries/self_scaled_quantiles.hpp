@@ -20,8 +20,9 @@ class SelfScaledQuantiles {
     const Vector starts = options.start(size);
     Options single;
     for (const double level : options.levels) {
-      const auto objective =
-          regression_objective({0, std::make_shared<losses::Pinball>(level), true});
+      Specification spec{0, std::make_shared<losses::Pinball>(level), true};
+      spec.weight_type = options.weight_type;
+      const auto objective = regression_objective(spec);
       for (Index j = 0; j < columns; ++j) {
         if (options.theta0.size() > 0) single.theta0.setConstant(1, starts[Index(runs_.size())]);
         runs_.emplace_back(objective, single);

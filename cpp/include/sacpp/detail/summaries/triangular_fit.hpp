@@ -11,7 +11,8 @@ namespace sacpp::detail {
 struct TriangularFit {
   Coordinates coordinates;  ///< The summary's, whitened so that a Gram matrix has digits in them.
   Vector theta;
-  Matrix root;  ///< W, with W W' the inverse of the penalised Gram matrix of the regressors.
+  Matrix root;     ///< W, with W W' the inverse of the penalised Gram matrix of the regressors.
+  Matrix moments;  ///< That Gram matrix, without the penalty.
   Mask collinear;
   double residual_norm = 0;
 
@@ -33,10 +34,14 @@ struct TriangularFit {
     theta = Vector::Map(&factor(0, count), count);
     solve_upper(factor, 0, count, theta.data());
     residual_norm = std::abs(factor(count, count));
-    if (penalty == 0) return;
+    if (penalty == 0) {
+      moments = gram_matrix(factor.topLeftCorner(count, count));
+      return;
+    }
     Design whitened(unpenalised);
     coordinates.whitening().apply(whitened);
     whitened.write(unpenalised_);
+    moments = gram_matrix(unpenalised_.leftCols(count));
     Vector residuals = unpenalised_.col(count);
     add_product(-1, unpenalised_.leftCols(count), theta, residuals);
     residual_norm = residuals.norm();

@@ -10,6 +10,12 @@ namespace sacpp::detail::format1 {
 /// A choice among methods becomes the chosen one, which the options name.
 inline void unwrap(Value& choice) { choice = Value(std::move(choice.items.front())); }
 
+/// Weights counted as rows.
+inline void migrate_options(Value& options) {
+  constexpr int frequency = 1;
+  options.add("weight_type", Value::of_integer(frequency));
+}
+
 inline void migrate_estimator(Value& estimator) {
   estimator.add("offset", Value::of_integer(0));
   if (estimator["state"].is_none()) estimator.take("state");
@@ -54,6 +60,7 @@ inline void migrate_reservoir(Value& reservoir) {
   };
   reservoir.add("values", table(0, columns));
   for (Index k = 0; k < Index{notes.size()}; ++k) reservoir.add(notes[k], table(columns + k, 1));
+  reservoir.add("own_weight", Value::of_matrix(Matrix::Ones(rows, 1)));
 }
 
 inline void migrate_sampling_rule(Value& rule) {
@@ -94,7 +101,8 @@ inline Layouts estimator_layouts() {
   return {
       {"Options",
        "method:int step:?PowerStep theta0:matrix nan_policy:int cov_type:int n_jobs:int "
-       "fit_intercept:int penalty:real levels:reals std_errors:int reservoir_size:int"},
+       "fit_intercept:int penalty:real levels:reals std_errors:int reservoir_size:int",
+       migrate_options},
       {"Tally", "seen:int omitted:int"},
       {"Result",
        "estimate:matrix std_error:matrix one_dof:real no_errors:text sides:matrix companion:matrix "

@@ -1,0 +1,199 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "sacpp/core/random.hpp"
+#include "sacpp/detail/inference/errors.hpp"
+#include "sacpp/detail/inference/sandwich_sums.hpp"
+
+// The default errors of a smooth loss: the sandwich, corrected for leverage.
+//
+// Row i moves entry j of the estimate by u_ij = w_i (J^-1 g_i)_j, and HC0's variance is sum u_ij^2.
+// But the fit leans towards each row. If the model is right, u_ij^2 has the mean s_ij m_i, where
+//
+//   s_ij = w_i^2 c_i a_ij^2,   a_i = J^-1 z_i,   h_i = w_i c_i z_i'a_i  (the leverage),
+//   m_i = 1 - 2 h_i + c_i a_i' M a_i,            M = sum w^2 c z z',
+//
+// and c is the loss's curvature. So the variance is V_j = sum u_ij^2 / m_i; with equal weights and
+// no penalty m = 1 - h, and that is HC2. Its degrees of freedom are the lesser of Satterthwaite's
+// under the model, (sum s_ij)^2 / sum s_ij^2 / (1 - h_i), and from the terms themselves,
+// 3 V_j^2 / sum (u_ij^2 / m_i)^2 - 2. With K predictors, h and m are means over them.
+//
+// Only rows of high leverage matter to the correction, and a coreset's sample keeps those.
+
+namespace sacpp::detail {
+
+class LeverageCorrection {
+ public:
+  /// `inverse` is J^-1. `plain` says that c a'M a = h.
+  LeverageCorrection(const SandwichParts& parts, const Matrix& inverse, bool plain)
+      : parts_(parts),
+        rows_(parts.sample),
+        raw_(to_raw(rows_.coordinates)),
+        inverse_(inverse),
+        plain_(plain) {
+    const double mean_leverage = static_cast<double>(rows_.size()) * parts.weights.squares;
+    if (mean_leverage > 2 * high_leverage) return;
+    bulk_factor_ = 1 / (1 - mean_leverage);
+    choose_probes();
+  }
+
+  EntryVariances variances() const {
+    // A row that the fit passes through shows nothing of its noise. An entry is undetermined if
+    // such rows hold more than this share of its variance.
+    constexpr double hidden_share = 0.01;
+    const auto add = [&](Sums& sums, const Block& block, Index /*number*/) { visit(block, sums); };
+    const Matrix terms = rows_.source.reduce(Sums(rows_.size()), add).terms;
+    EntryVariances out(raw_.uncentred(inverse_), parts_.meat);
+    const Vector expected = sandwich_variances(out.bread, parts_.model_meat);
+    const double most = parts_.weights.rows - static_cast<double>(rows_.size());
+    out.dof.resize(rows_.size());
+    for (Index j = 0; j < rows_.size(); ++j) {
+      double& variance = out.values[j];
+      variance = std::max(bulk_factor_ * variance + terms(j, added), 0.0);
+      const double of_model = expected[j] / terms(j, model_squares) * expected[j];
+      const double of_terms = 3 * variance / terms(j, term_squares) * variance - 2;
+      out.dof[j] = std::max(std::fmin(std::fmin(of_model, of_terms), most), 1.0);
+      if (terms(j, hidden) > hidden_share * expected[j]) out.undetermined.push_back(j);
+    }
+    return out;
+  }
+
+ private:
+  /// Rows of less leverage all take the factor of the mean one, which errs by less than this.
+  static constexpr double high_leverage = 0.005;
+
+  /// Six random directions miss a leverage of 0.2 about once in 10,000 times.
+  static constexpr Index probe_pairs = 3;
+
+  enum Term : std::uint8_t { added, model_squares, term_squares, hidden, term_count };
+
+  struct Sums {
+    Matrix terms;  ///< A row for each entry, and a column for each `Term`.
+    Scratch<Derivatives> derivatives;
+
+    explicit Sums(Index size = 0) : terms(Matrix::Zero(size, Index{term_count})) {}
+    void merge(const Sums& other) { terms += other.terms; }
+  };
+
+  /// Directions d with sum (d'z)^2 = z'J^-1 z on average, in pairs as the kernel takes them. They
+  /// come from the upper-triangular root of J^-1, so the columns' units and origins do not change
+  /// d'z.
+  void choose_probes() {
+    const Cholesky factor(inverse_.reverse());
+    Random random(0);
+    Matrix draws(rows_.size(), 2 * probe_pairs);
+    const double half_range = std::sqrt(3.0 / static_cast<double>(draws.cols()));
+    for (Index i = 0; i < draws.size(); ++i) {
+      const double draw = half_range * (2 * random.uniform() - 1);
+      draws.data()[i] = factor.dropped()[i % draws.rows()] ? 0 : draw;
+    }
+    const Matrix directions = product(factor.lower(), draws).colwise().reverse();
+    const Index width = rows_.objective.spec().width();
+    for (Index first = 0; first < rows_.size(); first += width) {
+      for (Index pair = 0; pair < probe_pairs; ++pair) {
+        probes_.emplace_back(Matrix::Zero(width, 3)).rightCols(2) =
+            directions.block(first, 2 * pair, width, 2);
+      }
+    }
+  }
+
+  /// The rows whose leverage may be high.
+  std::vector<int> screen(const Derivatives& each, const Array& own) const {
+    const Index count = each.rows();
+    Array leverage = Array::Zero(count);
+    Array squares(count);
+    for (Index probe = 0; probe < Index(probes_.size()); ++probe) {
+      kernel.quadratic_form(each.directions.left(each.width), probes_[probe].data(),
+                            squares.data());
+      const Index diagonal = probe / probe_pairs * (each.predictors + 1);
+      leverage += squares * Array::Map(&each.curvature[diagonal * count], count);
+    }
+    std::vector<int> picks;
+    for (int i = 0; i < count; ++i) {
+      if (own[i] * leverage[i] > high_leverage) picks.push_back(i);
+    }
+    return picks;
+  }
+
+  void visit(const Block& block, Sums& sums) const {
+    Derivatives& each = sums.derivatives;
+    rows_.objective.differentiate(rows_.coordinates, block, parts_.point, each);
+    Array weights = block.row_weights();
+    Array own = own_weights(block, rows_.objective.spec().weight_type);
+    if (probes_.empty()) return add_rows(each, weights, own, sums.terms);
+    const std::vector<int> picks = screen(each, own);
+    if (picks.empty()) return;
+    Matrix picked;
+    rows_.objective.differentiate(rows_.coordinates, block.gather(picks, picked), parts_.point,
+                                  each);
+    for (Index i = 0; i < each.rows(); ++i) {
+      weights[i] = weights[picks[i]];
+      own[i] = own[picks[i]];
+    }
+    add_rows(each, weights, own, sums.terms);
+  }
+
+  void add_rows(const Derivatives& each, const Array& weights, const Array& own,
+                Matrix& terms) const {
+    constexpr double fitted_exactly = 1e-6;  // 1 - h is rounding below this.
+    const Index count = each.rows();
+    const Index width = each.width;
+    const Index predictors = each.predictors;
+    const Index size = rows_.size();
+    const Matrix z = each.regressors();
+    std::vector<Matrix> a(predictors);  // For each predictor, one column a row.
+    Array leverage = Array::Zero(count);
+    Array noise = Array::Zero(count);
+    for (Index l = 0; l < predictors; ++l) a[l] = product(inverse_.middleCols(l * width, width), z);
+    for (Index l = 0; l < predictors; ++l) {
+      const Matrix spread = plain_ ? Matrix() : product(parts_.model_meat, a[l]);
+      for (Index k = 0; k < predictors; ++k) {
+        const double* const curvature = &each.curvature[(k * predictors + l) * count];
+        for (Index i = 0; i < count; ++i) {
+          const double c = curvature[i] / static_cast<double>(predictors);
+          leverage[i] += c * kernel.dot(&z(0, i), &a[l](k * width, i), width);
+          if (!plain_) noise[i] += c * kernel.dot(&a[k](0, i), &spread(0, i), size);
+        }
+      }
+    }
+    for (Matrix& moves : a) moves = raw_.uncentred(std::move(moves));
+    Array u(size);
+    Array s(size);
+    for (Index i = 0; i < count; ++i) {
+      const double w = own[i];
+      const double copies = weights[i] / w;
+      const double h = std::min(w, weights[i]) * leverage[i];  // Part of a row has that part's.
+      u.setZero();
+      s.setZero();
+      for (Index k = 0; k < predictors; ++k) {
+        const auto move = w * Array::Map(&a[k](0, i), size);
+        u += each.gradient[k * count + i] * move;
+        for (Index l = 0; l < predictors; ++l) {
+          s += each.curvature[(k * predictors + l) * count + i] * w * move *
+               Array::Map(&a[l](0, i), size);
+        }
+      }
+      const auto sum = [&](Term term) { return Array::Map(&terms(0, term), size); };
+      if (!(1 - h > fitted_exactly)) {
+        sum(hidden) += copies * s;
+        continue;
+      }
+      const double m = plain_ ? 1 - h : std::max(1 - 2 * h + noise[i], (1 - h) * (1 - h));
+      sum(added) += copies * (1 / m - bulk_factor_) * u.square();
+      sum(model_squares) += copies / (1 - h) * s.square();
+      sum(term_squares) += copies / (m * m) * u.square().square();
+    }
+  }
+
+  const SandwichParts& parts_;
+  const WorkingRows& rows_;
+  CoordinateChange raw_;
+  const Matrix& inverse_;
+  bool plain_;
+  double bulk_factor_ = 1;      ///< 1 / m for the rows that the screen passes over.
+  std::vector<Matrix> probes_;  ///< Empty if there are so few rows that all are corrected.
+};
+
+}  // namespace sacpp::detail

@@ -1,0 +1,115 @@
+"""The default errors: small groups, extreme levels, ties, and the error due to streaming."""
+
+import warnings
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import stats
+
+import sacpp
+from error_cases import CASES, dummy, estimator, holds, plain
+from streams import make, rows_for
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_intervals_cover_on_hard_data(name):
+    case, ends = CASES[name], []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sacpp.IdentifiabilityWarning)
+        for seed in range(400):
+            data = case.draw(np.random.default_rng(seed))
+            ends.append(estimator(case.model, case.level).fit(*data).conf_int()[case.entry])
+    assert case.may_be_infinite or np.isfinite(ends).all()
+    assert holds(np.array(ends), case.truth).mean() >= case.least
+
+
+def test_least_squares_gives_hc2_on_satterthwaites_degrees_of_freedom():
+    X, y, _ = dummy(80, 4, 0.5, np.random.default_rng(0))
+    Z = sm.add_constant(X)
+    reference = sm.OLS(y, Z).fit(cov_type="HC2")
+    moves = Z @ np.linalg.inv(Z.T @ Z)
+    free = 1 - (moves * Z).sum(axis=1, keepdims=True)
+    terms = moves**2 * reference.resid[:, None] ** 2 / free
+    dof = np.minimum(
+        (moves**2).sum(0) ** 2 / (moves**4 / free).sum(0),
+        3 * terms.sum(0) ** 2 / (terms**2).sum(0) - 2,
+    )
+    model = sacpp.LinearRegression().fit(X, y)
+    np.testing.assert_allclose(model.std_error_, reference.bse)
+    np.testing.assert_allclose(
+        model.conf_int()[:, 1], reference.params + stats.t.ppf(0.975, dof) * reference.bse
+    )
+    plain_model = sacpp.LinearRegression(cov_type="HC0").fit(X, y)
+    np.testing.assert_allclose(plain_model.conf_int(), sm.OLS(y, Z).fit(cov_type="HC0").conf_int())
+
+
+@pytest.mark.parametrize("rare", ["level", "reference level"])
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+def test_a_rare_level_in_a_long_stream_is_corrected(rare, call):
+    rng = np.random.default_rng(1)
+    level = rng.integers(1, 6, 200_000)
+    level[rng.choice(200_000, 3)] = 0
+    X = (level[:, None] == (np.arange(5) if rare == "level" else np.arange(1, 6))).astype(float)
+    y = rng.normal(size=200_000)
+    model = getattr(sacpp.LinearRegression(), call)(X, y)
+    error = y[level == 0].std(ddof=1) / np.sqrt(3)
+    assert model.std_error_[1] == pytest.approx(error, rel=0.01)
+    assert np.diff(model.conf_int()[1]) / 2 == pytest.approx(
+        stats.t.ppf(0.975, 2) * error, rel=0.02
+    )
+
+
+@pytest.mark.parametrize("model", ["linear", "quantile"])
+@pytest.mark.parametrize("rows", [50, 100_000])
+def test_a_group_of_one_row_has_no_finite_error(model, rows):
+    with pytest.warns(sacpp.IdentifiabilityWarning, match="'x1': too few rows"):
+        fitted = estimator(model, 0.5).fit(*dummy(rows, 1, 0.5, np.random.default_rng(0)))
+    assert np.isinf(fitted.std_error_).tolist() == [False, False, True]
+    assert "too few rows" in str(fitted.summary())
+
+
+def test_a_small_penalty_does_not_hide_a_group_of_one_row():
+    data = dummy(200, 1, 0.5, np.random.default_rng(0))
+    fitted = sacpp.LinearRegression(penalty=0.01).fit(*data)
+    assert fitted.std_error_[2] > 0.5 * abs(fitted.coef_[1])
+
+
+def test_a_level_beyond_the_rows_says_so():
+    with pytest.warns(sacpp.IdentifiabilityWarning, match="too few rows"):
+        model = sacpp.QuantileRegression(0.999).fit(*plain(1000, 0.999, np.random.default_rng(0)))
+    assert np.isinf(model.conf_int()).all()
+
+
+def test_a_tie_that_holds_the_plane_gives_a_small_error():
+    x = np.arange(4000) % 2.0
+    y = np.random.default_rng(0).poisson(3 + 2 * x).astype(float)
+    model = sacpp.QuantileRegression().fit(x[:, None], y)
+    np.testing.assert_allclose(model.conf_int(), [[3, 3], [2, 2]], atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [sacpp.LinearRegression, sacpp.LogisticRegression])
+def test_large_data_are_as_wide_as_hc0(kind):
+    data = rows_for(kind, 50_000)
+    widths = [np.diff(kind(cov_type=name).fit(*data).conf_int()) for name in ("robust", "HC0")]
+    np.testing.assert_allclose(*widths, rtol=0.01)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_large_quantile_regressions_have_the_asymptotic_error(level):
+    X, y, _ = plain(300_000, level, np.random.default_rng(0))
+    expected = np.sqrt(level * (1 - level) / 300_000) / stats.norm.pdf(stats.norm.ppf(level))
+    errors = sacpp.QuantileRegression(level).fit(X, y).std_error_
+    np.testing.assert_allclose(errors, expected, rtol=0.1)
+
+
+def test_a_large_error_due_to_streaming_is_named():
+    X, y = rows_for(sacpp.LogisticRegression, 400_000)
+    order = np.argsort(y, kind="stable")
+    model = make(sacpp.LogisticRegression).partial_fit(X[order], y[order])
+    with pytest.warns(sacpp.ConvergenceWarning, match="due to streaming.*`fit` gives the exact"):
+        errors = model.std_error_
+    assert "due to streaming" in str(model.summary())
+    exact = make(sacpp.LogisticRegression).fit(X[order], y[order])
+    assert "due to streaming" not in str(exact.summary())
+    assert (errors > np.sqrt(2) * exact.std_error_).any()
