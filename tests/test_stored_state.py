@@ -32,6 +32,13 @@ def opened(archive, name, folder):
         return expected, (loaded, pickle.loads(files.read(f"{name}.pickle")))
 
 
+def use_the_stored_errors(model):
+    """In format 1, weights were counts, and an M-estimate's "robust" was HC0."""
+    assert model.weight_type == "frequency"
+    if hasattr(model, "reservoir_size") and (model.method, model.cov_type) == ("newton", "robust"):
+        model.cov_type = "HC0"
+
+
 def those(*kinds, but=()):
     return [s for s in STATES if s.values[1].startswith(kinds) and not s.values[1].startswith(but)]
 
@@ -40,9 +47,7 @@ def those(*kinds, but=()):
 def test_a_stored_estimator_opens_and_goes_on(archive, name, tmp_path):
     expected, items = opened(archive, name, tmp_path)
     for item in items:
-        assert item.weight_type == "frequency"
-        if "newton" in name and hasattr(item, "reservoir_size") and item.cov_type == "robust":
-            item.cov_type = "HC0"  # What "robust" meant in format 1.
+        use_the_stored_errors(item)
         size = item.estimate_.size
         for when, values in stored.readings(item).items():
             count, estimate, errors = np.split(np.array(values), [1, 1 + size])
@@ -62,6 +67,7 @@ def test_a_stream_of_format_1_opens_whole_and_goes_on(name, tmp_path):
     with zipfile.ZipFile(stored_streams.ARCHIVE) as files:
         expected = json.loads(files.read(f"{name}.json"))
         model = sacpp.load(files.extract(f"{name}.sacpp", tmp_path))
+    use_the_stored_errors(model)
     for when, found in stored_streams.readings(model, name).items():
         stored = expected[when]
         assert found.keys() == stored.keys()
