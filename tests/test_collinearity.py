@@ -146,6 +146,7 @@ CONTAINERS = {
     "masked": lambda columns: np.ma.array(as_array(columns)),
     "list of arrays": lambda columns: list(as_array(columns)),
     "list of tuples": lambda columns: list(zip(*columns.values(), strict=True)),
+    "objects": lambda columns: np.array(list(zip(*columns.values(), strict=True)), object),
     "records": lambda columns: np.rec.fromarrays(list(columns.values()), names=list(columns)),
     "dicts": lambda c: [dict(zip(c, row, strict=True)) for row in zip(*c.values(), strict=True)],
     "pandas": pd.DataFrame,
@@ -191,6 +192,14 @@ def test_single_rows_keep_their_type(dtype, as_row):
     for row, value in zip(as_array(columns)[1:], y[1:], strict=True):
         model.update(as_row(row), value)
     assert_drops("x?1", lambda: model.coef_)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "Arrow"])
+@pytest.mark.parametrize("n", [90, 600_000])
+def test_a_column_with_missing_values_keeps_its_type(library, n):
+    x = pd.array(np.resize(np.float32([0.3, 0.30000004, np.nan]), n), dtype="Float32")
+    frame = CONTAINERS[library](pd.DataFrame({"x": x}))
+    assert_drops("x", lambda: sacpp.LinearRegression(nan_policy="omit").fit(frame, np.arange(n)))
 
 
 def test_a_refused_chunk_leaves_no_rounding():

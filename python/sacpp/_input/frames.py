@@ -80,9 +80,15 @@ def series_panel(series: nw.Series[Any], name: str) -> Any:
     return in_windows(lambda first, last: series_numbers(series[first:last], name), len(series), 1)
 
 
-def _is_numeric(frame: nw.DataFrame[Any]) -> bool:
+def native_dtypes(frame: nw.DataFrame[Any]) -> list[Any]:
+    """Each column's type, in the frame's own library."""
+    native = frame.to_native()
+    return list(native.schema.types if frame.implementation.is_pyarrow() else native.dtypes)
+
+
+def _is_numeric(frame: nw.DataFrame[Any], dtypes: list[Any]) -> bool:
     if frame.implementation.is_pandas_like():
-        return all(dtype.kind in "biuf" for dtype in set(frame.to_native().dtypes))
+        return all(dtype.kind in "biuf" for dtype in set(dtypes))
     return all(dtype.is_numeric() or dtype.is_boolean() for dtype in frame.schema.dtypes())
 
 
@@ -97,10 +103,11 @@ def _frame_numbers(frame: nw.DataFrame[Any]) -> NDArray[Any]:
     return frame.select(nw.all().cast(nw.Float64)).to_numpy()
 
 
-def frame_panels(frame: nw.DataFrame[Any], order: list[int]) -> list[Any]:
+def frame_panels(frame: nw.DataFrame[Any], dtypes: list[Any], order: list[int]) -> list[Any]:
     """The columns at these positions, for the core."""
     rows = len(frame)
-    if not _is_numeric(frame) or (rows >= _LONG and all(map(_lies_as_array, series_of(frame)))):
+    numeric = _is_numeric(frame, dtypes)
+    if not numeric or (rows >= _LONG and all(map(_lies_as_array, series_of(frame)))):
         names, columns = frame.columns, list(series_of(frame))
         return [series_panel(columns[j], f"X column {names[j]!r}") for j in order]
     taken = slice(None) if order == sorted(order) else order

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from sacpp._common.arrays import Floats
 
 # Libraries share no type for a narrow float, but they do share its names. Arrow's are the last two.
 _EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10, "float": 2.0**-23, "halffloat": 2.0**-10}
-_PLAIN = {float, int, bool}
+_PLAIN = {float, int, bool, np.float64}
+_SEQUENCES = (list, tuple)
 
 
 @functools.lru_cache(maxsize=64, typed=True)
@@ -33,20 +33,15 @@ def type_epsilons(dtypes: Iterable[Any]) -> Floats | None:
     return np.array(epsilons) if any(epsilons) else None
 
 
-def frame_epsilons(frame: nw.DataFrame[Any], order: list[int]) -> Floats | None:
-    """Of the columns at these positions."""
-    native = frame.to_native()
-    dtypes = native.schema.types if frame.implementation.is_pyarrow() else list(native.dtypes)
-    return type_epsilons(dtypes[j] for j in order)
-
-
 def row_epsilons(row: Any, width: int) -> Floats | None:
     """Of a row, or of an array of rows. Where the values are objects, the first row's tell."""
-    while (dtype := _dtype_of(row)) is None or dtype == np.dtype(object):
-        if not isinstance(row, list | tuple | np.ndarray) or not np.iterable(row) or not len(row):
-            return None
-        if len(row) == width and not np.iterable(row[0]):
-            plain = _PLAIN.issuperset(map(type, row))
-            return None if plain else type_epsilons(map(_dtype_of, row))
-        row = row[0]
-    return np.full(width, epsilon) if (epsilon := _epsilon(dtype)) else None
+    if not isinstance(row, _SEQUENCES):
+        dtype = _dtype_of(row)
+        if not (isinstance(row, np.ndarray) and dtype.kind == "O"):
+            return np.full(width, epsilon) if (epsilon := _epsilon(dtype)) else None
+        row = list(row.flat[:width])
+    if not row or _PLAIN.issuperset(map(type, row[:width])):
+        return None
+    if isinstance(row[0], _SEQUENCES) or np.ndim(row[0]):
+        return row_epsilons(row[0], width)
+    return type_epsilons(map(_dtype_of, row[:width]))

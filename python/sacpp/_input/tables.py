@@ -10,9 +10,16 @@ from numpy.typing import NDArray
 
 from sacpp._common.arrays import Floats, as_floats, is_readable
 from sacpp._input.containers import labelled, named_row
-from sacpp._input.frames import frame_panels, in_windows, series_numbers, series_of, series_panel
+from sacpp._input.frames import (
+    frame_panels,
+    in_windows,
+    native_dtypes,
+    series_numbers,
+    series_of,
+    series_panel,
+)
 from sacpp._input.names import check_order, positions
-from sacpp._input.rounding import frame_epsilons, row_epsilons, type_epsilons
+from sacpp._input.rounding import row_epsilons, type_epsilons
 
 _BARE_ROWS = {float, int, list, tuple, np.ndarray}  # They have neither names nor masks.
 
@@ -47,16 +54,15 @@ def columns_of(X: Any, expected: Sequence[Any] | None = None) -> Columns:
         return _array_columns(X)
     table = labelled(X, "X")
     if isinstance(table, nw.DataFrame):
-        found = table.columns
+        found, dtypes = table.columns, native_dtypes(table)
         order = positions(found, expected)
-        panels = frame_panels(table, order) if order else [np.empty((len(table), 0))]
-        names, epsilons = [found[j] for j in order], frame_epsilons(table, order)
+        panels = frame_panels(table, dtypes, order) if order else [np.empty((len(table), 0))]
+        names, epsilons = [found[j] for j in order], type_epsilons(dtypes[j] for j in order)
         return Columns(panels, len(table), len(order), names, epsilons=epsilons)
     if table is not None:
         if expected is not None and len(expected) == 1 and table.name not in (None, ""):
             positions([table.name], expected)
-        epsilons = row_epsilons(table.to_native(), 1)
-        return Columns([series_panel(table, "X")], len(table), 1, flat=True, epsilons=epsilons)
+        return Columns([series_panel(table, "X")], len(table), 1, flat=True)
     if isinstance(X, np.ndarray) and X.dtype.names and {X[n].ndim for n in X.dtype.names} == {1}:
         names = [X.dtype.names[j] for j in positions(X.dtype.names, expected)]
         panels = [numbers(X[name], f"X column {name!r}") for name in names]
@@ -67,7 +73,8 @@ def columns_of(X: Any, expected: Sequence[Any] | None = None) -> Columns:
     if isinstance(X, np.memmap) and X.dtype.kind in "biuf":
         return _array_columns(np.asarray(X))
     columns = _array_columns(numbers(X, "X"))
-    return columns._replace(epsilons=row_epsilons(X, columns.width))
+    epsilons = row_epsilons(X, columns.width)
+    return columns if epsilons is None else columns._replace(epsilons=epsilons)
 
 
 def _array_columns(array: NDArray[Any]) -> Columns:

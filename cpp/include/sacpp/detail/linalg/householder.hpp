@@ -61,10 +61,10 @@ inline void absorb_rows(Matrix& factor, Matrix& rows) {
 /// of its weight. Null weights are 1.
 inline void absorb_design(Matrix& factor, const Design& design, const double* weights) {
   Matrix rows(design.rows(), factor.cols());
-  Array roots = Array::Ones(design.rows());
-  if (weights != nullptr) roots = Array::Map(weights, design.rows()).sqrt();
+  const Array roots = Array::Map(weights, weights != nullptr ? design.rows() : 0).sqrt();
   for (Index j = 0; j < rows.cols(); ++j) {
-    Array::Map(&rows(0, j), rows.rows()) = design.col(j) * roots;
+    rows.col(j) = design.col(j);
+    Array::Map(&rows(0, j), roots.size()) *= roots;
   }
   absorb_rows(factor, rows);
 }

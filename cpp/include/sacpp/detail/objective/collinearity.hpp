@@ -99,23 +99,19 @@ class Collinearity {
     for (const Index j : marked(gram.dropped())) {
       if (squares_[j] > 0) return false;
     }
-    const Matrix factor = gram.lower().transpose();
-    Array errors = rounding_errors(factor, {});
-    errors += gram_resolution * lengths(factor);
-    return !ExplainedTest(std::move(errors)).explains_any(factor);
+    return !is_doubtful(gram.lower().transpose());
   }
 
   /// Takes R from a QR decomposition, perhaps with more columns after the regressors. It becomes
   /// that of the whitened ones, with the identity's row and column for each that is dropped.
   void settle(Matrix& factor) {
+    if (!is_doubtful(factor)) return;
     Array bounds = Array::Zero(width());
-    if (ExplainedTest(rounding_errors(factor, {})).explains_any(factor)) {
-      ExplainedTest test(rounding_errors(factor, exact_columns()));
-      for (Index j = 0; j < width(); ++j) {
-        if (!test.explains(factor, j)) continue;
-        bounds[j] = test.bound();
-        drop(factor, j);
-      }
+    ExplainedTest test(errors_of(factor, qr_resolution, exact_columns()));
+    for (Index j = 0; j < width(); ++j) {
+      if (!test.explains(factor, j)) continue;
+      bounds[j] = test.bound();
+      drop(factor, j);
     }
     whiten(factor, bounds);
   }
@@ -143,9 +139,10 @@ class Collinearity {
 
   /// e: the errors of the decomposition, and those of the raw values unless they are `exact`. A raw
   /// column is z_j + c_j times the ones, which changes the first entry of its column of R.
-  Array rounding_errors(const Matrix& factor, const Mask& exact) const {
+  Array errors_of(const Matrix& factor, double resolution, const Mask& exact) const {
     const Standardisation& units = coordinates_.standardisation();
-    Array errors = qr_resolution * lengths(factor);
+    Array errors = lengths(factor);
+    errors *= resolution;
     for (Index j = lead(), column = 0; j < width(); ++j, ++column) {
       if (squares_[j] == 0 || (exact.size() > 0 && exact[column])) continue;
       const double shift = units.centre()[column] * units.scale()[column] * factor(0, 0);
@@ -154,6 +151,11 @@ class Collinearity {
       errors[j] += rounding_.relative(column) * std::hypot(first + shift, rest);
     }
     return errors;
+  }
+
+  /// Whether some column may have to be dropped or whitened.
+  bool is_doubtful(const Matrix& factor) const {
+    return ExplainedTest(errors_of(factor, gram_resolution, {})).explains_any(factor);
   }
 
   Mask exact_columns() const {
