@@ -23,7 +23,7 @@ struct Example {
         programme{{table.data(), rows, size + 1, rows, weights.data()},
                   level,
                   Vector::Zero(size),
-                  Vector::Zero(size),
+                  Ridge(Vector::Zero(size)),
                   Mask::Zero(size)} {
     Random random(seed);
     for (Index i = 0; i < rows; ++i) {
@@ -45,7 +45,7 @@ struct Example {
   double value(const Vector& theta) const {
     const Vector r = residuals(theta);
     return weights.dot((programme.level * r).cwiseMax((programme.level - 1) * r)) +
-           programme.linear.dot(theta) + programme.ridge.dot(theta.cwiseAbs2()) / 2;
+           programme.linear.dot(theta) + theta.dot(programme.ridge.times(theta)) / 2;
   }
 
   Vector solve(Vector theta) const {
@@ -74,7 +74,7 @@ struct Example {
   /// level] that cancel the gradient of all else. Needs rows in general position.
   void check_optimality(const Vector& theta) const {
     const Vector r = residuals(theta);
-    Vector gradient = programme.linear + programme.ridge.cwiseProduct(theta);
+    Vector gradient = programme.linear + programme.ridge.times(theta);
     Matrix on_plane(size(), 0);
     for (Index i = 0; i < table.rows(); ++i) {
       const Vector z = weights[i] * table.row(i).head(size()).transpose();
@@ -114,7 +114,7 @@ const check::Case vertices("the interior point finds the best vertex, with or wi
 const check::Case optimality("its answer is optimal with weights, a ridge, a slope and pins", [] {
   for (std::uint64_t terms = 0; terms < 16; ++terms) {
     Example example(151, 5, terms % 3 == 0 ? 0.9 : 0.35, terms);
-    if ((terms & 2U) != 0) example.programme.ridge << 0, 0.1, 3, 40, 1e4;
+    if ((terms & 2U) != 0) example.programme.ridge = Ridge(Vector{{0, 0.1, 3, 40, 1e4}});
     if ((terms & 4U) != 0) example.programme.linear << 2, -5, 0, 7, 1;
     Vector start = Vector::Constant(5, terms % 5 == 0 ? 1e3 : 0);
     if ((terms & 8U) != 0) {

@@ -15,7 +15,7 @@ struct KinkedProgramme {
   Block rows;  ///< The regressors z, and then y.
   double level;
   Vector linear;
-  const Ridge& ridge;
+  Ridge ridge;
   Mask pinned;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cmath>
+#include <utility>
 
 #include "sacpp/detail/objective/coordinates.hpp"
 
@@ -10,9 +10,10 @@ namespace sacpp::detail {
 class Ridge {
  public:
   Ridge() = default;
+  explicit Ridge(Vector diagonal) : diagonal_(std::move(diagonal)) {}
 
   /// Of penalty * |raw coef|^2 / 2.
-  Ridge(const Coordinates& coordinates, double penalty) : diagonal_(coordinates.ridge(penalty)) {
+  Ridge(const Coordinates& coordinates, double penalty) : Ridge(coordinates.ridge(penalty)) {
     if (penalty == 0 || coordinates.whitening().empty()) return;
     Matrix restored = Matrix::Identity(size(), size());
     coordinates.whitening().restore_coefficients(restored.data(), restored.size());
