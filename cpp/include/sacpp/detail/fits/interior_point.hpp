@@ -17,21 +17,23 @@ struct KinkedProgramme {
   Vector linear;
   Ridge ridge;
   Mask pinned;
+  double pooled_weight = 0;  ///< That of the rows which were summed into single ones.
 };
 
 /// Mehrotra's predictor-corrector method. With the residual split as u - v and a dual variable a in
 /// (0, 1), s = 1 - a, the central path is
 ///
-///   u s = v a = mu,    sum_i w_i z_i (s_i - level) + linear + ridge theta = 0,
+///   u s = k mu,   v a = (2 - k) mu,   sum_i w_i z_i (s_i - level) + linear + ridge theta = 0,
 ///
-/// and it ends at the minimum as mu falls to 0.
+/// and it ends at the minimum as mu falls to 0. The usual k is 1; see `barrier_weight`.
 class InteriorPoint {
  public:
   explicit InteriorPoint(const KinkedProgramme& programme)
       : programme_(programme),
         design_(programme.rows.values),
         weights_(programme.rows.row_weights()),
-        total_weight_(weights_.sum()) {}
+        total_weight_(weights_.sum()),
+        k_(barrier_weight()) {}
 
   /// Moves theta to the minimum, or returns false.
   bool solve(Vector& theta) {
@@ -56,8 +58,8 @@ class InteriorPoint {
       aim_v_.setZero(u_.size());
       find_direction(system, other_gradient);
       const double mu = gap * centring(predicted_gap() / gap);
-      aim_u_ = (mu + primal_ * dual_ * du_ * da_) * (a_ * over_as_);
-      aim_v_ = (mu + -primal_ * dual_ * dv_ * da_) * (s_ * over_as_);
+      aim_u_ = (k_ * mu + primal_ * dual_ * du_ * da_) * (a_ * over_as_);
+      aim_v_ = ((2 - k_) * mu + -primal_ * dual_ * dv_ * da_) * (s_ * over_as_);
       const Vector step = find_direction(system, other_gradient);
       if (!all_finite(step)) break;
 
@@ -72,8 +74,19 @@ class InteriorPoint {
   }
 
  private:
-  /// Puts every row on the central path, with mu the upper quartile of the residuals' sizes, or
-  /// their mean if most rows are on the plane. Returns mu.
+  /// Each row pushes the plane away with its side's weight, k or 2 - k. With equal weights the many
+  /// rows on one side of an extreme quantile drive the path far past it, and it then crawls back a
+  /// row at a time. So their weight is cut until they push only a few times harder than the tail.
+  double barrier_weight() const {
+    constexpr double most_tails = 8;
+    const double level = programme_.level;
+    const double tail = std::min(level, 1 - level) * (1 + programme_.pooled_weight / total_weight_);
+    const double lesser = std::min(1.0, most_tails * tail);
+    return level > 0.5 ? 2 - lesser : lesser;
+  }
+
+  /// Puts every row on the central path. Returns the upper quartile of the residuals' sizes, or
+  /// their mean if most rows are on the plane. That is mu, unless the tail's residuals are larger.
   double start_at(const Vector& theta) {
     constexpr double on_the_plane = 1e-9;
     constexpr double rounding = 1e-14;  // Of a residual in working units.
@@ -82,21 +95,31 @@ class InteriorPoint {
     residuals = programme_.rows.col(theta.size()) - residuals;
     const Index count = residuals.size();
     Array sizes = residuals.abs();
-    double* const quartile = sizes.data() + count * 3 / 4;
-    std::nth_element(sizes.data(), quartile, sizes.data() + count);
+    const auto size_at = [&](double share) {
+      double* const at =
+          sizes.data() +
+          std::min(static_cast<Index>(share * static_cast<double>(count)), count - 1);
+      std::nth_element(sizes.data(), at, sizes.data() + count);
+      return *at;
+    };
+    const double quartile = size_at(0.75);
     const double mean = sizes.sum() / static_cast<double>(count);
-    const double mu = std::max(*quartile > on_the_plane * mean ? *quartile : mean, rounding);
+    const double typical = std::max(quartile > on_the_plane * mean ? quartile : mean, rounding);
+    const double mu = k_ == 1 ? typical : std::max(typical, size_at(1 - std::min(k_, 2 - k_) / 4));
     for (Array* variable : {&u_, &v_, &a_, &s_}) variable->resize(count);
     for (Index i = 0; i < count; ++i) {
       const double r = residuals[i];
-      const double larger = mu + (std::abs(r) + std::sqrt(r * r + 4 * mu * mu)) / 2;
-      const double smaller = mu * larger / (larger - mu);
+      const double own = (r > 0 ? k_ : 2 - k_) * mu;
+      const double other = 2 * mu - own;
+      const double offset = std::abs(r) + other - own;
+      const double larger = own + (offset + std::sqrt(offset * offset + 4 * own * other)) / 2;
+      const double smaller = other * larger / (larger - own);
       u_[i] = r > 0 ? larger : smaller;
       v_[i] = r > 0 ? smaller : larger;
-      s_[i] = mu / u_[i];
-      a_[i] = mu / v_[i];
+      s_[i] = k_ * mu / u_[i];
+      a_[i] = (2 - k_) * mu / v_[i];
     }
-    return mu;
+    return typical;
   }
 
   /// Z' diag(w q) Z + ridge.
@@ -152,6 +175,7 @@ class InteriorPoint {
   Design design_;
   Array weights_;
   double total_weight_;
+  double k_;
   Array u_, v_, a_, s_;  ///< s is kept apart from 1 - a for its digits.
   Array du_, dv_, da_;
   Array aim_u_, aim_v_;

@@ -45,9 +45,10 @@ class PreprocessedFit {
  private:
   enum Side : std::int8_t { below, above, near };
 
-  Solution solve_rows(const Block& rows, Vector linear, Vector theta) const {
-    const KinkedProgramme programme{rows, level_, std::move(linear), problem_.ridge,
-                                    problem_.collinear};
+  Solution solve_rows(const Block& rows, Vector linear, Vector theta,
+                      double pooled_weight = 0) const {
+    const KinkedProgramme programme{
+        rows, level_, std::move(linear), problem_.ridge, problem_.collinear, pooled_weight};
     const bool converged = InteriorPoint(programme).solve(theta);
     return {std::move(theta), converged};
   }
@@ -160,7 +161,8 @@ class PreprocessedFit {
     }
     Vector linear = Vector::Zero(theta.size());
     if (problem_.control) linear = problem_.control->gradient_at(theta);
-    Solution solution = solve_rows(near_.block(), std::move(linear), theta);
+    Solution solution = solve_rows(near_.block(), std::move(linear), theta,
+                                   pool_weights_[below] + pool_weights_[above]);
     near_.commit(kept - near_.rows());
     return solution;
   }
