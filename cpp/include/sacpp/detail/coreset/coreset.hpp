@@ -164,7 +164,10 @@ class Coreset {
       problem.control =
           CoordinateChange(coordinates(), problem.coordinates).quadratic(control_.total());
     }
-    return solve_with_control(problem, precision);
+    // A compact point keeps the rows nearest to a geometric median. Where one column holds nearly
+    // all the spread, the others' gradient is that of these few, so no standard error bounds it.
+    const bool compact = rule_ && rule_->point().compact;
+    return solve_with_control(problem, compact ? Precision::full : precision);
   }
 
   template <class Archive>
@@ -251,9 +254,13 @@ class Coreset {
     }
     if (has_control() && !points.empty()) problem.control = control.total();
     Solution solution = solve_with_control(problem, Precision::rough);
-    SamplingRule rule(problem, solution.theta, std::min(keep, reservoir_.rows()));
+    const InverseCdf residuals = problem.residual_law(solution.theta);
+    const ExpansionPoint point = problem.point(solution.theta, residuals);
+    ExpansionPoint sampling = point;
+    objective().set_sampling_widths(residuals, static_cast<double>(rows_), sampling);
+    SamplingRule rule(problem, std::move(sampling), std::min(keep, reservoir_.rows()));
     if (has_control() && solution.hessian.size() == 0) {
-      solution.hessian = LocalModels(problem).at(rule.point()).expansion.hessian;
+      solution.hessian = LocalModels(problem).at(point).expansion.hessian;
     }
     drift_ = has_control() ? Drift(problem, std::move(solution.hessian)) : Drift(problem.weight);
     // An interruption up to here has changed nothing, and there is none below.

@@ -18,8 +18,8 @@ class SamplingRule {
   SamplingRule() = default;
 
   /// Sets the factor so that about `keep` of the problem's rows, a reservoir's pages, are kept.
-  SamplingRule(const Problem& problem, const Vector& theta, Index keep)
-      : coordinates_(problem.coordinates), point_(problem.point(theta)) {
+  SamplingRule(const Problem& problem, ExpansionPoint point, Index keep)
+      : coordinates_(problem.coordinates), point_(std::move(point)) {
     const Objective& objective = problem.objective;
     if (objective.spec().is_regression()) leverage_ = Leverage(problem.moments / problem.weight);
     Array leverages(problem.source.rows());

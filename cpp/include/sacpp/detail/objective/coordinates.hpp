@@ -128,7 +128,8 @@ class CoordinateChange {
   }
 
   ExpansionPoint point(const ExpansionPoint& old) const {
-    return {parameter(old.theta), old.trust_radius * unit_, old.bandwidth * unit_};
+    return {parameter(old.theta), old.trust_radius * unit_, old.bandwidth * unit_, old.compact,
+            old.bulk_edge * unit_};
   }
 
   /// Of a sum of rows' losses, which the change multiplies by u^degree.

@@ -35,6 +35,10 @@ class Objective {
   virtual void set_widths(const InverseCdf& /*residuals*/, double /*count*/,
                           ExpansionPoint& /*point*/) const {}
 
+  /// Adapts a point that has those widths to the thinning of a stream of `count` rows.
+  virtual void set_sampling_widths(const InverseCdf& /*residuals*/, double /*count*/,
+                                   ExpansionPoint& /*point*/) const {}
+
  protected:
   /// A score that falls as 1 / (residual / trust radius + this) stays bounded at the kink.
   static constexpr double score_softening = 0.05;

@@ -136,18 +136,21 @@ struct Problem : WorkingRows {
     return theta.dot(ridge.times(theta)) / 2 + (control ? control->value_at(theta) : 0);
   }
 
-  /// The point at theta, with the widths that its residuals give it.
-  ExpansionPoint point(Vector theta) const {
-    ExpansionPoint result{std::move(theta)};
-    if (!objective.has_kink()) return result;
-    // A regression's widths need quantiles near its level, and a location's only the median.
-    const Index count = objective.spec().is_regression() ? 8192 : 512;
-    const BlockBuffer sample = subsample(source, count);
+  /// The law of the residuals at theta, from a subsample. It is empty unless the loss has a kink.
+  InverseCdf residual_law(const Vector& theta) const {
+    if (!objective.has_kink()) return {};
+    const BlockBuffer sample = subsample(source, rows_for_widths());
     Derivatives rows;
-    objective.differentiate(coordinates, sample.block(), result, rows);
-    objective.set_widths(
-        InverseCdf::of(rows.residual.data(), sample.block().weights, sample.rows()), effective_rows,
-        result);
+    objective.differentiate(coordinates, sample.block(), {theta}, rows);
+    return InverseCdf::of(rows.residual.data(), sample.block().weights, sample.rows());
+  }
+
+  /// The point at theta, with the widths that its residuals give it.
+  ExpansionPoint point(const Vector& theta) const { return point(theta, residual_law(theta)); }
+
+  ExpansionPoint point(const Vector& theta, const InverseCdf& residuals) const {
+    ExpansionPoint result{theta};
+    objective.set_widths(residuals, effective_rows, result);
     return result;
   }
 
@@ -211,6 +214,19 @@ struct Problem : WorkingRows {
       whitening.shrink(j, std::max({extent.high[j] / 2, -extent.low[j] / 2, 1.0}));
     }
     coordinates.whiten(std::move(whitening));
+  }
+
+  /// A location's widths need only the median, and a regression's need quantiles near its level.
+  Index rows_for_widths() const {
+    constexpr Index for_a_median = 512;
+    constexpr double usual = 8192;
+    constexpr double beyond_the_plane = 100;
+    constexpr double most_values = 1 << 21;  // 16 MB.
+    if (!objective.spec().is_regression()) return for_a_median;
+    const double level = objective.spec().loss->properties().level;
+    const double wanted = beyond_the_plane / std::min(level, 1 - level);
+    const double affordable = most_values / static_cast<double>(source.columns());
+    return static_cast<Index>(std::max(usual, std::min(wanted, affordable)));
   }
 };
 

@@ -4,15 +4,19 @@
 
 namespace sacpp::detail {
 
-/// Where a loss is expanded to second order. Both widths are in the unit of a fitted value.
+/// Where a loss is expanded to second order. The widths are in the unit of a fitted value.
 struct ExpansionPoint {
   Vector theta;
   double trust_radius = 1;  ///< The change of fitted value over which the expansion fails.
   double bandwidth = 0;     ///< The width over which a kink is smoothed, to give it a curvature.
+  bool compact = false;     ///< Whether a distance's smoothing ends at the bandwidth.
+  double bulk_edge = infinity;  ///< How far from an extreme quantile the bulk of the rows begins.
 
   template <class Archive>
   void serialize(Archive& archive) {
     archive("theta", theta)("trust_radius", trust_radius)("bandwidth", bandwidth);
+    archive.added("compact", compact);
+    archive.added("bulk_edge", bulk_edge);
   }
 };
 

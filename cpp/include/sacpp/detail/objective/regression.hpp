@@ -57,22 +57,54 @@ class KinkedRegressionObjective final : public RegressionObjective {
                     (normal_density(0) / point.bandwidth);
   }
 
-  /// Rows near the plane are those that may still change side.
+  /// Rows near the plane are those that may still change side. At an extreme level the bulk may be
+  /// near in value though far in rank, as zeros are below a long tail. Its scores are cut to the
+  /// share of the other rows, so that its numbers cannot crowd those out.
   void sampling_scores(const Derivatives& rows, const ExpansionPoint& point,
                        Array& scores) const override {
     const double radius = std::max(point.trust_radius, least_width);
-    scores = radius / (rows.residual.abs() + (point.bandwidth + score_softening * radius));
+    scores = radius / (rows.residual.abs() + score_softening * radius);
+    if (point.bulk_edge == infinity) return;
+    const double side = towards_bulk();
+    const double cut = tails_to_bulk * tail();
+    for (Index i = 0; i < rows.rows(); ++i) {
+      scores[i] *= side * rows.residual[i] >= point.bulk_edge ? cut : 1;
+    }
   }
 
   /// The bandwidth spans Hall and Sheather's range of levels. A Gaussian kernel has the variance of
   /// that uniform one when it is sqrt(3) times narrower. The expansion is trusted until the plane
   /// has crossed half of the nearer tail.
   void set_widths(const InverseCdf& residuals, double count, ExpansionPoint& point) const override {
-    const double level = spec().loss->properties().level;
-    const double tail = std::min(level, 1 - level);
-    point.bandwidth = half_spread(residuals, level, hall_sheather(level, count)) / std::sqrt(3.0);
-    point.trust_radius = half_spread(residuals, level, tail / 2);
+    point.bandwidth =
+        half_spread(residuals, level(), hall_sheather(level(), count)) / std::sqrt(3.0);
+    point.trust_radius = half_spread(residuals, level(), tail() / 2);
   }
+
+  /// When the plane moves by d, the rows that change side add a variance of order d to the
+  /// gradient, and a kernel of width h one of order d^2 / h. So a narrow kernel gains little on a
+  /// short move and ruins a long one, such as a gross outlier in X forces. The kernel is made as
+  /// wide as a long move, but stays clear of the bulk.
+  void set_sampling_widths(const InverseCdf& residuals, double /*count*/,
+                           ExpansionPoint& point) const override {
+    constexpr double radii = 2;
+    constexpr double widths_to_bulk = 5;  // The kernel is then 4e-6 of its height there.
+    const double edge = level() + towards_bulk() * tails_to_bulk * tail();
+    if (edge > 0 && edge < 1) point.bulk_edge = towards_bulk() * residuals.quantile(edge);
+    point.bandwidth = std::max(
+        point.bandwidth, std::min(radii * point.trust_radius, point.bulk_edge / widths_to_bulk));
+  }
+
+ private:
+  /// The bulk begins so many times the tail's share of the rows from the level. With fewer, a
+  /// poor first fit puts rows in the bulk that end up beyond the plane.
+  static constexpr double tails_to_bulk = 64;
+
+  double level() const { return spec().loss->properties().level; }
+  double tail() const { return std::min(level(), 1 - level()); }
+
+  /// The sign of most residuals.
+  double towards_bulk() const { return level() > 0.5 ? -1 : 1; }
 };
 
 inline std::shared_ptr<const Objective> regression_objective(const Specification& spec) {
