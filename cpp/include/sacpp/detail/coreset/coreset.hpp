@@ -122,7 +122,7 @@ class Coreset {
       thin(options.n_jobs);
       if (reservoir_.rows() <= roomy()) return;
     }
-    DuplicateJoiner::run(reservoir_, control_.cuts());
+    DuplicateJoiner::run(reservoir_, control_.cuts(), spec().weight_type);
     if (!rule_ && reservoir_.rows() <= roomy()) return;
     if (has_control() && !ordered_ && (rule_ ? drift_.found() : shows_order(reservoir_))) {
       const Index before = capacity();

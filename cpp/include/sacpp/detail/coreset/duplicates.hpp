@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "sacpp/core/options.hpp"
 #include "sacpp/core/random.hpp"
 #include "sacpp/detail/coreset/reservoir.hpp"
 #include "sacpp/detail/linalg/products.hpp"
@@ -11,11 +12,13 @@
 namespace sacpp::detail {
 
 /// Joins a reservoir's equal rows, which loses nothing: a table of few distinct rows is then never
-/// sampled. Rows on either side of one of the ascending `cuts` in position stay apart.
+/// sampled. Rows on either side of one of the ascending `cuts` in position stay apart, and so do
+/// those whose sampling weights lie in different octaves, since a heavy one has a leverage of its
+/// own.
 class DuplicateJoiner {
  public:
-  static void run(Reservoir& rows, const std::vector<double>& cuts) {
-    DuplicateJoiner joiner(rows, cuts);
+  static void run(Reservoir& rows, const std::vector<double>& cuts, WeightType type) {
+    DuplicateJoiner joiner(rows, cuts, type);
     std::vector<std::vector<int>> picks(rows.page_count());
     Index kept = 0;
     for (Index k = 0; k < rows.page_count(); ++k) {
@@ -36,22 +39,28 @@ class DuplicateJoiner {
     std::uint32_t row = 0;
   };
 
-  DuplicateJoiner(Reservoir& rows, const std::vector<double>& cuts)
-      : rows_(rows), cuts_(cuts), page_rows_(rows.page_rows()) {
+  DuplicateJoiner(Reservoir& rows, const std::vector<double>& cuts, WeightType type)
+      : rows_(rows), cuts_(cuts), type_(type), page_rows_(rows.page_rows()) {
     std::size_t slots = 2;
     while (slots < 3 * static_cast<std::size_t>(rows.rows())) slots *= 2;
     table_.resize(slots);
   }
 
-  std::uint64_t side_of(Index k, Index i) const {
+  std::uint64_t group_of(Index k, Index i) const {
     const double position = rows_.note(k, Reservoir::position)[i];
-    return std::upper_bound(cuts_.begin(), cuts_.end(), position) - cuts_.begin();
+    const std::uint64_t side =
+        std::upper_bound(cuts_.begin(), cuts_.end(), position) - cuts_.begin();
+    std::uint64_t bits = 0;
+    if (type_ == WeightType::sampling)
+      std::memcpy(&bits, &rows_.note(k, Reservoir::own_weight)[i], sizeof bits);
+    constexpr unsigned fraction_bits = 52;
+    return (bits >> fraction_bits << fraction_bits) + side;
   }
 
   void hash_page(Index k) {
     const Block page = rows_.page(k);
     hashes_.assign(page.rows(), 0);
-    for (Index i = 0; !cuts_.empty() && i < page.rows(); ++i) hashes_[i] = side_of(k, i);
+    for (Index i = 0; i < page.rows(); ++i) hashes_[i] = group_of(k, i);
     kernel.hash_rows(strided(page.values), hashes_.data());
     for (std::uint64_t& hash : hashes_) {
       hash = scramble(hash);
@@ -78,7 +87,7 @@ class DuplicateJoiner {
     for (Index j = 0; j < rows_.columns(); ++j) {
       if (earlier.values(row, j) != later.values(i, j)) return false;
     }
-    if (side_of(page, row) != side_of(k, i)) return false;
+    if (group_of(page, row) != group_of(k, i)) return false;
     const auto kept = [&](Reservoir::Note which) -> double& {
       return rows_.note(page, which)[row];
     };
@@ -96,6 +105,7 @@ class DuplicateJoiner {
 
   Reservoir& rows_;
   const std::vector<double>& cuts_;
+  WeightType type_;
   Index page_rows_;
   std::vector<Slot> table_;
   std::vector<std::uint64_t> hashes_;

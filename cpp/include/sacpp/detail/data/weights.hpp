@@ -85,11 +85,22 @@ struct WeightSums {
 
   bool are_equal() const { return std::abs(rows * squares - 1) < rounding; }
 
-  /// sum w^2 (x - mean)^2 falls short of sum w^2 Var x by this factor, since the mean is fitted.
-  double residual_share() const { return 1 - 2 * cubes / squares + squares; }
+  /// What the plain sandwich of a location needs: a factor, and the degrees of freedom.
+  struct Correction {
+    double factor;
+    double dof;
+  };
 
-  /// Satterthwaite's degrees of freedom of that sum.
-  double dof() const { return std::max(whole_if_near(squares * squares / fourths) - 1, 1.0); }
+  /// Since the mean is fitted, sum w^2 (x - mean)^2 has the mean (1 - 2 cubes / squares + squares)
+  /// sum w^2 Var x. Its degrees of freedom are Satterthwaite's. HC0 makes no correction. Both are
+  /// undefined if one row has all the weight but for rounding.
+  Correction correction(CovType type) const {
+    constexpr double least_rest = 1e-6;  // The factor's inverse is about the square of this.
+    if (!(1 - squares > least_rest)) return {undefined, undefined};
+    if (type == CovType::HC0) return {1, infinity};
+    const double dof = whole_if_near(squares * squares / fourths) - 1;
+    return {1 / (1 - 2 * cubes / squares + squares), are_equal() ? dof : std::max(dof, 1.0)};
+  }
 
   template <class Archive>
   void serialize(Archive& archive) {

@@ -26,13 +26,14 @@ namespace sacpp::detail {
 
 class LeverageCorrection {
  public:
-  /// `inverse` is J^-1. `plain` says that c a'M a = h.
-  LeverageCorrection(const SandwichParts& parts, const Matrix& inverse, bool plain)
+  /// `inverse` is J^-1.
+  LeverageCorrection(const SandwichParts& parts, const Matrix& inverse, bool penalised)
       : parts_(parts),
         rows_(parts.sample),
         raw_(to_raw(rows_.coordinates)),
         inverse_(inverse),
-        plain_(plain) {
+        penalised_(penalised),
+        is_hc2_(!penalised && parts.weights.are_equal()) {
     const double mean_leverage = static_cast<double>(rows_.size()) * parts.weights.squares;
     if (mean_leverage > 2 * high_leverage) return;
     bulk_factor_ = 1 / (1 - mean_leverage);
@@ -48,6 +49,17 @@ class LeverageCorrection {
     EntryVariances out(raw_.uncentred(inverse_), parts_.meat);
     const Vector expected = sandwich_variances(out.bread, parts_.model_meat);
     const double most = parts_.weights.rows - static_cast<double>(rows_.size());
+    // A few rows may all have the same count or label, and then show no noise. If theirs is below
+    // this share of the other rows', they take that. A penalty hides such a separated group, which
+    // is why under it they never have less.
+    constexpr double few_rows = 30;
+    constexpr double quiet_share = 0.05;
+    const double least_share =
+        penalised_ && rows_.objective.kind() == Objective::Kind::smooth ? 1 : quiet_share;
+    const auto trace_with = [&](const Matrix& meat) {
+      return kernel.dot(inverse_.data(), meat.data(), meat.size());
+    };
+    const double dispersion = trace_with(parts_.meat) / trace_with(parts_.model_meat);
     out.dof.resize(rows_.size());
     for (Index j = 0; j < rows_.size(); ++j) {
       double& variance = out.values[j];
@@ -55,6 +67,9 @@ class LeverageCorrection {
       const double of_model = expected[j] / terms(j, model_squares) * expected[j];
       const double of_terms = 3 * variance / terms(j, term_squares) * variance - 2;
       out.dof[j] = std::max(std::fmin(std::fmin(of_model, of_terms), most), 1.0);
+      if (of_model < few_rows && variance < least_share * dispersion * expected[j]) {
+        variance = dispersion * expected[j];
+      }
       if (terms(j, hidden) > hidden_share * expected[j]) out.undetermined.push_back(j);
     }
     return out;
@@ -148,13 +163,13 @@ class LeverageCorrection {
     Array noise = Array::Zero(count);
     for (Index l = 0; l < predictors; ++l) a[l] = product(inverse_.middleCols(l * width, width), z);
     for (Index l = 0; l < predictors; ++l) {
-      const Matrix spread = plain_ ? Matrix() : product(parts_.model_meat, a[l]);
+      const Matrix spread = is_hc2_ ? Matrix() : product(parts_.model_meat, a[l]);
       for (Index k = 0; k < predictors; ++k) {
         const double* const curvature = &each.curvature[(k * predictors + l) * count];
         for (Index i = 0; i < count; ++i) {
           const double c = curvature[i] / static_cast<double>(predictors);
           leverage[i] += c * kernel.dot(&z(0, i), &a[l](k * width, i), width);
-          if (!plain_) noise[i] += c * kernel.dot(&a[k](0, i), &spread(0, i), size);
+          if (!is_hc2_) noise[i] += c * kernel.dot(&a[k](0, i), &spread(0, i), size);
         }
       }
     }
@@ -180,7 +195,7 @@ class LeverageCorrection {
         sum(hidden) += copies * s;
         continue;
       }
-      const double m = plain_ ? 1 - h : std::max(1 - 2 * h + noise[i], (1 - h) * (1 - h));
+      const double m = is_hc2_ ? 1 - h : std::max(1 - 2 * h + noise[i], (1 - h) * (1 - h));
       sum(added) += copies * (1 / m - bulk_factor_) * u.square();
       sum(model_squares) += copies / (1 - h) * s.square();
       sum(term_squares) += copies / (m * m) * u.square().square();
@@ -191,7 +206,8 @@ class LeverageCorrection {
   const WorkingRows& rows_;
   CoordinateChange raw_;
   const Matrix& inverse_;
-  bool plain_;
+  bool penalised_;
+  bool is_hc2_;                 ///< Whether c a'M a = h.
   double bulk_factor_ = 1;      ///< 1 / m for the rows that the screen passes over.
   std::vector<Matrix> probes_;  ///< Empty if there are so few rows that all are corrected.
 };

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "sacpp/detail/inference/bread.hpp"
 #include "sacpp/detail/inference/errors.hpp"
 #include "sacpp/detail/inference/sparsity.hpp"
 #include "sacpp/detail/inference/ties.hpp"
@@ -15,10 +16,17 @@
 //
 // 1. A kernel with heavy tails, 1 / (|residual| + bandwidth), gives a J that every row informs. It
 //    settles only which rows bear on each entry: row i by the mass w_i a_ij^2.
-// 2. The residuals under those masses give the entry a sparsity of its own, with a window that
-// suits
-//    the number of rows that the masses count as. Its degrees of freedom are the rows in the
-//    window.
+// 2. The residuals under those masses give the entry a sparsity (one over a density) of its own, in
+//    a window that suits the number of rows that the masses count as. The rows in the window are
+//    its degrees of freedom.
+//
+// With P the curvature that is no density (the penalty's, and that of firm ties), the variance is
+//
+//   f^2 (max(sum w^2 a^2 psi^2, level (1 - level) sum w^2 a^2) + bias^2),
+//   f = (J^-1)_jj / (1 / sparsity + (J^-1 P J^-1)_jj),
+//
+// where f puts the measured density in the place of the kernel's. The maximum guards a small group,
+// whose own psi are few and partly 0.
 
 namespace sacpp::detail {
 
@@ -30,35 +38,32 @@ class QuantileVariances {
         problem_(problem),
         level_(problem.objective.spec().loss->properties().level),
         size_(problem.size()) {
-    // A direction that only rows on the plane inform keeps this share of the mean density.
-    constexpr double least_density = 1e-6;
     constexpr double tie_density = 1e6;       // Over the bandwidth: firm ties hold the plane still.
     constexpr double ties_a_coefficient = 2;  // Any fit passes through one row for each.
     const double density = sums.curvature / problem.weight;
     KernelSums near = kernel_sums();
     tie_regressors_ = std::move(near.tie_regressors);
     tie_count_ = near.tie_count;
-    stiffness_ = problem.penalised(Matrix::Zero(size_, size_));
+    fits_every_row_ = near.total == 0;
+    held_ = problem.penalised(Matrix::Zero(size_, size_));
     if (tie_count_ > ties_a_coefficient * static_cast<double>(size_)) {
       const Vector gradient = sums.gradient + problem.other_gradient(parts.point.theta);
-      stiffness_ += tie_density / parts.point.bandwidth *
-                    firm_ties(problem, near.ties.block(), gradient, parts.model_meat);
+      held_ += tie_density / parts.point.bandwidth *
+               firm_ties(problem, near.ties.block(), gradient, parts.model_meat);
     }
     mirror(near.jacobian);
     const double unit = near.total > 0 ? sums.curvature / near.total : 0;
-    jacobian_ = unit * near.jacobian + least_density * density * problem.moments + stiffness_;
+    jacobian_ = unit * near.jacobian + least_density * density * problem.moments + held_;
   }
 
-  /// Entry j's error is (J^-1)_jj sum w a psi / (1 / sparsity + a'(stiffness) a), which puts the
-  /// measured density in the place of the kernel's.
   EntryVariances variances() const {
     // With fewer rows expected beyond the plane, the quantile may lie past all of them.
     constexpr double fewest_beyond = 1.25;
     const Matrix inverse = Cholesky(jacobian_, problem_.collinear).inverse();
     EntryVariances out(to_raw(problem_.coordinates).uncentred(inverse), parts_.meat);
     const Vector of_model = sandwich_variances(out.bread, parts_.model_meat);
-    const Vector diagonal = sandwich_variances(out.bread, jacobian_);
-    const Vector stiffness = sandwich_variances(out.bread, stiffness_);
+    const Vector of_inverse = sandwich_variances(out.bread, jacobian_);
+    const Vector held = sandwich_variances(out.bread, held_);
     // A row on the plane is on neither side, which moves the rank by 1/2 - level on average.
     const Matrix bias = product(out.bread, tie_regressors_) * (0.5 - level_) *
                         std::min(1.0, static_cast<double>(size_) / tie_count_);
@@ -68,12 +73,19 @@ class QuantileVariances {
       const double total = masses.totals[j];
       const double rows = total / masses.squares[j] * total;
       const Sparsity sparsity = masses.histograms.sparsity(j, level_, total, rows);
-      const double factor = diagonal[j] / (1 / (sparsity.value * problem_.weight) + stiffness[j]);
+      const double factor = of_inverse[j] / (1 / (sparsity.value * problem_.weight) + held[j]);
       out.values[j] =
           factor * factor * (std::max(out.values[j], of_model[j]) + std::pow(bias(j, 0), 2));
       for (Index k = 0; k < size_; ++k) out.bread(j, k) *= factor;
       out.dof[j] = std::max(sparsity.rows - 1, 1.0);
-      if (rows * std::min(level_, 1 - level_) < fewest_beyond) out.undetermined.push_back(j);
+      // The rows that a skewness counts: a group's size, and less swayed by one large x than
+      // `rows`.
+      const double spread_over = std::pow(total / masses.cubes[j], 2) * total;
+      const bool is_firm = fits_every_row_ || 2 * held[j] > of_inverse[j];
+      if (spread_over * std::min(level_, 1 - level_) < fewest_beyond ||
+          (sparsity.rows == 0 && !is_firm)) {
+        out.undetermined.push_back(j);
+      }
     }
     return out;
   }
@@ -100,11 +112,13 @@ class QuantileVariances {
     ResidualHistograms histograms;
     Array totals;
     Array squares;
+    Array cubes;  ///< Of the masses' roots.
 
     void merge(const MassSums& other) {
       histograms.merge(other.histograms);
       totals += other.totals;
       squares += other.squares;
+      cubes += other.cubes;
     }
   };
 
@@ -144,14 +158,17 @@ class QuantileVariances {
       const Array own_weight = own(block);
       Array masses(size_);
       for (Index i = 0; i < block.rows(); ++i) {
-        masses = block.weight(i) / problem_.weight * Array::Map(&moves(0, i), size_).square();
+        const auto move = Array::Map(&moves(0, i), size_);
+        const double own_share = own_weight[i] / problem_.weight;
+        masses = block.weight(i) / problem_.weight * move.square();
         sums.totals += masses;
-        sums.squares += own_weight[i] / block.weight(i) * masses.square();
+        sums.squares += own_share * move.square() * masses;
+        sums.cubes += std::sqrt(own_share) * move.abs() * masses;
         if (!is_on_plane(each, i)) sums.histograms.add(each.residual[i], masses.data());
       }
     };
     const MassSums zero{ResidualHistograms(size_, parts_.point.bandwidth), Array::Zero(size_),
-                        Array::Zero(size_)};
+                        Array::Zero(size_), Array::Zero(size_)};
     return parts_.sample.reduce(parts_.point, zero, add);
   }
 
@@ -159,10 +176,11 @@ class QuantileVariances {
   const Problem& problem_;
   double level_;
   Index size_;
-  Matrix stiffness_;  ///< The curvature that is no density: the penalty's, and that of firm ties.
-  Matrix jacobian_;   ///< The kernel's, with that.
+  Matrix held_;            ///< P
+  Matrix jacobian_;        ///< The kernel's, with that.
   Vector tie_regressors_;  ///< sum w z over the rows on the plane,
   double tie_count_ = 0;   ///< and their number.
+  bool fits_every_row_ = false;
 };
 
 }  // namespace sacpp::detail

@@ -50,6 +50,7 @@ class ResidualHistograms {
   /// a gap within one error of the rank, which the estimate may well cross.
   Sparsity sparsity(Index entry, double level, double total, double rows) const {
     constexpr double side_errors = 2;
+    constexpr double rounding = 1e-6;  // Rows that do not bear on the entry have less of its mass.
     constexpr double most_overshoot = 1.25;  // Twice a bin's. The rest is a tie, not a density.
     const double row = total / rows;
     const double wanted = hall_sheather(level, rows) * total;
@@ -60,7 +61,7 @@ class ResidualHistograms {
     double least = 0;
     for (const Index first : {Index{0}, bins}) {
       const double all = reach(entry, first, infinity).mass;
-      if (!(all > 0)) continue;
+      if (!(all > rounding * total)) continue;
       const Reach window = reach(entry, first, std::min(wanted, most_of_tail * all));
       const double mass = std::min(window.mass, most_overshoot * wanted + row);
       distances += window.distance;

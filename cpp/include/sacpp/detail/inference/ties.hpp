@@ -1,53 +1,47 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "sacpp/detail/inference/sandwich_sums.hpp"
+#include "sacpp/detail/stats/sandwich.hpp"
 
 namespace sacpp::detail {
 
 /// Where many rows lie on a quantile regression's plane, it stays there in another sample as long
 /// as their subgradients d, each in (-level, 1 - level), can balance the other rows' `gradient`.
 /// The least such d is -z'T^-1 gradient, with T the ties' Gram matrix. A tie is firm if its d is
-/// far from both ends, and the result is the Gram matrix of the firm ties: the directions in which
-/// the plane cannot move. It is 0 if loose ties share those directions.
-inline Matrix firm_ties(const Problem& problem, const Block& ties, const Vector& gradient,
+/// far from both ends. The others keep their d, or the end that it passes, and the firm ones
+/// balance the rest, until all that are left are firm. The result is their Gram matrix: the
+/// directions in which the plane cannot move.
+inline Matrix firm_ties(const Problem& problem, const Block& ties, Vector gradient,
                         const Matrix& model_meat) {
-  constexpr double firm_errors = 3;      // Another sample then breaks it about once in 700 times.
-  constexpr double outside_span = 1e-6;  // Of a row, in working units.
-  constexpr double loose_share = 0.05;   // So few cannot pull the plane off the firm ones.
+  constexpr double firm_errors = 3;  // Another sample then breaks a tie about once in 700 times.
+  constexpr double settled = 0.01;   // A round that loses less of the firm weight is the last.
+  constexpr int most_rounds = 12;    // Ties that are still giving way then are not firm.
   const double level = problem.objective.spec().loss->properties().level;
-  const Index size = problem.size();
   Design design;
   Matrix columns;
   problem.coordinates.design(ties, design);
   design.write(columns);
-  const auto z = columns.leftCols(size);
-  const auto row_products = [&](const Matrix& a, const Matrix& b) {
-    Array sums = Array::Zero(ties.rows());
-    for (Index j = 0; j < size; ++j) {
-      sums += Array::Map(&a(0, j), ties.rows()) * Array::Map(&b(0, j), ties.rows());
-    }
-    return sums;
-  };
-  const Matrix shares = product(z, Cholesky(gram_matrix(z, ties.weights)).inverse());
-  const Matrix balance = product(shares, gradient);
-  const Array variances = row_products(shares, product(shares, model_meat));
+  const auto z = columns.leftCols(problem.size());
   Array firm = ties.row_weights();
-  for (Index i = 0; i < ties.rows(); ++i) {
-    const double margin = std::min(level - balance(i, 0), 1 - level + balance(i, 0));
-    if (!(margin > firm_errors * std::sqrt(variances[i]))) firm[i] = 0;
+  for (int round = 0; round < most_rounds; ++round) {
+    const double before = firm.sum();
+    const Matrix shares = product(z, Cholesky(gram_matrix(z, firm.data())).inverse());
+    const Matrix balance = product(shares, gradient);
+    const Vector variances = sandwich_variances(shares, model_meat);
+    Array released = Array::Zero(ties.rows());
+    for (Index i = 0; i < ties.rows(); ++i) {
+      const double d = -balance(i, 0);
+      if (std::min(d + level, 1 - level - d) > firm_errors * std::sqrt(variances[i])) continue;
+      released[i] = std::exchange(firm[i], 0) * std::clamp(d, -level, 1 - level);
+    }
+    if (firm.sum() >= (1 - settled) * before) return gram_matrix(z, firm.data());
+    design.add_transposed_times(released.data(), gradient);
   }
-  Matrix gram = gram_matrix(z, firm.data());
-  Matrix beyond = z;
-  add_product(-1, product(z, Cholesky(gram).inverse()), gram, beyond);
-  const Array distances = row_products(beyond, beyond).sqrt();
-  double loose = 0;
-  for (Index i = 0; i < ties.rows(); ++i) {
-    if (firm[i] == 0 && distances[i] < outside_span) loose += ties.weight(i);
-  }
-  if (loose > loose_share * firm.sum()) gram.setZero();
-  return gram;
+  return Matrix::Zero(problem.size(), problem.size());
 }
 
 }  // namespace sacpp::detail

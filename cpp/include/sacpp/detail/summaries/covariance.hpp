@@ -53,10 +53,12 @@ class CovarianceSummary : public Moments {
                          dof);
       });
     } else if (options.std_errors) {
-      const bool plain = options.cov_type == CovType::HC0 && rows > 1;
-      result.dof[0] = plain ? infinity : weights.are_equal() ? dof : weights.dof();
+      // The products of two rows about their mean are equal, and show no spread.
+      const WeightSums::Correction correction = weights.correction(options.cov_type);
+      const double factor = rows > 2 ? correction.factor / rows : undefined;
+      result.dof[0] = correction.dof;
       errors = symmetric(size, [&](Index i, Index j) {
-        return std::sqrt(product_variance(sums, all.under_squares(), i, j) / (plain ? rows : dof));
+        return std::sqrt(product_variance(sums, all.under_squares(), i, j) * factor);
       });
     } else {
       result.no_errors = "the errors of a covariance need fourth moments: use std_errors=True";

@@ -127,8 +127,7 @@ class LeastSquares : public KnowsRounding {
     if (options.cov_type == CovType::HC0) return {to_raw(fit.coordinates).uncentred(inverse), meat};
     const SandwichParts parts{sampled, point, weights, meat,
                               model_meat(sampled, point, weights, fit.moments)};
-    return LeverageCorrection(parts, inverse, weights.are_equal() && options.penalty == 0)
-        .variances();
+    return LeverageCorrection(parts, inverse, options.penalty > 0).variances();
   }
 
   Triangular exact_;

@@ -41,7 +41,11 @@ class MEstimate : public Coreset, public KnowsRounding {
                   Index pending_rows, bool whole, const Options& options) const {
     const bool exact = whole || !is_sampled();
     const bool classical = options.cov_type == CovType::classical;
-    const ExpansionPoint point = problem.point(solution.theta);
+    ExpansionPoint point = problem.point(solution.theta);
+    if (options.cov_type == CovType::robust &&
+        objective().kind() == Objective::Kind::piecewise_linear && point.bandwidth == 0) {
+      point.bandwidth = 1;  // The residuals are one tie, which any width tells from the others.
+    }
     const SandwichSums sums = SandwichSums::at(problem, point);
     const Bread bread = bread_of(problem, point, sums, classical);
     Vector theta = solution.theta;
@@ -91,17 +95,16 @@ class MEstimate : public Coreset, public KnowsRounding {
           classical ? problem : parts.sample, parts.point, parts.weights,
           objective().has_kink() ? Matrix(level * (1 - level) * problem.moments) : sums.hessian);
       if (robust && !objective().has_kink()) {
-        return LeverageCorrection(parts, inverse, parts.weights.are_equal() && options.penalty == 0)
-            .variances();
+        return LeverageCorrection(parts, inverse, options.penalty > 0).variances();
       }
-      if (robust && parts.point.bandwidth > 0)
-        return QuantileVariances(parts, problem, sums).variances();
+      if (robust) return QuantileVariances(parts, problem, sums).variances();
     }
     EntryVariances variances(to_raw(problem.coordinates).uncentred(inverse),
                              parts.model_meat.size() > 0 ? parts.model_meat : sums.meat);
     if (robust && !spec().is_regression()) {
-      variances.values /= parts.weights.residual_share();
-      variances.dof[0] = parts.weights.dof();
+      const WeightSums::Correction correction = parts.weights.correction(options.cov_type);
+      variances.values *= correction.factor;
+      variances.dof[0] = correction.dof;
     }
     return variances;
   }

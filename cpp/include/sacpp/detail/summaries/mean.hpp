@@ -45,19 +45,18 @@ class MeanSummary : public Moments {
     const WeightSums weights = all.weights(options.weight_type);
     const double rows = weights.effective_rows();
     const double dof = rows > 1 ? rows - 1 : undefined;
-    const bool plain = options.cov_type == CovType::HC0;
+    const WeightSums::Correction correction = weights.correction(options.cov_type);
     const bool classical = options.cov_type == CovType::classical;
     result.estimate = all.standardisation().to_raw(sums.mean);
-    result.dof[0] = plain ? infinity : classical || weights.are_equal() ? dof : weights.dof();
+    result.dof[0] = classical ? dof : correction.dof;
     const CentredSums& squared = all.under_squares();
-    const double share = rows > 1 ? (plain ? 1 : weights.residual_share()) : undefined;
     for (Index j = 0; j < scale.size(); ++j) {
       const double variance = sums.squares(j) / sums.weight * (rows / dof);
       result.companion[j] = variance / scale[j] / scale[j];
       // The mean of (x - estimate)^2 under the squared weights.
       const double meat =
           squared.squares(j) / squared.weight + std::pow(squared.mean[j] - sums.mean[j], 2);
-      result.std_error[j] = std::sqrt((classical ? variance : meat / share) / rows);
+      result.std_error[j] = std::sqrt((classical ? variance : meat * correction.factor) / rows);
     }
     if (options.cov_type == CovType::serial) {
       result.set_errors(

@@ -90,7 +90,7 @@ class QuantileSummary {
         const double level = levels_[k];
         const double rows = weights.are_equal()
                                 ? weights.effective_rows()
-                                : effective_rows(quantiles[j], squares, level, at(level));
+                                : rank_rows(quantiles[j], squares, level, at(level));
         StandardErrors share{Vector::Constant(1, std::sqrt(level * (1 - level) / rows))};
         if (options.cov_type == CovType::serial) share = serial_error(*batches, j, at(level));
         describe(at, level, share, rows, k * columns() + j, result);
@@ -164,17 +164,24 @@ class QuantileSummary {
 
   /// So many rows of equal weight would give the rank of `value` the variance that it has, which is
   /// level (1 - level) ((1 - level) w_below + level w_above) / total, with each side's weighted
-  /// mean weight.
-  static double effective_rows(const InverseCdf& weights, const InverseCdf& squares, double level,
-                               double value) {
+  /// mean weight. The rows at the value count on both sides.
+  static double rank_rows(const InverseCdf& weights, const InverseCdf& squares, double level,
+                          double value) {
+    // A side of few rows seldom shows its heavy ones, so a light mean is drawn towards that of all
+    // rows, on a log scale, as by this many more.
+    constexpr double prior_rows = 20;
     const double total = weights.total_weight();
-    const double below = weights.weight_up_to(value);
-    const double squares_below = squares.weight_up_to(value);
+    const double overall = squares.total_weight() / total;
     const auto mean_weight = [&](double of_squares, double weight) {
-      return of_squares > 0 && weight > 0 ? of_squares / weight : squares.total_weight() / total;
+      if (!(of_squares > 0 && weight > 0)) return overall;
+      const double own = of_squares / weight;
+      return own * std::pow(std::max(overall / own, 1.0), prior_rows / (prior_rows + weight / own));
     };
-    return total / ((1 - level) * mean_weight(squares_below, below) +
-                    level * mean_weight(squares.total_weight() - squares_below, total - below));
+    const double before = std::nextafter(value, -infinity);
+    const double below = mean_weight(squares.weight_up_to(value), weights.weight_up_to(value));
+    const double above = mean_weight(squares.total_weight() - squares.weight_up_to(before),
+                                     total - weights.weight_up_to(before));
+    return total / ((1 - level) * below + level * above);
   }
 
   /// Until there are sampling weights, the two sketches are the same.
