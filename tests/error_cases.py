@@ -60,6 +60,14 @@ def mostly_zero(rng):
     return rng.normal(size=(2000, 1)), (rng.random(2000) > 0.48) * rng.exponential(size=2000), None
 
 
+def rounded(rng):
+    return rng.normal(size=(200, 1)), np.round(rng.normal(size=200) + 0.4), None
+
+
+def rare_labels(rng):
+    return (np.arange(500) < 3)[:, None] * 1.0, (rng.random(500) < 0.2) * 1.0, None
+
+
 def survey(labels, rng):
     X = rng.normal(size=(2000, 2))
     y = X[:, 1] + (rng.logistic(size=2000) if labels else rng.normal(size=2000))
@@ -85,6 +93,7 @@ CASES = {
         )
         for ones in (2, 3, 5, 10)
     },
+    "Least squares on labels, 3 ones in 500": Case("linear", 0.5, rare_labels, 0, 0.93),
     "Median, a dummy with 5 ones in 1,000": _quantile_dummy(1000, 5, 0.5),
     "Level 0.9, 20 ones in 1,000": _quantile_dummy(1000, 20, 0.9),
     "Level 0.99, 200 rows": _extreme(200, 0.99),
@@ -92,6 +101,7 @@ CASES = {
     "Median, noise in proportion to a lognormal x": Case("quantile", 0.5, noise_like_x, 0, 0.9),
     "Median, spreads that differ 1000-fold": Case("quantile", 0.5, two_spreads, 0, 0.9),
     "Median, Poisson(3) against Poisson(3.66)": Case("quantile", 0.5, counts, _STEP, 0.9),
+    "Median, a rounded y and a continuous x": Case("quantile", 0.5, rounded, 0, 0.9),
     "Median, 48% zeros": Case("quantile", 0.5, mostly_zero, np.log(0.52 / 0.5), 0.9, entry=0),
 }
 LONG_CASES = {"Level 0.95, 1,000 ones in 500,000": _quantile_dummy(500_000, 1000, 0.95)}

@@ -81,6 +81,43 @@ def test_a_level_beyond_the_rows_says_so():
     assert np.isinf(model.conf_int()).all()
 
 
+def test_a_group_that_lies_wholly_on_a_tie_says_so():
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random(500) < 0.8, 0, rng.lognormal(size=500))
+    y[:5] = 0
+    with pytest.warns(sacpp.IdentifiabilityWarning, match="^'x0': too few rows"):
+        errors = sacpp.QuantileRegression().fit((np.arange(500) < 5)[:, None], y).std_error_
+    assert errors[1] == np.inf
+
+
+def test_a_heavy_row_keeps_its_leverage_among_equal_rows():
+    rng = np.random.default_rng(0)
+    X, y, weights = (np.arange(60_000) < 6)[:, None], rng.integers(2, size=60_000), np.ones(60_000)
+    y[:6], weights[0] = [0, 1, 0, 1, 1, 0], 20
+    joined, whole = (
+        sacpp.LinearRegression(reservoir_size=size).fit(X, y, weights) for size in (None, 100_000)
+    )
+    np.testing.assert_allclose(joined.conf_int(), whole.conf_int(), rtol=1e-3)
+
+
+def test_a_small_penalty_does_not_make_a_separated_group_certain():
+    y = np.random.default_rng(0).random(500) < 0.2
+    y[:5] = False
+    low, high = (
+        sacpp.LogisticRegression(penalty=0.01).fit((np.arange(500) < 5)[:, None], y).conf_int()[1]
+    )
+    assert low < 0 < high
+
+
+@pytest.mark.parametrize("level", [0.1, 0.9])
+def test_a_quantile_covers_under_skewed_weights(level):
+    ends = [
+        sacpp.Quantile(level).fit(rng.normal(size=300), None, rng.lognormal(0, 1.5, 300)).conf_int()
+        for rng in map(np.random.default_rng, range(400))
+    ]
+    assert holds(np.array(ends), stats.norm.ppf(level)).mean() >= 0.93
+
+
 def test_a_tie_that_holds_the_plane_gives_a_small_error():
     x = np.arange(4000) % 2.0
     y = np.random.default_rng(0).poisson(3 + 2 * x).astype(float)

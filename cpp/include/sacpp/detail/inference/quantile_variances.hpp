@@ -6,6 +6,7 @@
 
 #include "sacpp/detail/inference/bread.hpp"
 #include "sacpp/detail/inference/errors.hpp"
+#include "sacpp/detail/inference/flat_planes.hpp"
 #include "sacpp/detail/inference/sparsity.hpp"
 #include "sacpp/detail/inference/ties.hpp"
 
@@ -68,6 +69,7 @@ class QuantileVariances {
     const Matrix bias = product(out.bread, tie_regressors_) * (0.5 - level_) *
                         std::min(1.0, static_cast<double>(size_) / tie_count_);
     const MassSums masses = mass_sums(out.bread);
+    const Matrix flat = to_raw(problem_.coordinates).uncentred(moves_to_flat_planes(parts_));
     out.dof.resize(size_);
     for (Index j = 0; j < size_; ++j) {
       const double total = masses.totals[j];
@@ -76,6 +78,9 @@ class QuantileVariances {
       const double factor = of_inverse[j] / (1 / (sparsity.value * problem_.weight) + held[j]);
       out.values[j] =
           factor * factor * (std::max(out.values[j], of_model[j]) + std::pow(bias(j, 0), 2));
+      for (Index k = 0; k < flat.cols(); ++k) {
+        out.values[j] = std::max(out.values[j], std::pow(flat(j, k) / z95, 2));
+      }
       for (Index k = 0; k < size_; ++k) out.bread(j, k) *= factor;
       out.dof[j] = std::max(sparsity.rows - 1, 1.0);
       // The rows that a skewness counts: a group's size, and less swayed by one large x than
