@@ -1,4 +1,4 @@
-"""The instruction-set builds of the extension."""
+"""The instruction-set builds of the kernels."""
 
 import os
 import platform

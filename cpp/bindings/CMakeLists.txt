@@ -14,32 +14,44 @@ if(MSVC)
   set(v4_flags /arch:AVX512)
 else()
   set(common_flags -fno-math-errno -fno-trapping-math)
-  set(core_flags $<$<CONFIG:Release>:-O2>)
   set(v3_flags -mavx2 -mfma -mbmi -mbmi2)
   set(v4_flags ${v3_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 endif()
 
-# Everything but the kernels is built once, for the baseline processor.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-pybind11_add_module(_core NO_EXTRAS ${sources})
-target_link_libraries(_core PRIVATE sacpp::sacpp)
-target_precompile_headers(_core PRIVATE <pybind11/eigen.h> <pybind11/stl.h> <filesystem> <future> <random>)
-target_compile_definitions(_core PRIVATE
+# Everything but the kernels is built once, for the baseline processor. A translation unit spends
+# long on pybind11 and Eigen before it reaches our code, so the files are joined into two units of
+# about equal cost, one for each of two cores.
+function(add_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;OPTIONS")
+  add_library(${name} OBJECT ${part_SOURCES})
+  set_target_properties(${name} PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_link_libraries(${name} PRIVATE core_settings)
+  if(NOT MSVC)
+    target_compile_options(${name} PRIVATE "$<$<CONFIG:Release>:${part_OPTIONS}>")
+  endif()
+  target_sources(_core PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+add_library(core_settings INTERFACE)
+target_link_libraries(core_settings INTERFACE sacpp::sacpp pybind11::module)
+target_compile_definitions(core_settings INTERFACE
   SACPP_KERNELS_AT_RUN_TIME
   SACPP_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   "SACPP_HAS_BASELINE=$<IN_LIST:baseline,${SACPP_VARIANTS}>"
   "SACPP_HAS_V3=$<IN_LIST:v3,${SACPP_VARIANTS}>"
   "SACPP_HAS_V4=$<IN_LIST:v4,${SACPP_VARIANTS}>")
-target_compile_options(_core PRIVATE ${common_flags} ${core_flags})
-if(NOT MSVC)
-  # The loops over rows need the vectoriser.
-  set_source_files_properties(estimators.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-  # The built-in fields' loops need the vectoriser, which GCC leaves off after a header that was
-  # precompiled without it. The solvers spend their time in those loops and in the kernels.
-  set_source_files_properties(built_in_fields.cpp PROPERTIES
-    SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-  set_source_files_properties(roots.cpp theory.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
-endif()
+target_compile_options(core_settings INTERFACE ${common_flags})
+
+pybind11_add_module(_core NO_EXTRAS)
+target_link_libraries(_core PRIVATE core_settings)
+# The loops over rows need the vectoriser, which GCC at -O2 keeps from loops of unknown length.
+add_part(_core_main SOURCES module.cpp bases.cpp callbacks.cpp estimators.cpp
+  OPTIONS -O2 $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+# The solvers spend their time in the kernels and in the loops of the built-in fields.
+add_part(_core_solvers SOURCES roots.cpp theory.cpp OPTIONS -O1)
+add_part(_core_fields SOURCES built_in_fields.cpp OPTIONS -O3)
 install(TARGETS _core LIBRARY DESTINATION sacpp)
 
 foreach(variant IN LISTS SACPP_VARIANTS)

@@ -187,10 +187,11 @@ void bind_expansion(py::module_& module) {
           "inputs"_a);
 }
 
-const Topic topic(Topic::parts, [](py::module_& module) {
+}  // namespace
+
+void bind_bases(py::module_& module) {
   bind_inputs(module);
   bind_expansion(module);
-});
+}
 
-}  // namespace
 }  // namespace sacpp::bindings

@@ -257,6 +257,8 @@ Matrix field_at(const Callbacks& self, const Doubles& thetas, const Doubles& dra
   return h;
 }
 
+}  // namespace
+
 void bind_callbacks(py::module_& module) {
   py::class_<Callbacks>(module, "Callbacks")
       .def_static("mean", built_in<mean_field>)
@@ -310,7 +312,4 @@ void bind_callbacks(py::module_& module) {
            "x0"_a, "seed"_a);
 }
 
-const Topic topic(Topic::parts, bind_callbacks);
-
-}  // namespace
 }  // namespace sacpp::bindings

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pybind11/eigen.h>
+#include <pybind11/native_enum.h>
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -20,18 +21,12 @@ namespace sacpp::bindings {
 using namespace py::literals;
 using namespace detail;
 
-/// One binding file's part of the module. Parts run in the order of their stages.
-struct Topic {
-  enum Stage : std::uint8_t { core, parts, objects };
-  using Bind = void (*)(py::module_&);
-
-  Topic(Stage stage, Bind bind) noexcept { all().emplace_back(stage, bind); }
-
-  static std::vector<std::pair<Stage, Bind>>& all() {
-    static std::vector<std::pair<Stage, Bind>> topics;
-    return topics;
-  }
-};
+// Each binding file's part of the module.
+void bind_bases(py::module_& module);
+void bind_callbacks(py::module_& module);
+void bind_theory(py::module_& module);
+void bind_estimators(py::module_& module);
+void bind_roots(py::module_& module);
 
 /// Raises what a Python signal handler raises. Takes the GIL at most twenty times a second.
 inline void check_signals() {

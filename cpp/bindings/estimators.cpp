@@ -30,17 +30,20 @@ const detail::Model& model_named(const std::string& kind) {
 using Column = std::optional<py::array>;
 
 void bind_estimator_options(py::module_& module) {
-  py::enum_<NanPolicy>(module, "NanPolicy")
+  py::native_enum<NanPolicy>(module, "NanPolicy", "enum.Enum")
       .value("raise_", NanPolicy::raise)
-      .value("omit", NanPolicy::omit);
-  py::enum_<CovType>(module, "CovType")
+      .value("omit", NanPolicy::omit)
+      .finalize();
+  py::native_enum<CovType>(module, "CovType", "enum.Enum")
       .value("robust", CovType::robust)
       .value("classical", CovType::classical)
       .value("serial", CovType::serial)
-      .value("HC0", CovType::HC0);
-  py::enum_<WeightType>(module, "WeightType")
+      .value("HC0", CovType::HC0)
+      .finalize();
+  py::native_enum<WeightType>(module, "WeightType", "enum.Enum")
       .value("sampling", WeightType::sampling)
-      .value("frequency", WeightType::frequency);
+      .value("frequency", WeightType::frequency)
+      .finalize();
   py::class_<Options>(module, "Options")
       .def(py::init<>())
       .def_readwrite("method", &Options::method)
@@ -191,7 +194,9 @@ void bind_batch_solvers(py::module_& module) {
   });
 }
 
-const Topic topic(Topic::objects, [](py::module_& module) {
+}  // namespace
+
+void bind_estimators(py::module_& module) {
   py::class_<Windows>(module, "Windows")
       .def(py::init<py::function, Index, Index, Index>(), "convert"_a, "rows"_a, "cols"_a,
            "length"_a);
@@ -200,7 +205,6 @@ const Topic topic(Topic::objects, [](py::module_& module) {
   bind_result(module);
   bind_estimator(module);
   bind_batch_solvers(module);
-});
+}
 
-}  // namespace
 }  // namespace sacpp::bindings

@@ -1,7 +1,5 @@
 #include <pybind11/stl/filesystem.h>
 
-#include <algorithm>
-
 #include "common.hpp"
 #include "dispatch.hpp"
 #include "sacpp/core/method.hpp"
@@ -31,10 +29,11 @@ void translate(std::exception_ptr thrown) {
 }
 
 void bind_options(py::module_& module) {
-  py::enum_<Method>(module, "Method")
+  py::native_enum<Method>(module, "Method", "enum.Enum")
       .value("newton", Method::newton)
       .value("averaged", Method::averaged)
-      .value("sgd", Method::sgd);
+      .value("sgd", Method::sgd)
+      .finalize();
   py::class_<PowerStep>(module, "PowerStep")
       .def(py::init<>())
       .def(py::init<double, double>(), "scale"_a, "exponent"_a)
@@ -78,14 +77,16 @@ void bind_core(py::module_& module) {
   bind_options(module);
 }
 
-const Topic topic(Topic::core, bind_core);
-
 }  // namespace
 }  // namespace sacpp::bindings
 
+// A class is bound before the functions whose signatures name it.
 PYBIND11_MODULE(_core, module) {
-  auto topics = sacpp::bindings::Topic::all();
-  std::stable_sort(topics.begin(), topics.end(),
-                   [](const auto& a, const auto& b) { return a.first < b.first; });
-  for (const auto& topic : topics) topic.second(module);
+  using namespace sacpp::bindings;
+  bind_core(module);
+  bind_bases(module);
+  bind_callbacks(module);
+  bind_theory(module);
+  bind_estimators(module);
+  bind_roots(module);
 }

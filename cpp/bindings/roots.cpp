@@ -47,6 +47,8 @@ LearnerSetup setup_of(const Inputs& inputs, const RootOptions& options,
   return setup;
 }
 
+}  // namespace
+
 void bind_roots(py::module_& module) {
   module.def("find_root", root_of, "callbacks"_a, "n_draws"_a, "options"_a, "progress"_a);
   module.def(
@@ -115,12 +117,7 @@ void bind_roots(py::module_& module) {
             self.peek([&](ChaosLearner& learner) { learner.attach(inputs); });
           },
           "inputs"_a);
+  bind_root_theory(module);
 }
 
-const Topic topic(Topic::objects, [](py::module_& module) {
-  bind_roots(module);
-  bind_root_theory(module);
-});
-
-}  // namespace
 }  // namespace sacpp::bindings

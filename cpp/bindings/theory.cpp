@@ -138,11 +138,12 @@ void bind_study(py::module_& module) {
   });
 }
 
-const Topic topic(Topic::parts, [](py::module_& module) {
+}  // namespace
+
+void bind_theory(py::module_& module) {
   bind_bounds(module);
   bind_conditions(module);
   bind_study(module);
-});
+}
 
-}  // namespace
 }  // namespace sacpp::bindings

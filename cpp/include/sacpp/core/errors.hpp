@@ -4,6 +4,7 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 
 // Keeps the making of messages out of the code that checks for errors.
 #ifdef __GNUC__
@@ -53,10 +54,25 @@ SACPP_COLD std::string message(const Parts&... parts) {
   return text.str();
 }
 
+namespace detail {
+
+/// A part of a message as `fail` takes it. Literals of every length share one type, and so one
+/// instance of the template. Numbers go by value, so that the caller can keep them in registers.
+template <class Part>
+using Passed = std::conditional_t<std::is_array_v<Part> || std::is_scalar_v<Part>,
+                                  std::decay_t<const Part>, const Part&>;
+
+template <class Error, class... Parts>
+[[noreturn]] SACPP_COLD void fail(Parts... parts) {
+  throw Error(message(parts...));
+}
+
+}  // namespace detail
+
 /// Throws `Error` with the parts as its message, unless `holds`.
 template <class Error = InputError, class... Parts>
 void require(bool holds, const Parts&... parts) {
-  if (!holds) throw Error(message(parts...));
+  if (!holds) detail::fail<Error, detail::Passed<Parts>...>(parts...);
 }
 
 /// Returns `value` if it lies strictly between 0 and 1.
