@@ -19,8 +19,8 @@ else()
 endif()
 
 # Everything but the kernels is built once, for the baseline processor. A translation unit spends
-# long on pybind11 and Eigen before it reaches our code, so the files are joined into two units of
-# about equal cost, one for each of two cores.
+# long on pybind11 and Eigen before it reaches our code, so the files are joined into two large
+# units. On two cores, the main one runs beside the solvers and the kernels.
 function(add_part name)
   cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;OPTIONS")
   add_library(${name} OBJECT ${part_SOURCES})
@@ -47,11 +47,12 @@ target_compile_options(core_settings INTERFACE ${common_flags})
 pybind11_add_module(_core NO_EXTRAS)
 target_link_libraries(_core PRIVATE core_settings)
 # The loops over rows need the vectoriser, which GCC at -O2 keeps from loops of unknown length.
-add_part(_core_main SOURCES module.cpp bases.cpp callbacks.cpp estimators.cpp
+add_part(_core_main SOURCES bases.cpp callbacks.cpp estimators.cpp
   OPTIONS -O2 $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
-# The solvers spend their time in the kernels and in the loops of the built-in fields.
-add_part(_core_solvers SOURCES roots.cpp theory.cpp OPTIONS -O1)
 add_part(_core_fields SOURCES built_in_fields.cpp OPTIONS -O3)
+# The solvers spend their time in the kernels and in the loops of the built-in fields. They come
+# last, since the linker keeps the first copy of an inline function.
+add_part(_core_solvers SOURCES module.cpp roots.cpp theory.cpp OPTIONS -O1)
 install(TARGETS _core LIBRARY DESTINATION sacpp)
 
 foreach(variant IN LISTS SACPP_VARIANTS)
@@ -59,6 +60,7 @@ foreach(variant IN LISTS SACPP_VARIANTS)
   pybind11_add_module(${target} NO_EXTRAS kernels/kernels.cpp)
   target_link_libraries(${target} PRIVATE sacpp::sacpp)
   target_compile_definitions(${target} PRIVATE
+    EIGEN_USE_AVX512_GEMM_KERNELS=0  # It takes longer to compile than all our kernels together.
     EIGEN_USE_AVX512_TRSM_KERNELS=0  # Slow to compile, and not used.
     SACPP_INIT=PyInit_${target}
     SACPP_NAME="${target}")
