@@ -6,7 +6,7 @@ import numpy
 import numpy.typing
 import os
 import typing
-__all__: list[str] = ['Ball', 'Box', 'Callbacks', 'ChaosExpansion', 'ChaosLearner', 'CovType', 'Estimator', 'Inputs', 'Method', 'NanPolicy', 'Options', 'OutputLaw', 'PowerGrowth', 'PowerStep', 'Result', 'RootOptions', 'Unbounded', 'Windows', 'are_labels', 'asymptotic_covariance', 'batch_of', 'check_schedule', 'compiler', 'completed_steps', 'constants_from_moments', 'constants_from_rows', 'critical_value', 'eigen', 'error_curve', 'estimator_kinds', 'even_inputs', 'find_root', 'fitted_rate', 'format_version', 'gradient_descent', 'log_corollary_bound', 'log_gaussian_regression_mse', 'log_lemma_bound', 'log_mse_bound', 'log_mse_recursion', 'log_proposition_bound', 'most_inputs', 'nested_monte_carlo', 'read_header', 'replace_file', 'replicate', 'restarted', 'root_intervals', 'runnable', 'variant', 'weiszfeld']
+__all__: list[str] = ['Ball', 'Box', 'Callbacks', 'ChaosExpansion', 'ChaosLearner', 'CovType', 'Estimator', 'Inputs', 'Method', 'NanPolicy', 'Options', 'OutputLaw', 'PowerGrowth', 'PowerStep', 'Result', 'RootOptions', 'Unbounded', 'WeightType', 'Windows', 'are_labels', 'asymptotic_covariance', 'batch_of', 'check_schedule', 'compiler', 'completed_steps', 'constants_from_moments', 'constants_from_rows', 'critical_value', 'eigen', 'error_curve', 'estimator_kinds', 'even_inputs', 'find_root', 'fitted_rate', 'format_version', 'gradient_descent', 'log_corollary_bound', 'log_gaussian_regression_mse', 'log_lemma_bound', 'log_mse_bound', 'log_mse_recursion', 'log_proposition_bound', 'most_inputs', 'nested_monte_carlo', 'read_header', 'replace_file', 'replicate', 'restarted', 'root_intervals', 'runnable', 'variant', 'weiszfeld']
 class Method(enum.Enum):
     averaged: typing.ClassVar[Method]
     newton: typing.ClassVar[Method]
@@ -195,9 +195,16 @@ class NanPolicy(enum.Enum):
     def __new__(cls, value):
         ...
 class CovType(enum.Enum):
+    HC0: typing.ClassVar[CovType]
     classical: typing.ClassVar[CovType]
     robust: typing.ClassVar[CovType]
     serial: typing.ClassVar[CovType]
+    @classmethod
+    def __new__(cls, value):
+        ...
+class WeightType(enum.Enum):
+    frequency: typing.ClassVar[WeightType]
+    sampling: typing.ClassVar[WeightType]
     @classmethod
     def __new__(cls, value):
         ...
@@ -208,6 +215,7 @@ class Options:
     nan_policy: NanPolicy
     std_errors: bool
     step: PowerStep | None
+    weight_type: WeightType
     def __init__(self) -> None:
         ...
     @property
@@ -265,6 +273,12 @@ class Result:
     @property
     def std_error(self) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, 1]"]:
         ...
+    @property
+    def streamed(self) -> list[int]:
+        ...
+    @property
+    def undetermined(self) -> list[int]:
+        ...
 class Estimator:
     @staticmethod
     def from_bytes(arg0: bytes) -> Estimator:
@@ -273,7 +287,7 @@ class Estimator:
         ...
     def __init__(self, arg0: str, arg1: Options, arg2: collections.abc.Sequence[str]) -> None:
         ...
-    def absorb(self, arg0: collections.abc.Sequence[typing.Any], arg1: numpy.ndarray | None, arg2: numpy.ndarray | None, arg3: bool) -> None:
+    def absorb(self, arg0: collections.abc.Sequence[typing.Any], arg1: numpy.ndarray | None, arg2: numpy.ndarray | None, arg3: bool, arg4: typing.Annotated[numpy.typing.ArrayLike, numpy.float64, "[m, 1]"] | None) -> None:
         ...
     def conf_int(self, arg0: typing.SupportsFloat | typing.SupportsIndex) -> typing.Annotated[numpy.typing.NDArray[numpy.float64], "[m, n]"]:
         ...
