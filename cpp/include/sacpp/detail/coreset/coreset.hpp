@@ -113,7 +113,9 @@ class Coreset {
     return is_full();
   }
 
-  /// Thins the reservoir if it is full, unless joining equal rows or growing it makes room.
+  /// Makes room in a full reservoir by the cheapest means that does: a thinning after one Newton
+  /// step; before any thinning, joining equal rows; the one growth of an ordered stream; and last,
+  /// a thinning at the minimum.
   void make_room(const Options& options) {
     if (!is_full()) return;
     if (rule_ && drift_.can_step()) {
@@ -203,9 +205,13 @@ class Coreset {
     constexpr Index rows_a_column = 8;  // So that a sample of wide rows still has a minimum.
     constexpr Index spare_pages = 3;
     const Index doubles = ordered_ ? 1 << 22 : 1 << 20;  // 32 MB or 8 MB.
-    const Index wanted = usual_rows * (objective_->has_kink() ? (ordered_ ? 16 : 2)
-                                       : ordered_             ? 4
-                                                              : 1);
+    // A kink's expansion errs at first order, so it loses more by both.
+    constexpr Index kink_factor = 2;
+    constexpr Index order_factor = 4;
+    constexpr Index ordered_kink_factor = 16;
+    const Index factor = objective_->has_kink() ? (ordered_ ? ordered_kink_factor : kink_factor)
+                                                : (ordered_ ? order_factor : 1);
+    const Index wanted = usual_rows * factor;
     const Index affordable = doubles / (reservoir_.columns() + Reservoir::notes);
     const Index rows =
         reservoir_size_ > 0 ? reservoir_size_ : std::max(std::min(wanted, affordable), usual_rows);

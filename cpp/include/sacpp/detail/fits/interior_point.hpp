@@ -168,7 +168,9 @@ class InteriorPoint {
   /// centre: cutting the gap faster than the infeasibility would strand the iterate at a boundary.
   double centring(double fall) const {
     constexpr double short_step = 0.3;
-    return std::max(fall * fall * fall, dual_ < short_step ? 0.2 : 1e-3);
+    constexpr double least_after_short = 0.2;
+    constexpr double least = 1e-3;  // A step never aims at the boundary itself.
+    return std::max(fall * fall * fall, dual_ < short_step ? least_after_short : least);
   }
 
   const KinkedProgramme& programme_;

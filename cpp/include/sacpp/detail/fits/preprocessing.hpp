@@ -27,16 +27,23 @@ class PreprocessedFit {
   Solution solve(const std::optional<Vector>& start, Precision precision) {
     constexpr double least_pilot = 200;
     constexpr double most_share = 0.7;  // Past it, pooling saves nothing.
+    constexpr double pilot_factor = 2;  // Balances the pilot's cost against that of the band.
+    constexpr double rows_beyond = 4;
+    constexpr double least_pilots = 3;       // Fewer rows than so many pilots are solved whole.
+    constexpr double band_from_start = 0.5;  // In pilots. A start that was given is the better fit.
+    constexpr double band_from_pilot = 1.5;
     const auto rows = static_cast<double>(problem_.source.rows());
     const auto size = static_cast<double>(problem_.size());
     const double tail = std::min(level_, 1 - level_);
-    const double pilot = std::max(2 * std::cbrt(rows * rows * size), 4 * size / tail) + least_pilot;
-    if (3 * pilot > rows) {
+    const double pilot =
+        std::max(pilot_factor * std::cbrt(rows * rows * size), rows_beyond * size / tail) +
+        least_pilot;
+    if (least_pilots * pilot > rows) {
       return solve_band(start ? *start : Vector(Vector::Zero(problem_.size())), 1, precision);
     }
     const Vector theta = fit_pilot(static_cast<Index>(pilot), start);
-    // A start that was given is the better fit. The band doubles until it holds every row.
-    for (double share = (start ? 0.5 : 1.5) * pilot / rows;; share *= 2) {
+    // The band doubles until it holds every row.
+    for (double share = (start ? band_from_start : band_from_pilot) * pilot / rows;; share *= 2) {
       Solution better = solve_band(theta, share < most_share ? share : 1, precision);
       if (better.converged || share >= most_share) return better;
     }

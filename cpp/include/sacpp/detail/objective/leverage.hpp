@@ -29,6 +29,7 @@ class Leverage {
     for (const Index k : {1, 2}) {
       Vector direction(size);
       for (double& entry : direction) entry = 2 * random.uniform() - 1;
+      // A unit direction's square has the mean 1, and these two share a third of the score.
       direction /= std::sqrt(6 * direction.squaredNorm());
       terms_.col(k) = factor.solve_transposed(direction);
     }

@@ -52,7 +52,8 @@ class Objective {
     constexpr double rounding = 1e-13;     // Of a residual, in working units.
     constexpr double solver_error = 1e-9;  // Relative to the bulk of the residuals.
     constexpr double widening = 1.5;
-    const double bulk = residuals.quantile(0.95) - residuals.quantile(0.05);
+    constexpr double outliers = 0.05;  // The bulk leaves out this share at each end.
+    const double bulk = residuals.quantile(1 - outliers) - residuals.quantile(outliers);
     const double tie = std::max(rounding, solver_error * bulk);
     for (half = std::max(half, epsilon); half <= widening; half *= widening) {
       const double width = residuals.quantile(level + half) - residuals.quantile(level - half);

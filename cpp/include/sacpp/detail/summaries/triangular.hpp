@@ -110,7 +110,10 @@ class Triangular {
   bool has_budget() const { return gram_.size() > 0; }
 
   /// An ill-conditioned R is looked at again each time that the weight grows by a quarter.
-  static double epoch(double weight) { return std::floor(std::log(weight) / std::log(1.25)); }
+  static double epoch(double weight) {
+    constexpr double growth = 1.25;
+    return std::floor(std::log(weight) / std::log(growth));
+  }
 
   void start(Standardisation standardisation) {
     standardisation_ = std::move(standardisation);
