@@ -12,6 +12,7 @@ namespace chaos_tests {
 namespace {
 
 using namespace sacpp;
+using namespace sacpp::detail;
 using check::near;
 
 /// x is the sum of the inputs, plus noise that is uniform on (0, 1).

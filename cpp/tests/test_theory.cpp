@@ -8,7 +8,7 @@ namespace {
 /// The running mean of uniform draws, whose squared error is 1 / (12 n).
 struct UniformMeanRun {
   sacpp::Random random;
-  sacpp::RobbinsMonro solver{sacpp::Vector::Zero(1), sacpp::PowerStep(1, 1), false};
+  sacpp::detail::RobbinsMonro solver{sacpp::Vector::Zero(1), sacpp::PowerStep(1, 1), false};
 
   void take(sacpp::Count count) {
     for (sacpp::Count i = 0; i < count; ++i) {

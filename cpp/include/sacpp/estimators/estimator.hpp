@@ -216,10 +216,12 @@ class Estimator : public AnyEstimator {
   Estimator() : Estimator(Options()) {}
   explicit Estimator(Options options) : AnyEstimator(detail::the<Model>(), std::move(options)) {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): only the returned type differs.
   Estimator& fit(const Table& table) { return AnyEstimator::fit(table), *this; }
   Estimator& fit(const Panel& x) { return fit(Table{{x}}); }
   Estimator& fit(const Panel& x, const Panel& y) { return fit(Table{{x}, y}); }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   Estimator& partial_fit(const Table& table) { return AnyEstimator::partial_fit(table), *this; }
   Estimator& partial_fit(const Panel& x) { return partial_fit(Table{{x}}); }
   Estimator& partial_fit(const Panel& x, const Panel& y) { return partial_fit(Table{{x}, y}); }

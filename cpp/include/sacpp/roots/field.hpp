@@ -66,7 +66,8 @@ void for_each_draw(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix>& h,
       function(Vector::Map(run.theta, shape.theta),
                Vector::Map(run.x + i * shape.stride(), shape.x), Vector::Map(run.w, shape.w),
                Vector::Map(&gathered(0, count), shape.theta));
-      if (++count < most_gathered && done + count < h.rows()) continue;
+      ++count;
+      if (count < most_gathered && done + count < h.rows()) continue;
       kernel.transpose(gathered.data(), shape.theta,
                        {&h(done, 0), count, shape.theta, h.outerStride()});
       done += std::exchange(count, 0);

@@ -175,7 +175,11 @@ class PooledRoot {
     }
     LinearRoot root = linear_root(bounds_, field(), has_slope() ? root_.theta : latest.theta);
     solved_ = root.exists;
-    if (solved_ || !has_slope()) root_ = solved_ ? std::move(root) : latest.newton;
+    if (solved_) {
+      root_ = std::move(root);
+    } else if (!has_slope()) {
+      root_ = latest.newton;
+    }
     // The column of an entry that is clearly held does not matter.
     const Vector margins =
         is_held() ? bound_margins(bounds_, field(), root_, covariance()) : Vector::Zero(size());

@@ -46,7 +46,7 @@ class ByteReader {
   template <class Number = std::int64_t>
   Number word() {
     Number number{};
-    std::memcpy(&number, bytes(word_size).data(), word_size);
+    bytes(word_size).copy(reinterpret_cast<char*>(&number), word_size);
     return number;
   }
 
