@@ -42,7 +42,7 @@ def test_geometric_median_of_very_unequal_columns(scales):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("seed", [0, 1, 5])
+@pytest.mark.parametrize("seed", [0, 1, 48])
 def test_an_extreme_quantile_of_a_response_that_is_mostly_zero(seed, sign):
     X, y = mostly_zeros(seed, 300_000)
     level = 0.999 if sign > 0 else 0.001

@@ -88,11 +88,14 @@ class KinkedRegressionObjective final : public RegressionObjective {
   void set_sampling_widths(const InverseCdf& residuals, double /*count*/,
                            ExpansionPoint& point) const override {
     constexpr double radii = 2;
-    constexpr double widths_to_bulk = 5;  // The kernel is then 4e-6 of its height there.
+    constexpr double widths_to_bulk = 10;  // Its rows of high leverage lie well inside the edge.
+    constexpr double least_share =
+        0.25;  // Of the density's bandwidth, if the plane is in the bulk.
     const double edge = level() + towards_bulk() * tails_to_bulk * tail();
     if (edge > 0 && edge < 1) point.bulk_edge = towards_bulk() * residuals.quantile(edge);
-    point.bandwidth = std::max(
-        point.bandwidth, std::min(radii * point.trust_radius, point.bulk_edge / widths_to_bulk));
+    point.bandwidth =
+        std::max(least_share * point.bandwidth,
+                 std::min(radii * point.trust_radius, point.bulk_edge / widths_to_bulk));
   }
 
  private:
