@@ -19,11 +19,13 @@ struct SandwichSums {
   explicit SandwichSums(Index size = 0)
       : hessian(Matrix::Zero(size, size)), meat(hessian), gradient(Vector::Zero(size)) {}
 
-  static SandwichSums at(const WorkingRows& rows, const ExpansionPoint& point) {
+  /// J stays 0 unless it is asked for.
+  static SandwichSums at(const WorkingRows& rows, const ExpansionPoint& point,
+                         bool with_hessian = true) {
     const auto add = [&](SandwichSums& sum, const Block& block, const Derivatives& each) {
       Array room;
       each.add_gradients(block.weights, sum.gradient);
-      each.add_hessians(block.weights, sum.hessian);
+      if (with_hessian) each.add_hessians(block.weights, sum.hessian);
       each.add_outer_products(variance_weights(block, rows.objective.spec().weight_type, room),
                               sum.meat);
       sum.curvature += each.total_curvature(block);

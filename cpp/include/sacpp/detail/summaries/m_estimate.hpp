@@ -42,12 +42,13 @@ class MEstimate : public Coreset, public KnowsRounding {
     const bool exact = whole || !is_sampled();
     const bool classical = options.cov_type == CovType::classical;
     ExpansionPoint point = problem.point(solution.theta);
-    if (options.cov_type == CovType::robust &&
-        objective().kind() == Objective::Kind::piecewise_linear && point.bandwidth == 0) {
-      point.bandwidth = 1;  // The residuals are one tie, which any width tells from the others.
-    }
-    const SandwichSums sums = SandwichSums::at(problem, point);
-    const Bread bread = bread_of(problem, point, sums, classical);
+    // `QuantileVariances` has a bread of its own. If the residuals are one tie, any width tells it
+    // that tie from the others.
+    const bool own_bread = options.cov_type == CovType::robust &&
+                           objective().kind() == Objective::Kind::piecewise_linear;
+    if (own_bread && point.bandwidth == 0) point.bandwidth = 1;
+    const SandwichSums sums = SandwichSums::at(problem, point, !own_bread);
+    const Bread bread = own_bread ? Bread() : bread_of(problem, point, sums, classical);
     Vector theta = solution.theta;
     if (exact && !objective().has_kink() && solution.converged) {
       // The sums behind the errors also give the last Newton step.
