@@ -118,6 +118,16 @@ def test_a_quantile_covers_under_skewed_weights(level):
     assert holds(np.array(ends), stats.norm.ppf(level)).mean() >= 0.93
 
 
+@pytest.mark.parametrize("sentinel", [1e5, 9_999_999])
+def test_a_sentinel_leaves_the_other_errors_of_a_quantile_regression_finite(sentinel):
+    X, y = rows_for(sacpp.QuantileRegression, 100_000)
+    X[7, 0] = sentinel
+    with pytest.warns(sacpp.IdentifiabilityWarning, match="^'x0': too few rows"):
+        errors = sacpp.QuantileRegression().fit(X, y).std_error_
+    rest = sacpp.QuantileRegression().fit(X[:, 1:], y).std_error_
+    np.testing.assert_allclose(errors[[0, 2, 3]], rest, rtol=0.1)
+
+
 def test_a_tie_that_holds_the_plane_gives_a_small_error():
     x = np.arange(4000) % 2.0
     y = np.random.default_rng(0).poisson(3 + 2 * x).astype(float)

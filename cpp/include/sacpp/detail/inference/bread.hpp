@@ -66,14 +66,12 @@ inline Bread smooth_bread(const Problem& problem, const ExpansionPoint& point,
           unbounded_entries(problem, informative, factor)};
 }
 
-/// Every row has at least this share of the mean density, so that a direction that no row near the
-/// plane informs does not pass for a known one.
-inline constexpr double least_density = 1e-6;
-
 /// If every row lies on the plane there is no density, and no error either. A `classical` model has
 /// the same density at every row.
 inline Bread kinked_bread(const Problem& problem, const ExpansionPoint& point,
                           const SandwichSums& sums, bool classical) {
+  // It keeps a direction that no row near the plane informs from passing for a known one.
+  constexpr double least_density = 1e-6;
   if (point.bandwidth == 0) return {Matrix::Zero(problem.size(), problem.size()), {}};
   const double density = sums.curvature / problem.weight;
   Matrix hessian = (classical ? 1 : least_density) * density * problem.moments;

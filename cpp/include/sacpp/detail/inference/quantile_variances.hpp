@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "sacpp/detail/inference/bread.hpp"
 #include "sacpp/detail/inference/errors.hpp"
 #include "sacpp/detail/inference/flat_planes.hpp"
 #include "sacpp/detail/inference/sparsity.hpp"
@@ -52,9 +51,17 @@ class QuantileVariances {
       held_ += tie_density / parts.point.bandwidth *
                firm_ties(problem, near.ties.block(), gradient, parts.model_meat);
     }
-    mirror(near.jacobian);
-    const double unit = near.total > 0 ? sums.curvature / near.total : 0;
-    jacobian_ = unit * near.jacobian + least_density * density * problem.moments + held_;
+    // The fit put its rows on the plane, so they show nothing of their density, and take the mean.
+    jacobian_ = Matrix::Zero(size_, size_);
+    if (near.ties.rows() > 0) {
+      Design ties;
+      problem.coordinates.design(near.ties.block(), ties);
+      add_gram(ties, near.ties.block().weights, jacobian_);
+    }
+    jacobian_ =
+        density * jacobian_ + (fits_every_row_ ? 0 : sums.curvature / near.total) * near.jacobian;
+    mirror(jacobian_);
+    jacobian_ += held_;
   }
 
   EntryVariances variances() const {
@@ -82,7 +89,7 @@ class QuantileVariances {
         out.values[j] = std::max(out.values[j], std::pow(flat(j, k) / z95, 2));
       }
       for (Index k = 0; k < size_; ++k) out.bread(j, k) *= factor;
-      out.dof[j] = std::max(sparsity.rows - 1, 1.0);
+      out.dof[j] = std::max(sparsity.rows - 2, 1.0);  // A row at each end sets the window.
       // The rows that a skewness counts: a group's size, and less swayed by one large x than
       // `rows`.
       const double spread_over = std::pow(total / masses.cubes[j], 2) * total;
