@@ -143,10 +143,13 @@ def test_state_does_not_grow_with_the_stream(kind, cov_type):
     n = 600_000 if kind is sacpp.Quantile else 2**16
     model, sizes = make(kind, cov_type=cov_type), []
     data = rows_for(kind, 9 * n, d=2)
-    for first in range(0, 9 * n, n // 20):
-        model.partial_fit(*part(data, slice(first, first + n // 20)))
-        sizes.append(len(pickle.dumps(model)) if first // n not in (2, 3, 4, 5, 6) else 0)
-    assert max(sizes[-40:]) < (1.05 if cov_type == "robust" else 1.5) * max(sizes[:40])
+    readings = 20 if kind is sacpp.Quantile else 128  # In n rows: several for each filling.
+    for first in range(0, 9 * n, n // readings):
+        model.partial_fit(*part(data, slice(first, first + n // readings)))
+        if first // n < 2 or first // n >= 7:
+            sizes.append(len(pickle.dumps(model)))
+    early, late = np.split(np.array(sizes), 2)
+    assert late.max() < (1.05 if cov_type == "robust" else 1.5) * early.max()
 
 
 @quick

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import sacpp
 import stored
@@ -87,6 +88,7 @@ def test_a_stored_expansion_opens(archive, name, tmp_path):
 
 
 @pytest.mark.parametrize(("archive", "name"), those("ChaosLearner"))
+@pytest.mark.filterwarnings("ignore:the basis is not resolving")  # The two simulators disagree.
 def test_a_stored_learner_opens_and_learns_from_new_draws(archive, name, tmp_path):
     expected, items = opened(archive, name, tmp_path)
     *_, stored_value, stored_error, stored_draws = expected["now"]
@@ -102,4 +104,5 @@ def test_a_stored_learner_opens_and_learns_from_new_draws(archive, name, tmp_pat
         learner.sample = lambda rng, w: stored.sample(rng, w) + 0.3
         later = learner.run(10 * draws)
         assert later.n_draws == 11 * draws
-        assert 0.15 < later.mean - expected["now"][0] < 0.4
+        old_root = 4.5 + stats.norm.ppf(0.8)
+        assert later.mean == pytest.approx(old_root + 0.3 * 10 / 11, abs=0.05)

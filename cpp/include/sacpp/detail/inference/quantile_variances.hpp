@@ -93,9 +93,10 @@ class QuantileVariances {
       // The rows that a skewness counts: a group's size, and less swayed by one large x than
       // `rows`.
       const double spread_over = std::pow(total / masses.cubes[j], 2) * total;
+      // No row is beyond a plane that fits them all, and only a lone row then shows nothing.
+      const double beyond = spread_over * (fits_every_row_ ? 1 : std::min(level_, 1 - level_));
       const bool is_firm = fits_every_row_ || 2 * held[j] > of_inverse[j];
-      if (spread_over * std::min(level_, 1 - level_) < fewest_beyond ||
-          (sparsity.rows == 0 && !is_firm)) {
+      if (beyond < fewest_beyond || (sparsity.rows == 0 && !is_firm)) {
         out.undetermined.push_back(j);
       }
     }
