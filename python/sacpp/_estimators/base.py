@@ -12,9 +12,10 @@ from sklearn.exceptions import NotFittedError
 
 from sacpp import _core
 from sacpp._common.arrays import Floats
-from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning, UnavailableError, warn
+from sacpp._common.errors import UnavailableError, warn
 from sacpp._common.options import PowerStep, real
 from sacpp._common.summary import Summary
+from sacpp._estimators.cautions import cautions
 from sacpp._estimators.options import (
     OPTION_NAMES,
     can_change_in_place,
@@ -171,7 +172,7 @@ class Estimator(Checkpointable, BaseEstimator):
             exact = options.method == _core.Method.newton or self._kind in ("Mean", "Covariance")
             kind = options.cov_type.name if exact and not options.step else "batch means"
             notes.append(f"Standard errors: {kind}. Weights, if any: {options.weight_type.name}.")
-        notes += [text for _, text in self._cautions(result)]
+        notes += [text for _, text in cautions(result, self._entry_names)]
         omitted = f", {self.n_omitted_:,} omitted" if self.n_omitted_ else ""
         title = f"{self._kind} ({options.method.name}): {self.n_samples_seen_:,} rows{omitted}"
         table = {name: values.tolist() for name, values in columns.items()}
@@ -298,36 +299,10 @@ class Estimator(Checkpointable, BaseEstimator):
         state = self._current_state(reading=True)
         result = state.result()
         if not result.settled and self._warned_at != state.n_samples_seen:
-            for category, text in self._cautions(result):
+            for category, text in cautions(result, self._entry_names):
                 warn(text, category)
             self._warned_at = state.n_samples_seen
         return result
-
-    def _cautions(self, result: Any) -> list[tuple[type[Warning], str]]:
-        def named(entries: list[int]) -> str:
-            names = self._entry_names()
-            return ", ".join(repr(names[entry]) for entry in entries)
-
-        cautions: list[tuple[type[Warning], str]] = []
-        if result.collinear:
-            text = "constant, or explained by earlier columns; coefficient 0, standard error NaN"
-            cautions.append((IdentifiabilityWarning, f"{named(result.collinear)}: {text}."))
-        if result.separated:
-            text = "the classes are separated, so no finite coefficient fits; a penalty gives one"
-            cautions.append((IdentifiabilityWarning, f"{named(result.separated)}: {text}."))
-        if result.undetermined:
-            text = "too few rows decide this to show its error, which is therefore infinite"
-            cautions.append((IdentifiabilityWarning, f"{named(result.undetermined)}: {text}."))
-        if result.streamed:
-            text = (
-                "the error due to streaming exceeds the sampling error, and the standard error"
-                " holds both. `fit` gives the exact answer; shuffled rows or a larger"
-                " reservoir_size come nearer to it"
-            )
-            cautions.append((ConvergenceWarning, f"{named(result.streamed)}: {text}."))
-        if not result.converged:
-            cautions.append((ConvergenceWarning, "The solver did not converge on these rows."))
-        return cautions
 
     def _shaped(self, values: Floats, shape: tuple[int, ...] | None = None) -> Any:
         return values.copy().reshape(self._shape() if shape is None else shape)[()]

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "sacpp/detail/coreset/capacity.hpp"
 #include "sacpp/detail/coreset/drift.hpp"
 #include "sacpp/detail/coreset/duplicates.hpp"
 #include "sacpp/detail/coreset/quadratic_control.hpp"
@@ -198,26 +199,7 @@ class Coreset {
 
   double latest_point() const { return static_cast<double>(points_.size()) - 1; }
 
-  /// Kinks and ordered rows both make the expansions poorer, so they get more rows, as far as their
-  /// memory allows.
-  Index capacity() const {
-    constexpr Index usual_rows = 1 << 15;
-    constexpr Index rows_a_column = 8;  // So that a sample of wide rows still has a minimum.
-    constexpr Index spare_pages = 3;
-    const Index doubles = ordered_ ? 1 << 22 : 1 << 20;  // 32 MB or 8 MB.
-    // A kink's expansion errs at first order, so it loses more by both.
-    constexpr Index kink_factor = 2;
-    constexpr Index order_factor = 4;
-    constexpr Index ordered_kink_factor = 16;
-    const Index factor = objective_->has_kink() ? (ordered_ ? ordered_kink_factor : kink_factor)
-                                                : (ordered_ ? order_factor : 1);
-    const Index wanted = usual_rows * factor;
-    const Index affordable = doubles / (reservoir_.columns() + Reservoir::notes);
-    const Index rows =
-        reservoir_size_ > 0 ? reservoir_size_ : std::max(std::min(wanted, affordable), usual_rows);
-    const Index least = rows_a_column * reservoir_.columns() * spec().predictors();
-    return (std::max(rows, least) / block_rows() + spare_pages) * block_rows();
-  }
+  Index capacity() const { return reservoir_capacity(objective(), reservoir_size_, ordered_); }
 
   bool is_full() const { return reservoir_.rows() + block_rows() > capacity(); }
 

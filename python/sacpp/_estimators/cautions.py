@@ -1,0 +1,38 @@
+"""The warnings that go with an estimator's result."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning
+
+# For each list of entries in a result: what it says of them.
+_ABOUT_ENTRIES: dict[str, tuple[type[Warning], str]] = {
+    "collinear": (
+        IdentifiabilityWarning,
+        "constant, or explained by earlier columns; coefficient 0, standard error NaN",
+    ),
+    "separated": (
+        IdentifiabilityWarning,
+        "the classes are separated, so no finite coefficient fits; a penalty gives one",
+    ),
+    "undetermined": (
+        IdentifiabilityWarning,
+        "too few rows decide this to show its error, which is therefore infinite",
+    ),
+    "streamed": (
+        ConvergenceWarning,
+        "the error due to streaming exceeds the sampling error, and the standard error holds both."
+        " `fit` gives the exact answer; shuffled rows or a larger reservoir_size come nearer to it",
+    ),
+}
+
+
+def cautions(result: Any, entry_names: Callable[[], list[str]]) -> list[tuple[type[Warning], str]]:
+    found: list[tuple[type[Warning], str]] = []
+    for attribute, (category, text) in _ABOUT_ENTRIES.items():
+        if entries := getattr(result, attribute):
+            names = entry_names()
+            found.append((category, f"{', '.join(repr(names[j]) for j in entries)}: {text}."))
+    if not result.converged:
+        found.append((ConvergenceWarning, "The solver did not converge on these rows."))
+    return found
