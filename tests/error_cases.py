@@ -10,7 +10,7 @@ import sacpp
 
 
 class Case(NamedTuple):
-    """`draw(rng)` gives X, y and the weights. One entry of the estimate is judged against `truth`."""
+    """`draw(rng)` gives X, y and the weights. One coefficient is judged against `truth`."""
 
     model: str
     level: float
