@@ -110,7 +110,7 @@ def theirs(model: str, level: float, X: Any, y: Any, weights: Any) -> Any:
 
 
 def hard(runs: int = 400) -> None:
-    print_header("Data", "sacpp", "of which infinite", "statsmodels")
+    print_header("Data", "sacpp", "Infinite", "statsmodels")
     for name, case in (error_cases.CASES | error_cases.LONG_CASES).items():
         ends = []
         for run in range(runs):
@@ -119,7 +119,8 @@ def hard(runs: int = 400) -> None:
             ends.append([fit(case.model, case.level, *data)[case.entry] for fit in peers])
         held = error_cases.holds(np.array(ends), case.truth).mean(axis=0)
         infinite = np.isinf(np.array(ends)[:, 0, 0]).mean()
-        print_row(name, f"{held[0]:.0%}", f"{infinite:.0%}", *(f"{one:.0%}" for one in held[1:]))
+        peer = f"{held[1]:.0%}" if len(held) > 1 else "not run"
+        print_row(name, f"{held[0]:.0%}", f"{infinite:.0%}", peer)
 
 
 def draw_cell(rng: Generator) -> dict[str, Any]:
