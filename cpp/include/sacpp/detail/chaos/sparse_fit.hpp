@@ -153,6 +153,7 @@ class SparseFit {
     const Matrix inverse = regression_.inverse_gram();
     const double noise = variance();
     std::vector<NoisyCoefficient> all;
+    all.reserve(frontier_.size());
     for (const Scored& one : frontier_) {
       all.push_back({one.score / one.norm, noise / one.norm, sizes.expected_square(one.term)});
     }

@@ -73,6 +73,7 @@ struct PointColumns {
   template <class Archive>
   void serialize(Archive& archive) {
     std::vector<std::vector<double>> waiting;
+    waiting.reserve(points.size());
     for (const DesignPoint& point : points) waiting.push_back(point.waiting);
     archive("waiting", waiting);
     if (archive.loading()) points.resize(waiting.size());
