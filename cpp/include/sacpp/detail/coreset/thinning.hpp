@@ -15,7 +15,7 @@ namespace sacpp::detail {
 inline void pick_systematically(Array& probabilities, Random& random, std::vector<int>& picks) {
   // The sum then restarts at random, so that no cycle in the rows can lock on to it.
   constexpr double picks_in_a_run = 6;
-  constexpr unsigned point = 52;  // The sum is in fixed point.
+  constexpr unsigned point = 52;                                     // The sum is in fixed point.
   for (double& p : probabilities) p = p < 1 ? std::max(p, 0.0) : 1;  // NaN becomes 1.
   const auto rows = static_cast<int>(probabilities.size());
   const int run = static_cast<int>(rows / std::max(1.0, probabilities.sum() / picks_in_a_run)) + 1;
