@@ -87,15 +87,13 @@ void bind_inputs(py::module_& module) {
             return Inputs({OwnBasis{std::make_shared<PythonBasis>(std::move(adapter))}});
           },
           "adapter"_a)
-      .def_static(
-          "product",
-          [](const std::vector<Inputs>& parts) {
-            std::vector<AnyBasis> bases;
-            bases.reserve(parts.size());
-            for (const Inputs& part : parts) bases.push_back(part.bases().at(0));
-            return Inputs(std::move(bases));
+      .def_static("product", Inputs::product, "parts"_a)
+      .def(
+          "with_copula",
+          [](const Inputs& self, const Matrix& correlation) {
+            return Inputs::copula(self.bases(), correlation);
           },
-          "parts"_a)
+          "correlation"_a)
       .def_property_readonly("size", &Inputs::size)
       .def_property_readonly("max_terms", [](const Inputs& self) { return self[0].max_terms(); })
       .def_property_readonly("bounded", [](const Inputs& self) { return self[0].bounded(); })

@@ -6,6 +6,7 @@ from ._basis.families import Hermite as Hermite
 from ._basis.families import LawBasis as LawBasis
 from ._basis.families import Legendre as Legendre
 from ._basis.families import Trigonometric as Trigonometric
+from ._basis.laws import GaussianCopula as GaussianCopula
 from ._basis.laws import basis_for as basis_for
 from ._chaos.expansion import ChaosExpansion as ChaosExpansion
 from ._chaos.expansion import SobolIndices as SobolIndices

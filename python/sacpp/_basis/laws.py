@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -96,38 +97,133 @@ def _observed_basis(observed: Any) -> Basis:
     return LawBasis(f"{values.size} observed values", "discrete", (distinct, counts.astype(float)))
 
 
+def _one_basis_each(laws: Iterable[Any], make: Callable[[Any], Any]) -> tuple[Any, ...]:
+    """A law that is given twice is tabulated once."""
+    laws = list(laws)
+    if not 1 <= len(laws) <= _core.most_inputs:
+        raise ValueError(f"basis must have 1 to {_core.most_inputs} inputs, got {len(laws)}")
+    made = {key: make(law) for key, law in {id(law): law for law in laws}.items()}
+    return tuple(made[id(law)] for law in laws)
+
+
+@public
+class GaussianCopula:
+    """Dependent inputs: each has its marginal law, and their normal scores are jointly normal.
+
+    Args:
+        marginals: A list or a dict of continuous SciPy laws, or of many observed values.
+        correlation: Of the normal scores: a matrix, or a number for two inputs. A frame is matched
+            to a dict by name. A rank correlation r of Spearman's gives ``2 * sin(pi * r / 6)``.
+    """
+
+    def __init__(self, marginals: Sequence[Any] | Mapping[Any, Any], correlation: Any) -> None:
+        if not isinstance(marginals, list | tuple | Mapping):
+            raise TypeError(f"marginals must be a list or a dict of laws, got {marginals!r}")
+        named = isinstance(marginals, Mapping)
+        self.names = tuple(map(str, marginals)) if named else None
+        laws = marginals.values() if isinstance(marginals, Mapping) else marginals
+        self.marginals: tuple[Basis, ...] = _one_basis_each(laws, basis_for)
+        self.correlation = as_floats(self._in_order(correlation), "correlation")
+        if self.correlation.ndim == 0 and len(self.marginals) == 2:
+            self.correlation = np.where(np.eye(2), 1, self.correlation)
+        if self.correlation.ndim != 2:
+            raise ValueError(f"correlation must be a matrix, got shape {self.correlation.shape}")
+        self.correlation = self.correlation.copy()
+        self._native()
+
+    def _in_order(self, correlation: Any) -> Any:
+        """A frame's rows are in the order of its index, or else of its columns."""
+        if self.names is None or not hasattr(correlation, "columns"):
+            return correlation
+        matrix = as_floats(np.asarray(correlation), "correlation")
+        places = []
+        for labels in (getattr(correlation, "index", correlation.columns), correlation.columns):
+            if sorted(given := list(map(str, labels))) != sorted(self.names):
+                raise ValueError(f"correlation must have the names {list(self.names)}, got {given}")
+            places.append([given.index(name) for name in self.names])
+        return matrix[np.ix_(*places)]
+
+    def _native(self) -> _core.Inputs:
+        marginals = _core.Inputs.product([basis._native() for basis in self.marginals])
+        return marginals.with_copula(self.correlation)
+
+    def __repr__(self) -> str:
+        laws = dict(zip(self.names, self.marginals, strict=True)) if self.names else self.marginals
+        return f"GaussianCopula({laws}, {self.correlation.tolist()})"
+
+
+@dataclass(frozen=True, eq=False)
+class _Normal:
+    """A multivariate normal law."""
+
+    mean: Floats
+    covariance: Floats
+
+    def _native(self) -> _core.Inputs:
+        return _core.Inputs.normal(self.mean, self.covariance)
+
+
+Group = Basis | GaussianCopula | _Normal
+
+
+def _is_normal_vector(law: Any) -> bool:
+    return type(law).__name__ == "multivariate_normal_frozen"
+
+
+def _group_of(law: Any) -> Group:
+    """An item of a list of inputs. A number is a law with that one value."""
+    if isinstance(law, GaussianCopula | _Normal):
+        return law
+    if _is_normal_vector(law):
+        return _Normal(as_floats(law.mean, "mean"), as_floats(law.cov, "cov"))
+    if isinstance(law, Real) and not isinstance(law, bool):
+        if not math.isfinite(law):
+            raise ValueError(f"a fixed input must be finite, got {law}")
+        return LawBasis(str(law), "discrete", (np.array([float(law)]), np.ones(1)))
+    return basis_for(law)
+
+
+def _names_of(groups: Sequence[Group], keys: Sequence[str] | None) -> tuple[str, ...] | None:
+    """A copula's own names hold. Otherwise a key names its input, or key[i] those of its group."""
+    own = [group.names if isinstance(group, GaussianCopula) else None for group in groups]
+    if keys is None and not any(own):
+        return None
+    names: list[str] = []
+    for k, group in enumerate(groups):
+        size = group._native().size
+        if keys is None:
+            names += own[k] or [f"w[{len(names) + i}]" for i in range(size)]
+        else:
+            names += own[k] or [keys[k] + f"[{i}]" * (size > 1) for i in range(size)]
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise ValueError(f"the inputs must have distinct names, got {twice} twice")
+    return tuple(names)
+
+
 @dataclass(frozen=True)
 class InputSpec:
-    """The `basis` argument of a learner, understood."""
+    """The `basis` argument of a learner, understood: independent groups of inputs."""
 
-    bases: tuple[Basis, ...] = ()
-    normal: tuple[Floats, Floats] | None = None
+    bases: tuple[Group, ...] = ()
     flat: bool = False
     names: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, basis: Any) -> "InputSpec":
-        if type(basis).__name__ == "multivariate_normal_frozen":
-            return cls(normal=(as_floats(basis.mean, "mean"), as_floats(basis.cov, "cov")))
+        keys = None
         if isinstance(basis, Mapping):
-            return cls(cls._each(basis.values()), names=tuple(map(str, basis)))
-        if isinstance(basis, list | tuple) and not (basis and all(map(np.isscalar, basis))):
-            return cls(cls._each(basis))
-        return cls((basis_for(basis),), flat=True)
-
-    @staticmethod
-    def _each(laws: Any) -> tuple[Basis, ...]:
-        if not 1 <= len(laws) <= _core.most_inputs:
-            raise ValueError(f"basis must have 1 to {_core.most_inputs} inputs, got {len(laws)}")
-        made = {key: basis_for(law) for key, law in {id(law): law for law in laws}.items()}
-        return tuple(made[id(law)] for law in laws)
+            keys, basis = list(map(str, basis)), basis.values()
+        elif isinstance(basis, GaussianCopula) or _is_normal_vector(basis):
+            basis = [basis]
+        elif not isinstance(basis, list | tuple) or (basis and all(map(np.isscalar, basis))):
+            return cls((basis_for(basis),), flat=True)
+        groups = _one_basis_each(basis, _group_of)
+        return cls(groups, names=_names_of(groups, keys))
 
     def own_code(self) -> dict[str, Any]:
         """The `basis` argument of `sacpp.load`, where a user's own basis calls for one."""
-        built_in = all(type(basis).__module__ == "sacpp" for basis in self.bases)
+        built_in = all(type(basis).__module__ in ("sacpp", __name__) for basis in self.bases)
         return {} if built_in else {"basis": list(self.bases)}
 
     def native(self) -> _core.Inputs:
-        if self.normal is not None:
-            return _core.Inputs.normal(*self.normal)
         return _core.Inputs.product([basis._native() for basis in self.bases])

@@ -12,6 +12,7 @@
 #include "sacpp/basis/hermite.hpp"
 #include "sacpp/basis/legendre.hpp"
 #include "sacpp/basis/trigonometric.hpp"
+#include "sacpp/detail/basis/normal_scores.hpp"
 #include "sacpp/detail/linalg/cholesky.hpp"
 #include "sacpp/detail/linalg/rows.hpp"
 
@@ -30,7 +31,9 @@ struct OwnBasis {
 using AnyBasis = std::variant<Legendre, Hermite, Trigonometric, LogHermite, ContinuousLaw,
                               DiscreteLaw, OwnBasis>;
 
-/// The uncertain parameter w: independent inputs with a basis each, or a correlated normal vector.
+/// The uncertain parameter w: independent inputs with a basis each, of which some may instead be
+/// tied by a Gaussian copula. Those have correlated normal scores y = mean + L z, and Hermite
+/// polynomials in the independent z.
 class Inputs {
  public:
   Inputs() = default;
@@ -53,24 +56,61 @@ class Inputs {
     return inputs;
   }
 
+  /// w_i is the quantile of marginal i at Phi(y_i), where the normal y have this correlation.
+  static Inputs copula(std::vector<AnyBasis> marginals, const Matrix& correlation) {
+    constexpr double rounding = 1e-6;  // Of a matrix that was computed in single precision.
+    const auto size = static_cast<Index>(marginals.size());
+    require(correlation.rows() == size && correlation.cols() == size,
+            "correlation must have shape (", size, ", ", size, "), got (", correlation.rows(), ", ",
+            correlation.cols(), ")");
+    Matrix exact(size, size);
+    for (Index j = 0; j < size; ++j) {
+      require_continuous(marginals[j], j);
+      for (Index i = 0; i < size; ++i) {
+        exact(i, j) = i == j ? 1 : (correlation(i, j) + correlation(j, i)) / 2;
+        require(std::abs(correlation(i, j) - exact(i, j)) <= rounding,
+                "correlation must be finite and ", i == j ? "have 1 on its diagonal" : "symmetric",
+                ", got ", correlation(i, j), " at (", i, ", ", j, ")");
+      }
+    }
+    require(
+        !detail::Cholesky(exact, {}, 0).dropped().any(),
+        "correlation must be positive definite, with each entry off the diagonal between -1 and 1");
+    Inputs inputs = normal(Vector::Zero(size), exact);
+    inputs.marginals_ = std::move(marginals);
+    return inputs;
+  }
+
+  /// Independent groups of inputs, one after the other.
+  static Inputs product(const std::vector<Inputs>& groups) {
+    std::vector<AnyBasis> bases;
+    for (const Inputs& group : groups)
+      bases.insert(bases.end(), group.bases_.begin(), group.bases_.end());
+    Inputs all(std::move(bases));
+    Index first = 0;
+    for (const Inputs& group : groups) {
+      if (group.correlated() && !all.correlated()) {
+        all.mean_.setZero(all.size());
+        all.factor_.setIdentity(all.size(), all.size());
+      }
+      if (!group.marginals_.empty()) all.marginals_.resize(all.size(), Hermite());
+      for (Index i = 0; group.correlated() && i < group.size(); ++i) {
+        all.mean_[first + i] = group.mean_[i];
+        std::copy_n(&group.factor_(0, i), group.size(), &all.factor_(first, first + i));
+        if (!group.marginals_.empty()) all.marginals_[first + i] = group.marginals_[i];
+      }
+      first += group.size();
+    }
+    return all;
+  }
+
   Index size() const { return static_cast<Index>(bases_.size()); }
   bool correlated() const { return mean_.size() > 0; }
   const Matrix& factor() const { return factor_; }
   const std::vector<AnyBasis>& bases() const { return bases_; }
 
-  const Basis& operator[](Index input) const {
-    return std::visit(
-        [](const auto& held) -> const Basis& {
-          if constexpr (std::is_same_v<decltype(held), const OwnBasis&>) {
-            require(held.basis != nullptr,
-                    "a checkpoint does not hold a basis of your own: give the basis again");
-            return *held.basis;
-          } else {
-            return held;
-          }
-        },
-        bases_[input]);
-  }
+  /// The basis of an input's independent coordinate.
+  const Basis& operator[](Index input) const { return basis_of(bases_[input]); }
 
   /// After loading: takes the user's own bases from inputs like those that were saved.
   void attach(const Inputs& given) {
@@ -91,8 +131,10 @@ class Inputs {
       detail::transpose(w.data(), w.outerStride(), z);
     }
     for (Index i = 0; correlated() && i < size(); ++i) {
+      if (!marginals_.empty()) to_scores(i, z.col(i).data(), z.rows());
       z.col(i).array() -= mean_[i];
       for (Index k = 0; k < i; ++k) {
+        if (factor_(i, k) == 0) continue;
         detail::kernel.add_scaled(-factor_(i, k), z.col(k).data(), z.col(i).data(), z.rows());
       }
       z.col(i) /= factor_(i, i);
@@ -103,7 +145,10 @@ class Inputs {
     if (size() == 1 && !correlated()) return RowMatrix::Map(z.data(), z.rows(), 1);
     if (!correlated()) return z;
     Matrix w = detail::product(z, factor_, detail::Transposed::right);
-    for (Index i = 0; i < size(); ++i) w.col(i).array() += mean_[i];
+    for (Index i = 0; i < size(); ++i) {
+      w.col(i).array() += mean_[i];
+      if (!marginals_.empty()) w.col(i) = basis_of(marginals_[i]).at_scores(w.col(i));
+    }
     return w;
   }
 
@@ -126,6 +171,7 @@ class Inputs {
     for (Index i = 0; i < size(); ++i) {
       if (!std::holds_alternative<OwnBasis>(bases_[i])) sum += (*this)[i].tabulation_error();
     }
+    for (const AnyBasis& marginal : marginals_) sum += basis_of(marginal).tabulation_error();
     return sum;
   }
 
@@ -136,14 +182,10 @@ class Inputs {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    std::vector<StoredBasis> stored;
-    stored.reserve(bases_.size());
-    for (const AnyBasis& basis : bases_) stored.push_back({basis});
-    archive("bases", stored)("mean", mean_)("factor", factor_);
-    if (archive.loading()) {
-      bases_.clear();
-      for (StoredBasis& basis : stored) bases_.push_back(std::move(basis.family));
-    }
+    store(archive, "bases", bases_);
+    store(archive, "marginals", marginals_);
+    archive("mean", mean_)("factor", factor_);
+    archive.expect(marginals_.empty() || static_cast<Index>(marginals_.size()) == mean_.size());
     archive.expect(size() >= 1 && size() <= most_inputs && factor_.rows() == mean_.size() &&
                    factor_.cols() == mean_.size() && (!correlated() || mean_.size() == size()));
   }
@@ -160,7 +202,64 @@ class Inputs {
     }
   };
 
+  template <class Archive>
+  static void store(Archive& archive, const char* name, std::vector<AnyBasis>& bases) {
+    std::vector<StoredBasis> stored;
+    stored.reserve(bases.size());
+    for (const AnyBasis& basis : bases) stored.push_back({basis});
+    archive(name, stored);
+    if (!archive.loading()) return;
+    bases.clear();
+    for (StoredBasis& basis : stored) bases.push_back(std::move(basis.family));
+  }
+
+  static const Basis& basis_of(const AnyBasis& any) {
+    return std::visit(
+        [](const auto& held) -> const Basis& {
+          if constexpr (std::is_same_v<decltype(held), const OwnBasis&>) {
+            require(held.basis != nullptr,
+                    "a checkpoint does not hold a basis of your own: give the basis again");
+            return *held.basis;
+          } else {
+            return held;
+          }
+        },
+        any);
+  }
+
+  /// An atom has no one normal score. Small ones take that of their middle, with little error.
+  static void require_continuous(const AnyBasis& marginal, Index input) {
+    constexpr Index levels = 100;  // So an atom of 2% is refused, and one under 1% is not.
+    require(!std::holds_alternative<OwnBasis>(marginal), "marginal ", input,
+            " must be a law, and not a basis of your own");
+    Array at(levels);
+    for (Index k = 0; k < levels; ++k) at[k] = (static_cast<double>(k) + 0.5) / levels;
+    at = basis_of(marginal).quantile(at);
+    const double* atom = std::adjacent_find(at.data(), at.data() + levels);
+    if (atom == at.data() + levels) return;
+    throw InputError(
+        message("marginal ", input, " takes the value ", *atom,
+                " with a probability over 1%, and a copula needs continuous laws: give a "
+                "continuous law, and round it in the model"));
+  }
+
+  void to_scores(Index input, double* w, Index count) const {
+    const Basis& law = basis_of(marginals_[input]);
+    if (std::holds_alternative<Hermite>(marginals_[input])) {
+      Matrix both(count, 2);  // Its B_1 is the score.
+      law.evaluate(Vector::Map(w, count), both);
+      std::copy_n(both.data() + count, count, w);
+      return;
+    }
+    const detail::NormalScores scores(law);
+    for (Index i = 0; i < count; ++i)
+      require(scores.holds(w[i]), "input ", input, " is outside its law's support at ", w[i]);
+    scores.invert(law, w, count);
+  }
+
   std::vector<AnyBasis> bases_;
+  /// From y to w. The standard normal law leaves an input as it is, as an empty list leaves all.
+  std::vector<AnyBasis> marginals_;
   Vector mean_;
   Matrix factor_;
 };

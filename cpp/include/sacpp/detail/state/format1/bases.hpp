@@ -46,6 +46,9 @@ inline void migrate_continuous_law(Value& law) {
   migrate_polynomials(law);
 }
 
+/// Its correlated inputs were all normal.
+inline void add_marginals(Value& inputs) { inputs.add("marginals", Value::of(Value::Type::list)); }
+
 /// Bases, and expansions on them.
 inline Layouts basis_layouts() {
   return {
@@ -65,7 +68,7 @@ inline Layouts basis_layouts() {
        "|legendre:Uniform hermite:Hermite trigonometric:Uniform log_hermite:LogHermite "
        "continuous:ContinuousLaw discrete:DiscreteLaw own:Nothing"},
       {"Basis", "family:Family"},
-      {"Inputs", "bases:[Basis mean:matrix factor:matrix"},
+      {"Inputs", "bases:[Basis mean:matrix factor:matrix", add_marginals},
       {"Factor", "input:int degree:int"},
       {"Term", "factors:[Factor"},
       {"ExpansionErrors",
