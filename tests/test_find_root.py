@@ -147,7 +147,9 @@ def test_atoms_are_found_exactly():
 
 def test_an_atom_that_the_draws_cannot_single_out_has_an_error():
     root = find_root(fields.Quantile(0.5), lambda rng, n: rng.integers(0, 2, n), 1001, seed=0)
-    assert root.std_error == 0.5
+    low, high = root.conf_int()
+    assert -0.01 < low <= 0
+    assert 1 <= high < 1.01
 
 
 @pytest.mark.parametrize(

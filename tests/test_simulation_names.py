@@ -118,7 +118,7 @@ def test_bounds_are_matched_to_the_start():
 @pytest.mark.parametrize("start", [pd.Series({"ES": 2.0, "VaR": 1.0}), pd.Series({1: 2.0, 0: 1.0})])
 def test_a_start_is_matched_to_the_entries(start):
     field, options = fields.ExpectedShortfall(0.9), {"method": "sgd", "step": 1e-12}
-    root = find_root(field, lambda rng, n: rng.random(n), 5, start, **options)
+    root = find_root(field, lambda rng, n: rng.random(n), 1000, start, seed=0, **options)
     assert_allclose(root.estimate, [1, 2])
 
 

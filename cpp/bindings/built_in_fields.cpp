@@ -12,6 +12,10 @@ std::shared_ptr<const Field> quantile_field(double level) {
   return std::make_shared<BuiltIn<fields::Quantile>>(fields::Quantile(level));
 }
 
+std::shared_ptr<const Field> quantiles_field(const std::vector<double>& levels) {
+  return std::make_shared<BuiltIn<fields::Quantiles>>(fields::Quantiles(levels));
+}
+
 std::shared_ptr<const Field> expected_shortfall_field(double level) {
   return std::make_shared<BuiltIn<fields::ExpectedShortfall>>(fields::ExpectedShortfall(level));
 }

@@ -33,6 +33,23 @@ py::array_t<std::uint64_t> generator_state(std::uint64_t seed) {
   return py::array_t<std::uint64_t>(words.size(), words.data());
 }
 
+/// The memory of a callback's argument. It is used again unless the callback has kept it, since
+/// fresh memory of this size must be paged in, which takes longer than a field in NumPy does.
+class Argument {
+ public:
+  Doubles next(Index rows, Index cols) {
+    if (memory_->ref_count() > 1 || capacity_ < rows * cols) {
+      capacity_ = rows * cols;
+      *memory_ = Doubles(capacity_);
+    }
+    return Doubles({rows, cols}, py::reinterpret_borrow<Doubles>(*memory_).data(), *memory_);
+  }
+
+ private:
+  Held memory_;
+  Index capacity_ = -1;
+};
+
 /// Gives the function arrays of its own, which it may keep or change.
 class PythonField final : public Field {
  public:
@@ -41,9 +58,9 @@ class PythonField final : public Field {
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     const Gil gil;
     const bool one_theta = shape.w == 0;
-    Doubles theta({one_theta ? 1 : h.rows(), shape.theta});
-    Doubles x({h.rows(), shape.x});
-    Doubles w({h.rows(), shape.w});
+    Doubles theta = theta_.next(one_theta ? 1 : h.rows(), shape.theta);
+    Doubles x = x_.next(h.rows(), shape.x);
+    Doubles w = w_.next(h.rows(), shape.w);
     double* next_theta = theta.mutable_data();
     double* next_x = x.mutable_data();
     double* next_w = w.mutable_data();
@@ -67,6 +84,7 @@ class PythonField final : public Field {
 
  private:
   Held function_;
+  mutable Argument theta_, x_, w_;  ///< Guarded by the GIL.
 };
 
 /// Fills the outputs of a compiled function before its call: a NaN that no arithmetic makes.
@@ -100,6 +118,8 @@ class CompiledField final : public Field {
   CompiledField(std::shared_ptr<CompiledCalls> calls, std::uintptr_t address, bool scalars,
                 bool takes_w)
       : calls_(std::move(calls)), address_(address), scalars_(scalars), takes_w_(takes_w) {}
+
+  bool is_pointwise() const override { return true; }
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     const CompiledCalls::Scope scope(*calls_);
@@ -263,10 +283,12 @@ void bind_callbacks(py::module_& module) {
   py::class_<Callbacks>(module, "Callbacks")
       .def_static("mean", built_in<mean_field>)
       .def_static("quantile", built_in<quantile_field, double>, "level"_a)
+      .def_static("quantiles", built_in<quantiles_field, const std::vector<double>&>, "levels"_a)
       .def_static("expected_shortfall", built_in<expected_shortfall_field, double>, "level"_a)
       .def_static("geometric_median", built_in<geometric_median_field>)
       .def_static("function", python_field, "function"_a)
       .def_static("compiled", compiled_field, "address"_a, "scalars"_a, "takes_w"_a)
+      .def_readwrite("omit_failed", &Callbacks::omit_failed)
       .def("evaluate", field_at, "theta"_a, "x"_a)
       .def(
           "fail",

@@ -88,9 +88,10 @@ struct Callbacks {
   std::shared_ptr<Simulator> simulator;
   std::shared_ptr<Transition> transition;
   std::shared_ptr<CompiledCalls> compiled = std::make_shared<CompiledCalls>();
+  bool omit_failed = false;
 
   RootProblem problem(Progress progress = {}) const {
-    return {*field, simulator.get(), transition.get(), std::move(progress)};
+    return {*field, simulator.get(), transition.get(), std::move(progress), omit_failed};
   }
 };
 

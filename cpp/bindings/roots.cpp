@@ -31,8 +31,11 @@ py::dict root_of(const Callbacks& callbacks, Count n_draws, const RootOptions& o
   const Root root = without_gil([&] { return find_root(problem, n_draws, options); });
   return py::dict(
       "estimate"_a = root.estimate, "std_error"_a = root.std_error, "dof"_a = root.dof,
+      "error_below"_a = root.below, "error_above"_a = root.above,
+      "correlation"_a = root.correlation, "step_at_fault"_a = root.step_at_fault,
       "converged"_a = root.converged, "at_bound"_a = root.at_bound, "n_draws"_a = root.n_draws,
-      "restarts"_a = root.restarts, "note"_a = root.note, "trace"_a = stacked(root.trace.estimates),
+      "n_omitted"_a = root.n_omitted, "restarts"_a = root.restarts, "note"_a = root.note,
+      "trace"_a = stacked(root.trace.estimates),
       "trace_std_error"_a = stacked(root.trace.std_errors), "trace_draws"_a = root.trace.draws);
 }
 
@@ -53,13 +56,26 @@ void bind_roots(py::module_& module) {
   module.def("find_root", root_of, "callbacks"_a, "n_draws"_a, "options"_a, "progress"_a);
   module.def(
       "root_intervals",
-      [](const Vector& estimate, const Vector& std_error, double dof, double confidence) {
-        require(estimate.size() == std_error.size(), "each estimate needs a standard error");
+      [](const Vector& estimate, const Vector& below, const Vector& above, double dof,
+         double confidence) {
+        require(estimate.size() == below.size() && estimate.size() == above.size(),
+                "each estimate needs its errors");
         Root root;
-        root.estimate = estimate, root.std_error = std_error, root.dof = dof;
+        root.estimate = estimate, root.below = below, root.above = above, root.dof = dof;
         return root.conf_int(confidence);
       },
-      "estimate"_a, "std_error"_a, "dof"_a, "confidence"_a);
+      "estimate"_a, "below"_a, "above"_a, "dof"_a, "confidence"_a);
+  module.def(
+      "root_covariance",
+      [](const Vector& std_error, const Matrix& correlation) {
+        require(correlation.size() == 0 || (correlation.rows() == std_error.size() &&
+                                            correlation.cols() == std_error.size()),
+                "each pair of entries needs a correlation");
+        Root root;
+        root.estimate = root.std_error = std_error, root.correlation = correlation;
+        return root.covariance();
+      },
+      "std_error"_a, "correlation"_a);
   module.def(
       "nested_monte_carlo",
       [](const Callbacks& callbacks, const Inputs& inputs, const RootOptions& options,

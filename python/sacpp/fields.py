@@ -1,8 +1,9 @@
 """The built-in fields H(theta, x), for `find_root` and `ChaosLearner`. They run in C++."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from sacpp import _core
@@ -23,7 +24,10 @@ __all__ = ["ExpectedShortfall", "Field", "GeometricMedian", "Mean", "Quantile"]
 class Field:
     """A built-in field. It takes the dimension of theta from the draws."""
 
-    _entries: ClassVar[tuple[str, ...]] = ()  # The names of theta's entries, unless they are x's.
+    @property
+    def _entries(self) -> tuple[str, ...]:
+        """The names of theta's entries, unless they are x's."""
+        return ()
 
     def _native(self) -> _core.Callbacks:
         raise NotImplementedError
@@ -59,11 +63,28 @@ class Mean(Field):
 
 @dataclass(frozen=True)
 class Quantile(Field):
-    """``(x <= theta) - level``, in each coordinate."""
+    """``(x <= theta) - level``, in each coordinate.
 
-    level: float = 0.5
+    A list of levels takes scalar draws, and gives theta an entry for each. They never cross.
+    """
+
+    level: float | Sequence[float] = 0.5
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.level) > 0:
+            levels = as_floats(self.level, "level")
+            if levels.ndim > 1:
+                raise ValueError(f"level must be a number or have shape (q,), got {levels.shape}")
+            object.__setattr__(self, "level", tuple(levels.tolist()))
+        super().__post_init__()
+
+    @property
+    def _entries(self) -> tuple[str, ...]:
+        return tuple(map(str, self.level)) if isinstance(self.level, tuple) else ()
 
     def _native(self) -> _core.Callbacks:
+        if isinstance(self.level, tuple):
+            return _core.Callbacks.quantiles(self.level)
         return _core.Callbacks.quantile(real(self.level, "level"))
 
 
@@ -72,7 +93,10 @@ class ExpectedShortfall(Field):
     """For scalar draws; theta is the value at risk and the mean of the tail above `level`."""
 
     level: float
-    _entries: ClassVar[tuple[str, ...]] = ("VaR", "ES")
+
+    @property
+    def _entries(self) -> tuple[str, ...]:
+        return "VaR", "ES"
 
     def _native(self) -> _core.Callbacks:
         return _core.Callbacks.expected_shortfall(real(self.level, "level"))

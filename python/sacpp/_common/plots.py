@@ -75,6 +75,10 @@ def entries(values: Any, names: Any, entry: int | None) -> list[tuple[str, Any]]
 def bands(ax: "Axes", x: Any, curves: Any, halves: Any, confidence: float, **style: Any) -> None:
     for (name, y), (_, half) in zip(curves, halves, strict=True):
         banded(ax, x, y, y - half, y + half, name, **style)
+    label_bands(ax, curves, halves, confidence)
+
+
+def label_bands(ax: "Axes", curves: Any, halves: Any, confidence: float) -> None:
     title = curves[0][0] if len(curves) == 1 else "theta"
     has_band = any(np.isfinite(half).sum() > 1 for _, half in halves)
     ax.set_ylabel(f"{title}, with its {100 * confidence:g}% band" if has_band else title)

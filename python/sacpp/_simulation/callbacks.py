@@ -25,8 +25,9 @@ from sacpp._simulation.names import (
     names_in_order,
     require_own_order,
 )
+from sacpp._simulation.single_draws import EachDraw
 from sacpp._simulation.streams import BlockStreams, Words
-from sacpp.fields import ExpectedShortfall, Field
+from sacpp.fields import Field
 
 _LOOKAHEAD = 64  # Blocks given to an executor before their turn.
 
@@ -48,6 +49,12 @@ class TwoLevel:
     def __post_init__(self) -> None:
         if whole(self.ratio, "ratio", 1) > 4096:
             raise ValueError(f"ratio can be at most 4096, got {self.ratio}")
+
+
+def omits_failures(nan_policy: str) -> bool:
+    if not isinstance(nan_policy, str) or nan_policy not in ("raise", "omit"):
+        raise ValueError(f'nan_policy must be "raise" or "omit", got {nan_policy!r}')
+    return nan_policy == "omit"
 
 
 def noise_laws(noise: Any) -> list[Any]:
@@ -102,6 +109,8 @@ class Code:
     noise: Any = None
     control: Any = None
     transition: Any = None
+    vectorized: bool = True
+    nan_policy: str = "raise"
     _control_layout: Layout = attribute(default_factory=Layout)
     _equations: list[str] | None = None  # The columns of the first frame that the field gave.
 
@@ -115,6 +124,11 @@ class Code:
             if (function := getattr(self, name)) is not None and not callable(function):
                 raise TypeError(f"{name} must be a function, got {function!r}")
         noise_laws(self.noise)
+        if not isinstance(self.vectorized, bool | np.bool_):
+            raise TypeError(f"vectorized must be True or False, got {self.vectorized!r}")
+        if special and not (self.vectorized or isinstance(self.sample, TwoLevel)):
+            raise ValueError("vectorized=False needs a sample that is a Python function")
+        omits_failures(self.nan_policy)
         if self.transition is not None and self.sample is not None:
             raise ValueError("give sample or transition, not both")
         if (special or self.transition is not None) and (
@@ -129,25 +143,27 @@ class Code:
         else:
             names = names_in_order(named)
             if not are_positions(names):
-                shortfall = isinstance(self.field, ExpectedShortfall)
-                names = list(ExpectedShortfall._entries) if shortfall else names
+                names = self._built_in_entries() or names
                 names = self.layout.theta_names = self.layout.theta_names or names
             vector = matched(named, names, source)
         if vector.ndim > 1 and source == "theta0":
             raise ValueError(f"theta0 must be a number or have shape (q,), got {vector.shape}")
         return vector
 
+    def _built_in_entries(self) -> list[str]:
+        return list(self.field._entries) if isinstance(self.field, Field) else []
+
     def entry_names(self, size: int) -> list[str]:
-        if isinstance(self.field, ExpectedShortfall):
-            return list(ExpectedShortfall._entries)
+        if names := self._built_in_entries():
+            return names
         if self.layout.theta_names is not None and len(self.layout.theta_names) == size:
             return self.layout.theta_names
         return ["theta"] if size == 1 else [f"theta[{j}]" for j in range(size)]
 
     def settle_layout(self) -> None:
-        """A built-in field's theta is a scalar when its draws are."""
+        """A built-in field's theta is a scalar when its draws are, unless it names its entries."""
         if isinstance(self.field, Field):
-            self.layout.flat_theta = not self.layout.x_shape
+            self.layout.flat_theta = not (self.layout.x_shape or self.field._entries)
 
     def native_field(self) -> _core.Callbacks:
         if isinstance(self.field, Field):
@@ -158,14 +174,26 @@ class Code:
             callbacks = _core.Callbacks.function(self._field)
         if isinstance(self.sample, TwoLevel):
             callbacks.use_two_levels(int(self.sample.ratio))
+        callbacks.omit_failed = omits_failures(self.nan_policy)
         return callbacks
+
+    def _of_blocks(self) -> tuple[Any, Any]:
+        """`sample` and `transition`, as functions of a block."""
+        if self.vectorized:
+            return self.sample, self.transition
+        sample: Any = EachDraw(self.sample, "sample", 1 if self.noise is None else 0)
+        if isinstance(self.sample, TwoLevel):
+            coupled = EachDraw(self.sample.coupled, "coupled", 1).pairs
+            sample = TwoLevel(EachDraw(self.sample.cheap, "cheap", 1), coupled, self.sample.ratio)
+        return sample, EachDraw(self.transition, "transition", 1 if self.has_w else 2)
 
     @contextmanager
     def running(self, executor: Executor | None = None) -> Iterator[_core.Callbacks]:
         """The callbacks of one run. A search may try a field far out, so NumPy is kept quiet."""
         callbacks = self.native_field()
         stream = BlockStreams()
-        simulate = _Simulation(self.sample, self.noise, self.has_w, self.layout.flat_w)
+        sample, transition = self._of_blocks()
+        simulate = _Simulation(sample, self.noise, self.has_w, self.layout.flat_w)
         pending: deque[Future[Any]] = deque()
 
         def announce(*request: Any) -> None:
@@ -183,7 +211,7 @@ class Code:
 
         def advance(words: Words, theta: Floats, x: Floats, w: Floats) -> Floats:
             states = self.layout.x(x)
-            moved = self.transition(stream.at(words), self._theta(theta), states, *self._w(w))
+            moved = transition(stream.at(words), self._theta(theta), states, *self._w(w))
             if np.shape(moved) != states.shape:
                 raise ValueError(
                     f"transition must return states of shape {states.shape}, as it was given, "

@@ -23,7 +23,6 @@ from sacpp._simulation.callbacks import Code, noise_laws
 def native_options(
     code: Code,
     theta0: Any,
-    *,
     method: str = "newton",
     step: Any = None,
     batch: Any = 1,

@@ -6,7 +6,7 @@ import numpy as np
 
 from sacpp import _core
 from sacpp._common.options import real
-from sacpp._common.plots import axes, bands, entries
+from sacpp._common.plots import axes, banded, entries, label_bands
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,15 +15,17 @@ if TYPE_CHECKING:
 def trace(root: Any, ax: "Axes | None", entry: int | None, confidence: float) -> "Axes":
     """`Root.plot`."""
     width = _core.critical_value(real(confidence, "confidence"), max(root.dof, 1))
-    curves = entries(root.trace, root.names, entry)
-    halves = entries(width * root.trace_std_error, root.names, entry)
+    low, high = (root.trace + sign * width * root.trace_std_error for sign in (-1, 1))
+    low[-1], high[-1] = root.conf_int(confidence).T
+    curves, lows, highs = (entries(y, root.names, entry) for y in (root.trace, low, high))
     ax = axes(ax)
-    bands(ax, root.trace_draws, curves, halves, confidence)
-    for line, (_, y), (_, half) in zip(ax.lines[-len(curves) :], curves, halves, strict=True):
+    for (name, y), (_, below), (_, above) in zip(curves, lows, highs, strict=True):
+        banded(ax, root.trace_draws, y, below, above, name)
         # The textbook methods have an error at their end alone.
-        ends = y[-1] - half[-1], y[-1] + half[-1]
-        ax.scatter(root.trace_draws[-1], y[-1], 12, line.get_color())
-        if np.isfinite(half[-1]):
-            ax.vlines(root.trace_draws[-1], *ends, color=line.get_color())
+        colour = ax.lines[-1].get_color()
+        ax.scatter(root.trace_draws[-1], y[-1], 12, colour)
+        if np.isfinite(above[-1]):
+            ax.vlines(root.trace_draws[-1], below[-1], above[-1], color=colour)
+    label_bands(ax, curves, highs, confidence)
     ax.set(xscale="log", xlabel="draws" if root.converged else "draws (not converged)")
     return ax

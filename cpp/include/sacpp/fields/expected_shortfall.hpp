@@ -20,10 +20,15 @@ class ExpectedShortfall {
     return 2;
   }
 
+  auto entry(const double* theta, Index j) const {
+    return [quantile = quantile_, j, v = theta[0], s = theta[1], scale = 1 / (1 - level())](
+               double x) { return j == 0 ? quantile(v, x) : s - v - std::max(x - v, 0.0) * scale; };
+  }
+
   template <class Theta, class Draw, class Out>
   void operator()(const Theta& theta, const Draw& x, Out&& h) const {
-    h[0] = quantile_(theta[0], x[0]);
-    h[1] = theta[1] - theta[0] - std::max(x[0] - theta[0], 0.0) * (1 / (1 - level()));
+    const double both[2] = {theta[0], theta[1]};
+    for (const Index j : {0, 1}) h[j] = entry(both, j)(x[0]);
   }
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sacpp/core/types.hpp"
+#include "sacpp/fields/mean.hpp"
 
 namespace sacpp::fields {
 
@@ -13,13 +13,20 @@ struct GeometricMedian {
     return distance >= std::numeric_limits<double>::min() ? 1 / distance : 0;
   }
 
+  /// The same from the plain norm of a vector, which is found again if its squares were not safe.
+  template <class Gap>
+  static double factor(double norm, const Gap& gap) {
+    return norm > shortest && norm < 1 / shortest ? 1 / norm : factor(gap.hypotNorm());
+  }
+
   template <class Theta, class Draw, class Out>
   void operator()(const Theta& theta, const Draw& x, Out&& h) const {
     h = theta - x;
-    double distance = h.norm();
-    if (!(distance > shortest && distance < 1 / shortest)) distance = h.hypotNorm();
-    h *= factor(distance);
+    h *= factor(h.norm(), h);
   }
+
+  /// Before that factor.
+  static auto entry(const double* theta, Index j) { return Mean::entry(theta, j); }
 
  private:
   static constexpr double shortest = 1e-150;  ///< Of the distances whose squares are safe.

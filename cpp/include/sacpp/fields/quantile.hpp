@@ -21,6 +21,10 @@ class Quantile {
     for (Index j = 0; j < x.size(); ++j) h[j] = (*this)(theta[j], x[j]);
   }
 
+  auto entry(const double* theta, Index j) const {
+    return [*this, own = theta[j]](double x) { return (*this)(own, x); };
+  }
+
  private:
   double level_ = 0.5;
 };

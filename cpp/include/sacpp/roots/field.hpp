@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <numeric>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "sacpp/core/errors.hpp"
 #include "sacpp/core/types.hpp"
 #include "sacpp/detail/kernels/kernels.hpp"
+#include "sacpp/fields/geometric_median.hpp"
+#include "sacpp/fields/quantiles.hpp"
 
 namespace sacpp {
 
@@ -46,11 +49,25 @@ class Field {
   /// The entries of theta when x has `x_size`, or 0 if theta0 is to say.
   virtual Index size(Index /*x_size*/) const { return 0; }
 
+  /// Whether a row of H is sure to depend on its own draw alone, and not on the rest of its block.
+  virtual bool is_pointwise() const { return false; }
+
+  /// Entries of theta that cannot decrease in this order, as quantiles of rising levels cannot.
+  virtual std::vector<Index> ascending() const { return {}; }
+
   /// Writes a row of `h` for each draw of each run, in order.
   virtual void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const = 0;
 };
 
 namespace detail {
+
+/// Sorts the entries of theta that `Field::ascending` lists. That never increases their error.
+inline void rearrange(const std::vector<Index>& ascending, double* theta) {
+  for (std::size_t j = 1; j < ascending.size(); ++j) {
+    for (std::size_t k = j; k > 0 && theta[ascending[k]] < theta[ascending[k - 1]]; --k)
+      std::swap(theta[ascending[k]], theta[ascending[k - 1]]);
+  }
+}
 
 /// `Field::evaluate` by a function `(theta, x, w, h)` of one draw. Its rows are gathered and
 /// transposed a few at a time, since one row of `h` is spread over as many cache lines as entries.
@@ -83,6 +100,8 @@ class Pointwise final : public Field {
  public:
   explicit Pointwise(Function function) : function_(std::move(function)) {}
 
+  bool is_pointwise() const override { return true; }
+
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     detail::for_each_draw(shape, runs, h, function_);
   }
@@ -91,41 +110,60 @@ class Pointwise final : public Field {
   Function function_;
 };
 
-/// The field of one of `sacpp::fields`.
+/// The field of one of `sacpp::fields`. It fills `h` down its columns, in loops that vectorise.
 template <class Formula>
 class BuiltIn final : public Field {
  public:
   explicit BuiltIn(Formula formula = {}) : formula_(std::move(formula)) {}
 
+  bool is_pointwise() const override { return true; }
+
   Index size(Index x_size) const override {
     require(x_size > 0, "a built-in field needs draws: sample cannot be None");
-    return Formula::size(x_size);
+    return formula_.size(x_size);
+  }
+
+  std::vector<Index> ascending() const override {
+    if constexpr (std::is_same_v<Formula, fields::Quantiles>) return formula_.ascending();
+    return {};
   }
 
   void evaluate(const Shape& shape, const Runs& runs, Eigen::Ref<Matrix> h) const override {
     require(shape.theta == size(shape.x), "this field needs a theta of ", size(shape.x),
             " entries, got ", shape.theta);
-    if (shape.x == 1) return of_scalars(runs, shape.stride(), h);
-    detail::for_each_draw(shape, runs, h,
-                          [formula = formula_](const auto& theta, const auto& x, const auto& /*w*/,
-                                               auto&& out) { formula(theta, x, out); });
+    const Index stride = shape.stride();
+    Index done = 0;
+    for (const Run& run : runs) {
+      for (Index first = 0; first < run.rows; first += cached_rows) {
+        const Index rows = std::min(cached_rows, run.rows - first);
+        for (Index j = 0; j < shape.theta; ++j) {
+          const auto entry = formula_.entry(run.theta, j);
+          const double* x = run.x + first * stride + (shape.x > 1 ? j : 0);
+          double* out = &h(done, j);
+          for (Index i = 0; i < rows; ++i) out[i] = entry(x[i * stride]);
+        }
+        if constexpr (std::is_same_v<Formula, fields::GeometricMedian>) normalise(h, done, rows);
+        done += rows;
+      }
+    }
   }
 
  private:
-  /// With the sizes known, the compiler vectorises the loop over draws.
-  void of_scalars(const Runs& runs, Index x_stride, Eigen::Ref<Matrix>& h) const {
-    using Small = Eigen::Matrix<double, Formula::size(1), 1>;
-    const Formula formula = formula_;  // A copy, which the stores to h cannot change.
-    const Index stride = h.outerStride();
-    double* out = h.data();
-    for (const Run run : runs) {
-      const Small theta = Eigen::Map<const Small>(run.theta);
-      for (Index i = 0; i < run.rows; ++i) {
-        Small value;
-        formula(theta, Eigen::Matrix<double, 1, 1>(run.x[i * x_stride]), value);
-        for (Index j = 0; j < value.size(); ++j) out[i + j * stride] = value[j];
-      }
-      out += run.rows;
+  static constexpr Index cached_rows = 256;
+
+  /// Divides some rows of `h` by their lengths.
+  static void normalise(Eigen::Ref<Matrix>& h, Index first, Index rows) {
+    double factors[cached_rows];
+    std::fill_n(factors, rows, 0.0);
+    for (Index j = 0; j < h.cols(); ++j) {
+      const double* column = &h(first, j);
+      for (Index i = 0; i < rows; ++i) factors[i] += column[i] * column[i];
+    }
+    detail::kernel.sqrt(factors, rows);
+    for (Index i = 0; i < rows; ++i) factors[i] = Formula::factor(factors[i], h.row(first + i));
+    for (Index j = 0; j < h.cols(); ++j) {
+      double* column = &h(first, j);
+      for (Index i = 0; i < rows; ++i) column[i] *= factors[i];
     }
   }
 
@@ -139,6 +177,8 @@ class TwoLevel final : public Field {
   TwoLevel(const Field& field, Index ratio) : field_(field), parts_(ratio + 2) {
     require(ratio >= 1, "ratio must be at least 1, got ", ratio);
   }
+
+  std::vector<Index> ascending() const override { return field_.ascending(); }
 
   Index size(Index x_size) const override {
     require(x_size % parts_ == 0, "a two-level draw must have ", parts_, " parts of one length");

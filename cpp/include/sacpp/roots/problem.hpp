@@ -87,6 +87,7 @@ struct RootProblem {
   Simulator* simulator = nullptr;
   Transition* transition = nullptr;
   Progress progress = {};
+  bool omit_failed = false;  ///< A draw that has a NaN is left out. It still counts as spent.
 
   void report(Count draws) const {
     if (progress) progress(draws);

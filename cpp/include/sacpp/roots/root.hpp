@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,20 +34,54 @@ struct Trace {
 /// or NaN.
 struct Root {
   Vector estimate;
-  Vector std_error;
+  Vector std_error;  ///< The larger of the next two.
+  /// The errors on each side. They differ where the estimate is skewed, or the field is curved.
+  Vector below;
+  Vector above;
+  Matrix correlation;     ///< Of the estimate's entries, or empty if the method does not know it.
   double dof = infinity;  ///< Of the Student intervals.
   bool converged = false;
   /// The estimate is the constrained root, which is no root of H. An entry that a box clearly holds
   /// has a NaN error.
   bool at_bound = false;
   Count n_draws = 0;
+  Count n_omitted = 0;  ///< Of those, the ones that failed.
   Count restarts = 0;
-  std::string note;  ///< Why it did not converge.
+  std::string note;            ///< Why it did not converge.
+  bool step_at_fault = false;  ///< If so, another step could do, and not only more draws.
   Trace trace;
 
   /// A row (low, high) for each entry.
   Matrix conf_int(double confidence = 0.95) const {
-    return detail::confidence_intervals(estimate, {std_error, std::max(dof, 1.0)}, confidence);
+    return detail::confidence_intervals(estimate, below, above,
+                                        Vector::Constant(1, std::max(dof, 1.0)), confidence);
+  }
+
+  /// Of `estimate`. Its diagonal is the square of `std_error`, and what is not known is NaN.
+  Matrix covariance() const {
+    Matrix found(estimate.size(), estimate.size());
+    for (Index k = 0; k < found.cols(); ++k) {
+      for (Index j = 0; j < found.rows(); ++j) {
+        const double share = j == k ? 1 : correlation.size() > 0 ? correlation(j, k) : undefined;
+        found(j, k) = share * (std_error[j] * std_error[k]);
+      }
+    }
+    return found;
+  }
+
+  void take_longer_sides() {
+    std_error = below;
+    for (Index j = 0; j < below.size(); ++j) std_error[j] = std::max(below[j], above[j]);
+  }
+
+  void take_correlation(const Matrix& covariance) {
+    correlation = covariance;
+    for (Index k = 0; k < covariance.cols(); ++k) {
+      for (Index j = 0; j <= k; ++j) {
+        const double scale = std::sqrt(covariance(j, j)) * std::sqrt(covariance(k, k));
+        correlation(j, k) = correlation(k, j) = scale > 0 ? covariance(j, k) / scale : 0;
+      }
+    }
   }
 
   void mark_at_bound() {
@@ -56,9 +91,15 @@ struct Root {
   }
 
   void give_up(std::string reason) {
-    converged = false;
-    std_error = Vector::Constant(estimate.size(), infinity);
+    converged = at_bound = false;
+    std_error = below = above = Vector::Constant(estimate.size(), infinity);
+    correlation.resize(0, 0);
     note = std::move(reason);
+  }
+
+  void give_up_on_steps(const std::string& reason) {
+    give_up(reason + ": change step, or use method=\"newton\"");
+    step_at_fault = true;
   }
 };
 

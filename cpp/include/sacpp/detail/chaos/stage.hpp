@@ -85,7 +85,7 @@ struct PointColumns {
     column(archive, "asked", &DesignPoint::asked);
     column(archive, "solved", &DesignPoint::solved);
     column(archive, "linear_range", &DesignPoint::linear_range);
-    column(archive, "atom_margin", &DesignPoint::jump_margin);
+    column(archive, "jump_margin", &DesignPoint::jump_margin);
     for (const DesignPoint& point : points) archive.expect(point.is_valid());
   }
 

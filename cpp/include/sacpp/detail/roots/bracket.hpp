@@ -54,6 +54,9 @@ class Bracket {
   double next() const { return next_; }
   double answer() const { return answer_; }
 
+  /// The least |f| that it met, in standard errors.
+  double nearest() const { return nearest_; }
+
   /// At a jump, the share of the draws on the rarer side of a root: min(p, 1 - p) for a quantile.
   double tail_share() const {
     const double least = std::min(ends_[0].f.least, ends_[1].f.least);
@@ -120,6 +123,7 @@ class Bracket {
 
   void note_if_clear(const Point& point) {
     const double size = std::abs(point.f.mean);
+    nearest_ = std::min(nearest_, size / point.f.std_error);
     if (point.f.std_error > 0 && size >= point.f.std_error && size <= std::abs(clear_.f.mean)) {
       clear_ = point;
     }
@@ -274,6 +278,7 @@ class Bracket {
   double next_ = 0;
   double answer_;
   double largest_;
+  double nearest_ = infinity;
   double first_jump_ = 0;
 };
 

@@ -60,6 +60,9 @@ class ChainSample final : public CommonSample {
         run_(run),
         budget_(budget) {}
 
+  /// If set, it is given H of the chains at each step of a central call.
+  std::function<void(const Matrix&)> watch;
+
   Count spent() const { return spent_; }
   const RowMatrix& states() const { return end_; }
   Index rows(Index /*group*/) const override { return static_cast<Index>(run_.steps); }
@@ -86,6 +89,7 @@ class ChainSample final : public CommonSample {
         runs[k] = {&thetas(k, 0), w.data() + k * w.cols(), &x(k * chains_, 0), chains_};
       }
       field_.evaluate(shape(), runs, each);
+      if (central && watch) watch(each);
       for (Index j = 0; j < h.cols(); ++j) {
         for (Index k = 0; k < count; ++k) {
           const double* values = &each(k * chains_, j);

@@ -34,7 +34,7 @@ class CommonSample {
   virtual const double* draws(Index /*group*/) const { return nullptr; }
 
   /// Of a column of H that a group gave, with an error that allows for serial dependence.
-  SampleMean mean_of(const double* column, Index group) const {
+  virtual SampleMean mean_of(const double* column, Index group) const {
     SampleMean found = sample_mean(column, rows(group));
     if (is_serial()) {
       found.std_error *= std::sqrt(serial_inflation(column, rows(group)));

@@ -26,6 +26,7 @@ class Differentiator {
 
   /// A slack for steps that much depends on. A tighter one takes more tries to meet.
   static constexpr double tight_slack = 1.4;
+  static constexpr double any_length = 1e3;  ///< A slack that keeps the steps as they are given.
 
   Differentiator(Bounds bounds, Index groups) : models(groups), bounds_(std::move(bounds)) {}
 
@@ -33,6 +34,9 @@ class Differentiator {
   std::vector<Linearization> models;  ///< One a group.
 
   const Bounds& bounds() const { return bounds_; }
+
+  /// Right after `centre`, the groups' rows of H less their control variates.
+  const Matrix& values() const { return h_; }
 
   /// Measures each group's mean and its noise at its theta. NaN marks a field that is not finite.
   void centre(CommonSample& sample, const Indices& groups) {
@@ -60,6 +64,10 @@ class Differentiator {
                                     sample.is_serial() ? most_chain_tries : most_tries);
       }
       while (!open.empty()) open = try_steps(sample, open, j);
+      for (const Index group : groups) {
+        double& most = models[group].slope.second_difference;
+        most = std::max(most, std::exchange(work_[group].raw_second, 0));
+      }
     }
     for (const Index group : groups) conclude(models[group], work_[group]);
   }
@@ -88,12 +96,11 @@ class Differentiator {
   static constexpr int most_chain_tries = 8;  ///< Each costs two runs of the chains.
   /// A mean with no noise needs only a step that is clear of rounding, as a share of theta's scale.
   static constexpr double noiseless_step = 1e-6;
-  /// A step that moves the mean by fewer standard errors has found a plateau, not a slope.
-  static constexpr double least_effect = 0.3;
   /// Empirical: over four standard errors, a mean whose second difference passes this share of its
   /// first is too curved for a Newton step. A lower share starts needless searches, and a higher
   /// one lets in the bias of the curve.
   static constexpr double most_second_difference = 0.6;
+  static constexpr double usual_effect = 4;  ///< That of a step of the default width, both ways.
 
   /// One group's differences so far, a column a step.
   struct Work {
@@ -101,6 +108,7 @@ class Differentiator {
     Matrix mean_changes;
     Vector linear_ranges;
     Vector second_differences;  ///< Over the first, as for a step of two standard errors each way.
+    double raw_second = 0;      ///< The last of them, for the step as it is.
     std::optional<Cholesky> noise;
     std::optional<StepSearch> search;
   };
@@ -157,6 +165,7 @@ class Differentiator {
         noiseless || model.search.any_jump() || is_on_boundary(bounds_, model.theta);
     model.slope.tolerance.setZero(size);
     model.slope.column_sizes.setZero(size);
+    model.slope.second_difference = 0;
     work.theta_changes.setZero(size, size);
     work.mean_changes.setZero(size, size);
     work.linear_ranges.setZero(size);
@@ -239,11 +248,16 @@ class Differentiator {
         model.slope.tolerance[i] += moved;
       }
     }
-    const double effect =
-        size > 1 ? joint_effect(sample, group, difference, change, signal) : strongest_effect;
+    // A step that moves its own row alone, as a quantile's does, is judged by that row's noise.
+    const bool alone = std::count(change.begin(), change.end(), 0.0) == size - 1 &&
+                       strongest_row == j && strongest_effect > 0;
+    if (alone) signal = strongest;
+    const double effect = size > 1 && !alone
+                              ? joint_effect(sample, group, difference, change, signal)
+                              : strongest_effect;
     if (effect == 0 && !noiseless_row_moved) return 0;
     const bool central = is_central(model, j, difference.theta_change);
-    const bool plateau = central && effect > 0 && effect < least_effect;
+    const bool plateau = central && effect > 0 && effect < StepSearch::least_effect;
     for (Index i = 0; i < size; ++i) {
       work.theta_changes(i, j) = difference.theta_change[i];
       work.mean_changes(i, j) = plateau ? 0 : change[i];
@@ -257,6 +271,7 @@ class Differentiator {
     model.slope.curvature = size == 1 && central ? second / std::pow(model.steps(0, 0), 2) : 0;
     work.second_differences[j] =
         central ? second_over_first(second, strongest, strongest_effect) : 0;
+    work.raw_second = work.second_differences[j] * strongest_effect / usual_effect;
     work.linear_ranges[j] =
         std::min(effective_size / std::max(effect, 1.0), 1 / work.second_differences[j]);
     return effect > 0 ? effect : -1;
@@ -278,7 +293,6 @@ class Differentiator {
   static double second_over_first(double second, const SampleMean& first, double effect) {
     constexpr double least_scaled = 0.5;  // Scaling up a smaller effect would magnify its noise.
     constexpr double noise_errors = 3;    // Noise alone seldom passes so many.
-    constexpr double usual_effect = 4;    // That of a step of the default width, both ways.
     if (!(effect > least_scaled)) return 0;
     return std::max(std::abs(second) - noise_errors * first.std_error, 0.0) / std::abs(first.mean) *
            usual_effect / effect;

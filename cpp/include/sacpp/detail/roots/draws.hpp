@@ -55,8 +55,11 @@ class DrawSource {
   DrawSource(const RootProblem& problem, const RootOptions& options)
       : problem_(problem), options_(options), points_(options.noise) {}
 
+  std::function<void(const Draws&)> watch;  ///< If set, it is given each block first.
+
   const Shape& shape() const { return shape_; }
   Count spent() const { return spent_; }
+  Count omitted() const { return omitted_; }
 
   /// The block is one quasi-random replicate, or with `go_on` more of the last one.
   Draws draw(Count count, bool go_on = false) {
@@ -67,19 +70,42 @@ class DrawSource {
                     RowMatrix(rows, options_.noise)};
     points_.fill(stream_seed(options_.seed, SeedFamily::noise, replicate_), spent_ - replicate_,
                  request.uniforms);
-    const Draws draws = problem_.simulator->draw(std::move(request));
-    shape_ = shape_with(shape_, draws, rows, problem_.field, options_);
+    Draws draws = problem_.simulator->draw(std::move(request));
+    const Index failed = problem_.omit_failed ? omit_failed(draws) : 0;
+    shape_ = shape_with(shape_, draws, rows - failed, problem_.field, options_);
+    omitted_ += failed;
     spent_ += rows;
     problem_.report(rows);
+    if (watch) watch(draws);
     return draws;
   }
 
  private:
+  /// Leaves the draws that have no NaN, and returns how many had one.
+  Index omit_failed(Draws& draws) {
+    kept_.resize(draws.rows, draws.cols);
+    double* end = kept_.data();
+    Index failed = 0;
+    for (Index i = 0; i < draws.rows; ++i) {
+      const double* row = draws.data + i * draws.cols;
+      if (std::any_of(row, row + draws.cols, [](double x) { return std::isnan(x); })) {
+        ++failed;
+      } else {
+        end = std::copy_n(row, draws.cols, end);
+      }
+    }
+    draws.data = kept_.data();
+    draws.rows -= failed;
+    return failed;
+  }
+
   const RootProblem& problem_;
   const RootOptions& options_;
   QuasiRandom points_;
   Shape shape_;
+  RowMatrix kept_;
   Count spent_ = 0;
+  Count omitted_ = 0;
   Count replicate_ = 0;  ///< The draw at which the last replicate began.
 };
 

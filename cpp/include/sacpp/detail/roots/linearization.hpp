@@ -32,12 +32,18 @@ struct FieldSlope {
   Vector column_sizes;   ///< Each column's effective sample size: 1 / its squared relative error.
   Vector tolerance;      ///< For a row with no noise, a change over which it is known to be linear.
   double curvature = 0;  ///< The second derivative of a scalar field.
-  bool nonlinear = false;  ///< The mean is far from linear over some step.
+  double second_difference = 0;  ///< Over the first difference: the most over the steps.
+  bool nonlinear = false;        ///< The mean is far from linear over some step.
   // The least over the columns that matter, which those of clearly held entries do not.
   double effective_size = 0;
   /// Over how many standard errors the mean is linear. For an indicator it is about sqrt(events).
   double linear_range = infinity;
 
+  /// Whether each row is known to depend on its own entry alone.
+  bool is_diagonal() const {
+    return known && std::count(matrix.data(), matrix.data() + matrix.size(), 0.0) ==
+                        matrix.size() - matrix.rows();
+  }
   double least_column_size() const {
     return *std::min_element(column_sizes.begin(), column_sizes.end());
   }
@@ -48,6 +54,7 @@ struct FieldSlope {
 struct RootSearch {
   bool made = false;  ///< theta was moved to that root.
   bool failed = false;
+  double nearest = infinity;  ///< If so, the least |mean| that it met, in standard errors.
   Mask at_jump;  ///< The mean jumps over zero along these entries, so it has no slope there.
   double jump_range = infinity;   ///< sqrt(draws in the tail), the least over those entries.
   double jump_margin = infinity;  ///< The least `Bracket::jump_margin` of them.
@@ -69,7 +76,7 @@ struct Linearization {
     theta = point;
     steps = first_steps;
     slope.known = slope.nonlinear = search.made = search.failed = false;
-    slope.linear_range = search.jump_range = search.jump_margin = infinity;
+    slope.linear_range = search.jump_range = search.jump_margin = search.nearest = infinity;
     slope.tolerance.setZero(theta.size());
     search.at_jump.setConstant(theta.size(), false);
   }
@@ -95,20 +102,17 @@ struct Linearization {
                              (shared ? share * sphere_tolerance * field.mean.norm() : 0);
       if (!left_out[j] && !(std::abs(residual[j]) <= allowed)) return false;
     }
-    if (theta.size() == 1 || field.inflation > 1) return true;
+    if (theta.size() == 1 || field.inflation > 1 || slope.is_diagonal()) return true;
     // Rows that are strongly correlated can each be near zero while the root is far.
     const double distance = noise_factor(left_out).solve_lower(residual).norm();
     return !(distance > errors * std::sqrt(static_cast<double>(theta.size())));
   }
 
-  /// A factor of the covariance of `field.mean`, without the rows left out or free of noise. The
-  /// correlations are those of the controlled field, which are close enough.
-  Cholesky noise_factor(Mask left_out) const {
-    constexpr double ridge = 1e-11;  // Keeps rows that share all their noise in the factor.
+  /// Of `field.mean`. The correlations are those of the controlled field, which are close enough.
+  Matrix plain_covariance() const {
     const Index size = theta.size();
     Vector scale(size);
     for (Index j = 0; j < size; ++j) {
-      left_out[j] = left_out[j] || field.std_error[j] == 0;
       const double variance = field.covariance(j, j);
       scale[j] = variance > 0 ? field.std_error[j] / std::sqrt(variance) : 0;
     }
@@ -116,7 +120,18 @@ struct Linearization {
     for (Index k = 0; k < size; ++k) {
       for (Index j = 0; j < size; ++j)
         covariance(j, k) = scale[j] * field.covariance(j, k) * scale[k];
-      covariance(k, k) = (1 + ridge) * std::pow(field.std_error[k], 2);
+      covariance(k, k) = std::pow(field.std_error[k], 2);
+    }
+    return covariance;
+  }
+
+  /// A factor of that, without the rows left out or free of noise.
+  Cholesky noise_factor(Mask left_out) const {
+    constexpr double ridge = 1e-11;  // Keeps rows that share all their noise in the factor.
+    Matrix covariance = plain_covariance();
+    for (Index j = 0; j < theta.size(); ++j) {
+      left_out[j] = left_out[j] || field.std_error[j] == 0;
+      covariance(j, j) *= 1 + ridge;
     }
     return Cholesky(covariance, left_out);
   }

@@ -29,6 +29,10 @@ class LocalSolver : public Differentiator {
   /// errors, the caller's Newton step does the rest.
   static constexpr double near_enough = 0.2;
 
+  /// A mean within so many standard errors of zero may be noise. A true root fails this in one
+  /// sample of 16,000, so the search that follows adds no bias to speak of.
+  static constexpr double plausible = 4;
+
   /// The groups must be centred. Slopes are measured for those that `want_slope`, a sorted subset,
   /// and wherever the solver needs one.
   void settle(CommonSample& sample, const Indices& groups, const Indices& want_slope) {
@@ -72,32 +76,7 @@ class LocalSolver : public Differentiator {
     }
   }
 
-  /// The error of an entry at a jump: half the way to where the mean is two errors from zero.
-  double jump_error(CommonSample& sample, Index group, Index j) {
-    const Linearization& model = models[group];
-    Matrix point = thetas(sample, {group});
-    const auto mean_at = [&](double value) {
-      point(j, 0) = value;
-      const Matrix& h = evaluate(sample, {group}, point, false);
-      return sample.mean_of(&h(0, j), group);
-    };
-    const double error = std::max(model.field.std_error[j],
-                                  mean_at(std::nextafter(model.theta[j], -infinity)).std_error);
-    const EntryRange range = entry_range(bounds(), model.theta, j);
-    double farthest = 0;
-    for (const double shift : {-2 * error, 2 * error}) {
-      Bracket bracket(model.theta[j], {model.field.mean[j] + shift}, row_norm(model.steps, j),
-                      {range.low, range.high, 0, most_evaluations / 2, true});
-      while (!bracket.done()) bracket.tell({mean_at(bracket.next()).mean + shift});
-      farthest = std::max(farthest, std::abs(bracket.answer() - model.theta[j]));
-    }
-    return farthest / 2;
-  }
-
  private:
-  /// A mean within so many standard errors of zero may be noise. A true root fails this in one
-  /// sample of 16,000, so the search that follows adds no bias to speak of.
-  static constexpr double plausible = 4;
   static constexpr int most_evaluations = 400;       ///< Of a bracket.
   static constexpr int most_chain_evaluations = 40;  ///< Each costs a run of the chains.
 
@@ -137,7 +116,7 @@ class LocalSolver : public Differentiator {
   /// False if the steps will do, or cannot be bettered.
   bool turn_steps(Linearization& model) const {
     if (!model.slope.known || model.search.any_jump() || model.newton.is_held() ||
-        model.field.noiseless_rows() > 0) {
+        model.field.noiseless_rows() > 0 || model.slope.is_diagonal()) {
       return false;
     }
     constexpr double least_own_noise = 1e-5;  // Of a row, beyond what it shares with the others.
@@ -208,6 +187,7 @@ class LocalSolver : public Differentiator {
     RootSearch& search = model.search;
     model.theta[j] = bracket.answer();
     search.failed = bracket.outcome() == Bracket::none;
+    if (search.failed) search.nearest = bracket.nearest();
     search.at_jump[j] = bracket.outcome() == Bracket::at_jump;
     if (search.at_jump[j]) {
       search.jump_margin = std::min(search.jump_margin, bracket.jump_margin());

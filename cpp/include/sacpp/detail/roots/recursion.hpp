@@ -113,11 +113,13 @@ class Recursion {
           fail(runs[runs.size() > 1 ? i : 0].theta, shape.theta, h(i, j));
       }
     }
-    for (Index i = 0; shape.controls > 0 && i < h.rows(); ++i) {
-      const double* draw = runs[0].x + i * shape.stride();
-      control_.add(shape, draw, h, i);
-      control_.subtract(shape, draw, h, i);
-      if (control_.seen() % (rows_a_control * shape.controls) == 0) control_.fit();
+    const Count period = rows_a_control * shape.controls;
+    for (Index i = 0, rows = 0; period > 0 && i < h.rows(); i += rows) {
+      rows = static_cast<Index>(std::min<Count>(h.rows() - i, period - control_.seen() % period));
+      const double* draws = runs[0].x + i * shape.stride();
+      control_.add(shape, draws, h, i, rows);
+      control_.subtract(shape, draws, h, i, rows);
+      if (control_.seen() % period == 0) control_.fit();
     }
   }
 
@@ -166,7 +168,7 @@ class Recursion {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("solver", solver_)("batch", batch_)("radius", radius_)("largest_step", largest_gain_);
+    archive("solver", solver_)("batch", batch_)("radius", radius_)("largest_gain", largest_gain_);
     archive("start", start_)("sum", sum_)("filled", filled_)("restarts", restarts_);
     archive("control", control_);
     archive.expect(start_.size() == sum_.size() && sum_.size() == solver_.theta().size() &&

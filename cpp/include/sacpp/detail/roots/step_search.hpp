@@ -29,7 +29,10 @@ class StepSearch {
     last_effect_ = effect;
     ++tries_;
     if (saturated || --tries_left_ <= 0) return 1;
-    if (too_long_ < narrowest * too_short_ && effect > 0 && effect < infinity) return 1;
+    if (too_long_ < narrowest * too_short_ && effect > 0 && effect < infinity) {
+      tries_left_ = 1;
+      return effect < least_effect ? too_long_ : 1;  // Better across the jump than on a plateau.
+    }
     const double most = std::pow(4.0, 1 + tries_ / 2);  // Ever faster, to cross many magnitudes.
     double factor = std::clamp(1 / ratio, 1 / most, most);
     if (!(factor > least_change * too_short_ && factor < too_long_ / least_change)) {
@@ -41,6 +44,8 @@ class StepSearch {
     return factor;
   }
 
+  /// A step that moves the mean by fewer standard errors has found a plateau, not a slope.
+  static constexpr double least_effect = 0.3;
   /// The squares of lengths from here to there are normal doubles.
   static constexpr double shortest = 1e-150;
   static constexpr double longest = 1e140;

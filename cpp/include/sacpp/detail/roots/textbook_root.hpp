@@ -5,8 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "sacpp/detail/roots/newton_root.hpp"
-#include "sacpp/detail/roots/textbook_check.hpp"
+#include "sacpp/detail/roots/chain_root.hpp"
+#include "sacpp/detail/roots/recursion.hpp"
+#include "sacpp/detail/roots/textbook_errors.hpp"
 
 namespace sacpp::detail {
 
@@ -15,55 +16,41 @@ namespace sacpp::detail {
 class TextbookRoot {
  public:
   TextbookRoot(const RootProblem& problem, const RootOptions& options, Count budget)
-      : problem_(problem), options_(options), budget_(budget), pilot_(problem, options) {}
+      : problem_(problem), options_(options), budget_(budget) {}
 
-  Root run() {
-    problem_.transition != nullptr ? follow_chains() : follow_draws();
-    root_.trace.add(root_.n_draws, root_.estimate, root_.std_error);
-    return std::move(root_);
-  }
+  Root run() { return problem_.transition != nullptr ? follow_chains() : follow_draws(); }
 
  private:
   static constexpr Count pilot_share = 4;  ///< A pilot takes at most one draw in so many.
 
-  Count pilot_budget() const { return std::max<Count>(budget_ / pilot_share, 1); }
-
   /// Projecting steps that a matrix has scaled leads to another point than the constrained root,
   /// and the mean of projected iterates is biased. So near a bound the pilot's own method goes on.
-  bool pilot_is_near_bounds() const {
-    const PooledRoot& pool = pilot_.pool();
-    return !pool.empty() && pool.has_slope() && pool.bound_margin() < 2 * clear_margin;
+  static bool is_near_bounds(const PooledRoot& pool) {
+    const Vector margins = pool.margins();
+    return *std::min_element(margins.begin(), margins.end()) < 2 * clear_margin;
   }
 
   void begin(const RootOptions& options, const Shape& shape) {
     shape_ = shape;
     recursion_ =
         Recursion(options, projected(options.bounds, options.start(shape.theta)), options.bounds);
-    field_sum_.setZero(shape.theta);
   }
 
-  void begin_scaled(const RootOptions& options, const Shape& shape, double memory) {
+  void begin_scaled(const RootOptions& options, const Shape& shape, const PooledRoot& pilot,
+                    double memory, Count spent) {
     shape_ = shape;
-    const Vector start = projected(options.bounds, pilot_.pool().estimate());
-    recursion_ = Recursion::self_scaled(options, start, options.bounds, memory);
-    inverse_slope_ = pilot_.pool().inverse();
-    field_sum_.setZero(shape.theta);
-  }
-
-  void record() {
-    root_.estimate = recursion_.solver().estimate();
-    root_.std_error.setConstant(shape_.theta, undefined);
-    root_.restarts = recursion_.restarts();
-    root_.trace.add(root_.n_draws, root_.estimate, root_.std_error);
+    recursion_ = Recursion::self_scaled(options, pilot.estimate(), options.bounds, memory);
+    inverse_slope_ = pilot.root().inverse;
+    n_draws_ = spent;
   }
 
   /// Counts draws, and records the trace at 1, 2, ..., 99, 100, 110, ..., 990, 1000, 1100, ...
   void count(Index draws) {
-    if ((root_.n_draws += draws) < next_record_) return;
-    record();
+    if ((n_draws_ += draws) < next_record_) return;
+    trace_.add(n_draws_, recursion_.solver().estimate(), Vector::Constant(shape_.theta, undefined));
     Count unit = 1;
-    while (100 * unit <= root_.n_draws) unit *= 10;
-    next_record_ = (root_.n_draws / unit + 1) * unit;
+    while (100 * unit <= n_draws_) unit *= 10;
+    next_record_ = (n_draws_ / unit + 1) * unit;
   }
 
   /// Gives so many stored draws to the recursion.
@@ -75,193 +62,203 @@ class TextbookRoot {
       runs_[0] = {theta.data(), nullptr, x + first * shape_.stride(), rows};
       h_.resize(rows, shape_.theta);
       recursion_.evaluate(problem_.field, shape_, runs_, h_);
-      const double share = 1 / static_cast<double>(recursion_.batch_size());
       Vector& sum = recursion_.batch_sum();
       for (Index j = 0; j < shape_.theta; ++j) {
         const double total = std::accumulate(&h_(0, j), &h_(0, j) + rows, 0.0);
-        field_sum_[j] += share * total;
         if (inverse_slope_.size() == 0) sum[j] += total;
         for (Index i = 0; i < inverse_slope_.rows(); ++i) sum[i] += inverse_slope_(i, j) * total;
       }
       recursion_.count(rows);
-      if (bounded && 2 * root_.n_draws >= budget_ && !meets_bounds_) {
+      if (bounded && 2 * n_draws_ >= budget_ && !meets_bounds_) {
         meets_bounds_ = is_on_boundary(options_.bounds, theta);
       }
     }
     recursion_.solver().require_finite();
+    count(draws);
   }
 
-  void follow_draws() {
-    constexpr Count first_block = 1024;  // It shows how wide a draw is.
-    constexpr Count block_values = 1 << 20;
-    DrawSource& source = pilot_.source();
-    if (options_.scales_itself() && !start_from_pilot()) return;
-    const Count pilot_draws = root_.n_draws = source.spent();
-    RowMatrix last;
-    while (source.spent() < budget_) {
-      const Count block = std::clamp<Count>(block_values / (source.shape().stride() + 1), 64, 8192);
-      const Draws draws =
-          source.draw(std::min(budget_ - source.spent(), shape_.theta == 0 ? first_block : block));
-      if (shape_.theta == 0) begin(options_, source.shape());
-      keep_last(draws, budget_ - source.spent(), budget_ - pilot_draws, last);
-      for (Index first = 0, rows = 0; first < draws.rows; first += rows) {
-        rows = static_cast<Index>(
-            std::min<Count>(draws.rows - first, std::max<Count>(next_record_ - root_.n_draws, 1)));
-        take(draws.data + first * draws.cols, rows);
-        count(rows);
-      }
-    }
-    record();
-    check(last, static_cast<double>(budget_ - pilot_draws - recursion_.position().filled));
-  }
-
-  /// False if the pilot gave the result.
-  bool start_from_pilot() {
-    const bool found = pilot_.pilot(pilot_budget(), budget_);
-    if (found && pilot_is_near_bounds()) pilot_.follow_draws(budget_);
-    const DrawSource& source = pilot_.source();
-    if (!found || source.spent() == budget_ || pilot_is_near_bounds()) {
-      root_ = pilot_.result();
-      return false;
-    }
-    // One draw in spent / effective size shows the slope. The memory is two such for each entry.
-    const auto spent = static_cast<double>(source.spent());
-    const double informative = std::clamp(pilot_.pool().effective_size(), 1.0, spent);
-    begin_scaled(options_, source.shape(),
-                 2 * static_cast<double>(source.shape().theta) * spent / informative);
-    return true;
-  }
-
-  /// Keeps the draws that end the run, of which `later` are still to come after this block.
-  void keep_last(const Draws& draws, Count later, Count total, RowMatrix& last) const {
-    constexpr Count most_rows = 1 << 16;    // They check a quantile at 0.999.
-    constexpr Count most_values = 1 << 22;  // 32 MB.
-    if (last.size() == 0) {
-      last.resize(std::min<Count>({total, most_rows, most_values / (draws.cols + shape_.theta)}),
-                  draws.cols);
-    }
-    const Count kept = std::min<Count>(draws.rows, last.rows() - later);
-    if (kept <= 0) return;
-    std::copy_n(draws.data + (draws.rows - kept) * draws.cols, kept * draws.cols,
-                last.data() + (last.rows() - later - kept) * draws.cols);
-  }
-
-  void check(const RowMatrix& last, double draws) {
-    constexpr Index most_checked = 200;  // Entries: beyond, the slope costs more than the run.
+  /// The recursion's estimate, with the errors of its batch means if it averages.
+  Root by_batch_means() const {
     const RobbinsMonro& solver = recursion_.solver();
-    if (shape_.theta > most_checked || solver.steps() == 0 || last.rows() < 2) {
-      root_.note =
-          "convergence was not checked: the draws are too few, or theta has over 200 entries";
-      root_.at_bound = is_on_boundary(options_.bounds, solver.theta());
-      return take_batch_errors(solver, root_);
+    Root root;
+    root.estimate = solver.estimate();
+    StandardErrors errors{Vector::Constant(shape_.theta, undefined)};
+    if (!solver.average().empty()) errors = solver.average().std_error();
+    root.std_error = root.below = root.above = errors.values;
+    root.dof = errors.dof;
+    return root;
+  }
+
+  Root with_path(Root root) const {
+    root.n_draws = n_draws_;
+    root.restarts = recursion_.restarts();
+    root.trace = trace_;
+    return root;
+  }
+
+  Root follow_draws() {
+    constexpr Index most_checked = 200;  // Entries: beyond, the slope costs more than the run.
+    constexpr Count block_values = 1 << 20;
+    DrawSource source(problem_, options_);
+    NewtonRoot reference(source, problem_, options_, budget_);
+    const auto follow = [&](const Draws& draws) {
+      if (shape_.theta == 0) begin(options_, source.shape());
+      for (Index first = 0, rows = 0; first < draws.rows; first += rows) {
+        rows =
+            static_cast<Index>(std::clamp<Count>(next_record_ - n_draws_, 1, draws.rows - first));
+        take(draws.data + first * draws.cols, rows);
+      }
+    };
+    const bool scaled = options_.scales_itself();
+    if (!scaled) source.watch = follow;
+    reference.draw_first();
+    const Shape& shape = source.shape();
+    const bool checked = scaled || shape.theta <= most_checked;
+    // Of several roots, the reference is to find the one that the recursion is drawn to.
+    const bool regular = checked && reference.pilot(scaled ? options_.start(shape.theta)
+                                                           : recursion_.solver().theta());
+    if (scaled) {
+      const PooledRoot* pilot = regular ? &reference.pool() : nullptr;
+      if (!regular || pilot_share * source.spent() > budget_ || is_near_bounds(*pilot))
+        return reference.finish();
+      // One draw in spent / effective size shows the slope. The memory is two such for each entry.
+      const auto spent = static_cast<double>(source.spent());
+      const double informative = std::clamp(pilot->effective_size(), 1.0, spent);
+      begin_scaled(options_, shape, *pilot,
+                   2 * static_cast<double>(shape.theta) * spent / informative, source.spent());
+      source.watch = follow;
     }
-    TextbookRun run{options_, solver, draws, {}};
-    if (meets_bounds_) *(run.mean_field = field_sum_) *= 1 / static_cast<double>(solver.steps());
-    StoredSample sample(problem_.field, shape_, last.data(), last.rows());
-    check_textbook_run(run, sample, root_);
+    Root root = checked ? reference.finish() : Root();
+    const Count block = std::clamp<Count>(block_values / (shape.stride() + 1), 64, 8192);
+    while (source.spent() < budget_) source.draw(std::min(budget_ - source.spent(), block));
+    if (checked && recursion_.solver().steps() > 1) {
+      take_recursion(options_, recursion_.solver(), reference, meets_bounds_, root);
+    } else {
+      root = by_batch_means();
+      root.note =
+          "convergence was not checked: the draws are too few, or theta has over 200 entries";
+      root.at_bound = is_on_boundary(options_.bounds, recursion_.solver().theta());
+    }
+    n_draws_ = source.spent();
+    root.n_omitted = source.omitted();
+    return with_path(std::move(root));
   }
 
   /// Each step moves the block of chains once, and takes it as its batch.
-  void follow_chains() {
-    RootOptions options = options_;
-    const bool scaled = options.scales_itself();
-    if (scaled) {
-      pilot_.follow_chains(pilot_budget());
-      const bool near_bounds = pilot_is_near_bounds();
-      if (near_bounds) pilot_.follow_chains(budget_);
-      root_ = pilot_.result();
-      if (near_bounds || !root_.converged) return;
-    }
-    const Count chains = scaled                  ? pilot_.states().rows()
-                         : options.x0.rows() > 1 ? options.x0.rows()
-                                                 : options.batch(1);
-    require(chains <= budget_, "n_draws must be at least the number of chains, ", chains);
-    RowMatrix states =
-        first_states(scaled ? pilot_.states() : options.x0, static_cast<Index>(chains));
-    const Shape shape = shape_with({}, Draws(states), states.rows(), problem_.field, options);
-    options.batch = PowerGrowth(static_cast<double>(chains), 0);
-    StandardErrors pilot_errors{root_.std_error, root_.dof};
+  Root follow_chains() {
     // Empirical: this part of the pilot's draws, and a few steps at least, outlasts a chain's
     // memory. A shorter memory gives gains so high that theta outruns the chains, and a longer one
     // is slow to forget the pilot's error.
     constexpr Count memories_a_pilot = 512;
     constexpr Count least_steps = 4;
-    const auto memory =
-        static_cast<double>(std::max(root_.n_draws / memories_a_pilot, least_steps * chains));
-    scaled ? begin_scaled(options, shape, memory) : begin(options, shape);
-    LateMeans late;
+    const ChainCount count(options_, budget_);
+    RootOptions options = options_;
+    options.batch = PowerGrowth(static_cast<double>(count.chains), 0);
+    RowMatrix states = first_states(options.x0, static_cast<Index>(count.chains));
+    const Shape shape = shape_with({}, Draws(states), states.rows(), problem_.field, options);
+    Root root;
+    if (options.scales_itself()) {
+      ChainRoot pilot(problem_, options_, budget_);
+      root = pilot.run(budget_ / pilot_share);
+      if (!root.converged || is_near_bounds(pilot.pool())) return pilot.run(budget_);
+      states = pilot.states();
+      const Count memory = std::max(root.n_draws / memories_a_pilot, least_steps * count.chains);
+      begin_scaled(options, shape, pilot.pool(), static_cast<double>(memory), root.n_draws);
+    } else {
+      begin(options, shape);
+    }
+    const ChainRun run{0, (budget_ - n_draws_) / count.chains,
+                       stream_seed(options.seed, SeedFamily::chains, n_draws_)};
+    constexpr Count batches = 32;  // They give a correlation within about 0.15.
+    const Count half = run.steps - run.steps / 2;
+    LateSteps late{{}, {}, ChainMixing(count, half, budget_), FieldSeries(half / batches + 1)};
     RowMatrix theta(1, shape.theta);
     const auto iterate = [&]() -> const RowMatrix& {
       std::copy_n(recursion_.solver().theta().data(), shape.theta, theta.data());
       return theta;
     };
-    const ChainRun run{0, (budget_ - root_.n_draws) / chains,
-                       stream_seed(options.seed, SeedFamily::chains, root_.n_draws)};
-    run_chains(*problem_.transition, run, RowMatrix(1, 0), states, iterate, [&](Count /*step*/) {
+    run_chains(*problem_.transition, run, RowMatrix(1, 0), states, iterate, [&](Count step) {
       const double gain = recursion_.gain();
-      field_sum_.setZero();
       take(states.data(), states.rows());
-      count(states.rows());
-      problem_.report(chains);
-      if (2 * root_.n_draws > budget_) note_step(theta, gain, late);
+      problem_.report(count.chains);
+      if (step >= run.steps / 2) note_step(theta, gain, states, late);
     });
-    record();
-    take_batch_errors(recursion_.solver(), root_);
-    if (scaled) {  // The recursion has had three times the pilot's draws.
-      root_.std_error = std::move(pilot_errors.values *= 1 / std::sqrt(pilot_share - 1.0));
-      root_.dof = pilot_errors.dof;
+    if (options.scales_itself()) {  // The recursion has had three times the pilot's draws.
+      root.estimate = recursion_.solver().estimate();
+      for (Vector* side : {&root.below, &root.above}) *side *= 1 / std::sqrt(pilot_share - 1.0);
+    } else {
+      root = by_batch_means();
     }
-    check_chains(late);
+    check_chains(late, root);
+    return with_path(std::move(root));
   }
 
-  /// Over the steps in the second half of a run on chains.
-  struct LateMeans {
-    IterateAverage field;      ///< Of H.
-    IterateAverage projected;  ///< Of the part of H that the projection let through.
+  /// The steps in the second half of a run on chains.
+  struct LateSteps {
+    IterateAverage field;      ///< The means of H.
+    IterateAverage projected;  ///< The part of each that the projection let through.
+    /// H at the estimate, which unlike the iterates is too slow to follow the chains.
+    ChainMixing steady;
+    FieldSeries iterates;
   };
 
-  void note_step(const RowMatrix& before, double gain, LateMeans& late) const {
+  void note_step(const RowMatrix& before, double gain, const RowMatrix& states, LateSteps& late) {
     const Vector& theta = recursion_.solver().theta();
-    Vector passed = field_sum_;
+    Vector mean(shape_.theta);
+    for (Index j = 0; j < mean.size(); ++j) mean[j] = sample_mean(&h_(0, j), h_.rows()).mean;
+    late.field.add(mean);
+    late.iterates.add(theta.data(), theta);
     if (inverse_slope_.size() == 0 && is_on_boundary(options_.bounds, theta)) {
-      for (Index j = 0; j < theta.size(); ++j) passed[j] = (before(0, j) - theta[j]) / gain;
+      for (Index j = 0; j < theta.size(); ++j) mean[j] = (before(0, j) - theta[j]) / gain;
     }
-    late.field.add(field_sum_);
-    late.projected.add(passed);
+    late.projected.add(mean);
+    const Vector& steady = trace_.estimates.back();
+    problem_.field.evaluate(shape_, {{steady.data(), nullptr, states.data(), states.rows()}}, h_);
+    late.steady.add(steady.data(), h_);
   }
 
   /// A run has arrived if its steps have no drift. A mean of H that remains is held by the bounds.
-  void check_chains(const LateMeans& late) {
+  /// Iterates that follow the chains have a biased mean, at which H is z standard errors from its
+  /// mean along them. So the errors grow by the factor sqrt(1 + z^2).
+  void check_chains(const LateSteps& late, Root& root) const {
     const auto differs_from_zero = [](const IterateAverage& series) {
       const Vector mean = series.mean();
       const Vector errors = series.std_error().values;
-      Mask differs(mean.size());
-      for (Index j = 0; j < mean.size(); ++j)
-        differs[j] = !(std::abs(mean[j]) <= significant_gap * errors[j]);
-      return marked(differs);
+      return those(first_indices(mean.size()),
+                   [&](Index j) { return !(std::abs(mean[j]) <= significant_gap * errors[j]); });
     };
-    root_.converged = !late.projected.empty() && differs_from_zero(late.projected).empty();
-    if (!root_.converged) {
-      return root_.give_up(
-          "the field's mean is not yet zero: change step, or use method=\"newton\"");
+    if (late.projected.empty() || !differs_from_zero(late.projected).empty())
+      return root.give_up_on_steps("the field's mean is not yet zero");
+    const ChainErrors errors = late.steady.errors({});
+    if (!errors.fault.empty()) return root.give_up(errors.fault);
+    const Matrix steady = late.steady.series.residuals();
+    const Vector along = late.field.mean();
+    double z = 0;
+    for (Index j = 0; j < along.size(); ++j) {
+      const double gap = sample_mean(&steady(0, j), steady.rows()).mean - along[j];
+      if (errors.values[j] > 0) z = std::max(z, std::abs(gap) / errors.values[j]);
     }
+    for (Vector* side : {&root.below, &root.above}) *side *= std::hypot(1.0, z);
+    if (root.correlation.size() == 0) root.take_correlation(late.iterates.covariance());
+    root.converged = true;
     for (const Index j : differs_from_zero(late.field)) {
-      root_.mark_at_bound();
-      if (ball_around(options_.bounds, root_.estimate) == nullptr) root_.std_error[j] = undefined;
+      root.mark_at_bound();
+      if (ball_around(options_.bounds, root.estimate) == nullptr)
+        root.below[j] = root.above[j] = undefined;
     }
+    root.take_longer_sides();
   }
 
   const RootProblem& problem_;
   const RootOptions& options_;
   Count budget_;
-  NewtonRoot pilot_;
   Shape shape_;
   Recursion recursion_;
   Matrix inverse_slope_;       ///< The pilot's, or empty.
-  Vector field_sum_;           ///< Of each step's mean H.
   bool meets_bounds_ = false;  ///< In the second half of the run.
-  Root root_;
+  Count n_draws_ = 0;
   Count next_record_ = 1;
+  Trace trace_;
   Runs runs_{1};
   Matrix h_;
 };

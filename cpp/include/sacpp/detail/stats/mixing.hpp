@@ -13,9 +13,6 @@ namespace sacpp::detail {
 /// like noise, and the autocorrelation time comes out too short.
 inline constexpr double least_effective_batches = 20;
 
-/// Gelman and Rubin's limit on `split_r_hat`.
-inline constexpr double most_r_hat = 1.1;
-
 struct SerialMean {
   double mean = 0;
   double std_error = 0;
@@ -26,57 +23,88 @@ struct SerialMean {
   double effective_batches = infinity;
 };
 
-/// The means of at most 128 consecutive batches, whose lengths are equal within one value.
-inline Vector batch_means(const double* values, Index count) {
+/// The means of at most 128 consecutive batches, whose lengths are equal within one step. The
+/// series has `count` steps of `width` values each.
+inline Vector batch_means(const double* values, Index count, Index width = 1) {
   constexpr Index most_batches = 128;  // Enough for the autocorrelations of a series that mixes.
   Vector means(std::min(count, most_batches));
   for (Index k = 0; k < means.size(); ++k) {
-    const Index first = k * count / means.size();
-    const Index size = (k + 1) * count / means.size() - first;
+    const Index first = k * count / means.size() * width;
+    const Index size = (k + 1) * count / means.size() * width - first;
     means[k] =
         values[first] + kernel.sample_sums(values + first, size).sum / static_cast<double>(size);
   }
   return means;
 }
 
-/// By Geyer's initial monotone sequence on the batch means: their autocorrelation time is
-/// tau = -1 + 2 sum_m (rho_2m + rho_2m+1), while these pairs are positive and made to decrease.
-/// A window of w lags in all has n / w degrees of freedom, and centring takes the share w / n.
-inline SerialMean serial_mean(const double* values, Index count) {
-  Vector deviations = batch_means(values, count);
-  const Index batches = deviations.size();
-  const auto n = static_cast<double>(batches);
-  const double mean = deviations[0] + kernel.sample_sums(deviations.data(), batches).sum / n;
-  for (double& deviation : deviations) deviation -= mean;
+struct AutocorrelationTime {
+  double time = 1;
+  double window = 1;  ///< The lags that it sums, on both sides.
+};
+
+/// Geyer's initial monotone sequence: tau = -1 + 2 sum_m (rho_2m + rho_2m+1), while these pairs are
+/// positive and made to decrease. Each series is a column of `batches` deviations from a mean of
+/// `centred` batches, which takes the share window / centred of tau with it.
+inline AutocorrelationTime autocorrelation_time(const double* deviations, Index batches,
+                                                Index series, double centred) {
   const auto products = [&](Index lag) {
-    return kernel.dot(deviations.data(), deviations.data() + lag, batches - lag);
+    double sum = 0;
+    for (const double* own = deviations; own < deviations + series * batches; own += batches)
+      sum += kernel.dot(own, own + lag, batches - lag);
+    return sum;
   };
   const double squares = products(0);
-  if (!(squares > 0)) return {mean};
   double time = -1;
   double pair = infinity;
   Index lag = 0;
-  for (; 4 * lag < batches; lag += 2) {
+  for (; 4 * lag < batches && squares > 0; lag += 2) {
     pair = std::min(pair, (products(lag) + products(lag + 1)) / squares);
     if (pair <= 0) break;
     time += 2 * pair;
   }
-  const double window = std::clamp(2 * static_cast<double>(lag) - 1, 1.0, n / 2);
-  time = std::max(time / (1 - window / n), 1.0);
+  const double window = std::min(std::max(2 * static_cast<double>(lag) - 1, 1.0), centred / 2);
+  return {std::max(time / (1 - window / centred), 1.0), window};
+}
+
+/// Takes the mean of some values from them, and returns it. Equal values become exactly 0.
+inline double take_mean(double* values, Index count) {
+  const double mean =
+      values[0] + kernel.sample_sums(values, count).sum / static_cast<double>(count);
+  for (Index i = 0; i < count; ++i) values[i] -= mean;
+  return mean;
+}
+
+/// From the autocorrelation time of n batch means, whose window leaves n / window degrees of
+/// freedom.
+inline SerialMean serial_mean(const double* values, Index count, Index width = 1) {
+  Vector deviations = batch_means(values, count, width);
+  const Index batches = deviations.size();
+  const auto n = static_cast<double>(batches);
+  const double mean = take_mean(deviations.data(), batches);
+  const double squares = kernel.dot(deviations.data(), deviations.data(), batches);
+  if (!(squares > 0)) return {mean};
+  const auto [time, window] = autocorrelation_time(deviations.data(), batches, 1, n);
   double skewness = 0;
   for (const double deviation : deviations) skewness += std::pow(deviation / std::sqrt(squares), 3);
   return {mean, std::sqrt(squares * time / (n * (n - 1))), n / window, skewness * std::sqrt(time),
           n / time};
 }
 
-/// sqrt(1 + B / W), from the mean and the variance of each half of each chain: B is the variance of
-/// those means, and W the mean of those variances. It is near 1 if all halves have the same law.
-inline double split_r_hat(const double* means, const double* variances, Index halves) {
-  const auto n = static_cast<double>(halves);
-  const SampleSums sums = kernel.sample_sums(means, halves);
-  const double between = (sums.squares - sums.sum * sums.sum / n) / (n - 1);
-  const double within = variances[0] + kernel.sample_sums(variances, halves).sum / n;
-  return between > 0 ? std::sqrt(1 + between / within) : 1;
+/// `SerialMean::effective_batches` of each of several chains, from all of them: they are columns of
+/// `count` values. If they should have `one_law`, they are centred on their common mean, so chains
+/// that stay apart count as one long memory. That is how R-hat enters the effective sample size.
+inline double effective_batches(const double* values, Index count, Index chains, bool one_law) {
+  Matrix deviations;
+  for (Index k = 0; k < chains; ++k) {
+    const Vector means = batch_means(values + k * count, count);
+    deviations.resize(means.size(), chains);
+    std::copy_n(means.data(), means.size(), &deviations(0, k));
+    if (!one_law) take_mean(&deviations(0, k), means.size());
+  }
+  if (one_law) take_mean(deviations.data(), deviations.size());
+  const auto centred = static_cast<double>(one_law ? deviations.size() : deviations.rows());
+  return static_cast<double>(deviations.rows()) /
+         autocorrelation_time(deviations.data(), deviations.rows(), chains, centred).time;
 }
 
 }  // namespace sacpp::detail

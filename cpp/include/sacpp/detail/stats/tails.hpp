@@ -50,9 +50,15 @@ class Tails {
   /// How many values differ from the median. It is exact up to a thousand.
   double events() const { return static_cast<double>(largest_.size()); }
 
-  /// Of the mean: sum d^3 / (sum d^2)^(3/2) over the deviations d. The largest stand for all in the
-  /// numerator, since they decide it wherever it matters.
-  double skewness() const { return standardised_sum(3); }
+  /// Of the mean: g = sum d^3 / (sum d^2)^(3/2) over the deviations d. The largest stand for all in
+  /// the numerator, since they decide it wherever it matters. If the variance were infinite, one
+  /// draw could carry it, and |g| would be 1. So g moves towards that by the p-value of k = 1/2.
+  double skewness() const {
+    const double seen = standardised_sum(3);
+    const Shape shape = fitted_shape();
+    const double doubt = std::min(2 * normal_cdf((shape.value - 0.5) / shape.error), 1.0);
+    return seen + doubt * (std::copysign(1.0, seen) - seen);
+  }
 
   /// Whether nearly all values are equal, and the others too few to show their law.
   bool is_rare() const {
@@ -62,28 +68,9 @@ class Tails {
   }
 
   /// The Pareto shape k of the tails if it shows an infinite variance, k > 1/2, and otherwise 0.
-  /// A far tail that is clearly lighter overrules a nearer one, as in a mixture of two scales.
   double heavy_shape() const {
-    if (!(standardised_sum(4) > 1 / many_carriers)) return 0;
-    std::vector<double> sizes = largest_;
-    for (double& size : sizes) size = std::abs(size);
-    std::sort(sizes.rbegin(), sizes.rend());
-    sizes.push_back(floor_);
-    double found = 0;
-    // Vehtari and others' length of tail for Pareto smoothing.
-    const double deepest = std::min({3 * std::sqrt(count_), tail_share * count_, events()});
-    for (auto depth = static_cast<std::size_t>(deepest); depth >= least_fitted; depth /= 2) {
-      std::vector<double> excesses;
-      for (std::size_t i = 0; !are_tied(sizes[i], sizes[depth]); ++i) {
-        excesses.push_back(sizes[i] - sizes[depth]);
-      }
-      if (excesses.size() < least_fitted) break;
-      const double shape = pareto_shape(excesses);
-      const double error = 1.5 / std::sqrt(static_cast<double>(excesses.size()));  // At k = 1/2.
-      if (shape + (found > 0 ? z95 * error : 0) <= 0.5) return 0;
-      if (found == 0) found = shape;
-    }
-    return found;
+    const double shape = fitted_shape().value;
+    return shape > 0.5 ? shape : 0;
   }
 
  private:
@@ -95,6 +82,38 @@ class Tails {
   /// An infinite variance is carried by a few values at any count. If (sum d^2)^2 / sum d^4 passes
   /// this, the variance is settled whatever the shape of the tail.
   static constexpr double many_carriers = 100;
+
+  /// By default, that of a tail which needs no fit or is too short for one.
+  struct Shape {
+    double value = -infinity;
+    double error = 1;
+  };
+
+  /// A far tail that is clearly light overrules a nearer one, as in a mixture of two scales.
+  Shape fitted_shape() const {
+    Shape found;
+    if (!(standardised_sum(4) > 1 / many_carriers)) return found;
+    std::vector<double> sizes = largest_;
+    for (double& size : sizes) size = std::abs(size);
+    std::sort(sizes.rbegin(), sizes.rend());
+    sizes.push_back(floor_);
+    // Vehtari and others' length of tail for Pareto smoothing.
+    const double deepest = std::min({3 * std::sqrt(count_), tail_share * count_, events()});
+    for (auto depth = static_cast<std::size_t>(deepest); depth >= least_fitted; depth /= 2) {
+      std::vector<double> excesses;
+      for (std::size_t i = 0; !are_tied(sizes[i], sizes[depth]); ++i) {
+        excesses.push_back(sizes[i] - sizes[depth]);
+      }
+      if (excesses.size() < least_fitted) break;
+      // The error is that at k = 1/2.
+      const Shape own{pareto_shape(excesses),
+                      1.5 / std::sqrt(static_cast<double>(excesses.size()))};
+      const bool first = found.value == -infinity;
+      if (own.value + (first ? 0 : z95 * own.error) <= 0.5) return own;
+      if (first) found = own;
+    }
+    return found;
+  }
 
   static bool are_tied(double a, double b) {
     constexpr double rounding = 1e-9;

@@ -71,7 +71,7 @@ inline Layouts learner_layouts() {
        add_bounds_to_forecast},
       {"DesignPoint",
        "sample_size:int quota:int taken:int asked:int solved:int linear_range:real "
-       "atom_margin:real waiting:reals"},
+       "jump_margin:real waiting:reals"},
       {"PointValues",
        "value:matrix variance:matrix half_variance:matrix slope:matrix slope_size:matrix",
        add_bounds_to_values},
@@ -84,7 +84,7 @@ inline Layouts learner_layouts() {
        "source:int planner:Planner stages:[Stage warm_starts:[WarmStart states:rowmatrix"},
       {"ControlVariates", "seen:int gram:matrix cross:matrix coefficients:matrix", add_intercept},
       {"Recursion",
-       "solver:RobbinsMonro batch:PowerGrowth radius:real largest_step:real _:matrix start:matrix "
+       "solver:RobbinsMonro batch:PowerGrowth radius:real largest_gain:real _:matrix start:matrix "
        "sum:matrix filled:int restarts:int control:ControlVariates"},
       {"ScaleModel", "series:Series low:real high:real sign:real log_variance:real"},
       {"TextbookLearner",

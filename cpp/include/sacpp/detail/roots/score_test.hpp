@@ -1,0 +1,201 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "sacpp/detail/roots/common_sample.hpp"
+#include "sacpp/detail/roots/pooled_root.hpp"
+
+namespace sacpp::detail {
+
+/// The test of "entry j of the root is t" on stored draws, and the interval of the values that it
+/// accepts. That interval needs no slope, so it holds where the slope is noisy, zero or infinite.
+///
+/// The statistic is Neyman's C(alpha): the mean m(t) of a'H, where a' is row j of A^-1, over its
+/// standard error s(t). The other entries follow their regression on entry j. For a linear H this
+/// is Fieller's interval, and for a quantile that of order statistics.
+class ScoreTest {
+ public:
+  /// `model` is measured at the sample's root, and is the only block of `pool`. `skewness` is that
+  /// of each entry of the estimate.
+  ScoreTest(CommonSample& sample, const Bounds& bounds, const Linearization& model,
+            const PooledRoot& pool, const Vector& skewness)
+      : sample_(sample),
+        bounds_(bounds),
+        model_(model),
+        inverse_(pool.root().inverse),
+        skewness_(skewness),
+        estimate_(pool.estimate()),
+        spread_(sandwich(inverse_, model.plain_covariance())),
+        controlled_(sandwich_errors(inverse_, model.field.covariance)) {}
+
+  /// Whether the sandwich will do for entry j: m is near its tangent and s steady for 4 standard
+  /// errors each way, or the test accepts nothing but a jump at that level. Later estimates stay in
+  /// that range.
+  bool is_regular(Index j) {
+    constexpr double most_ratio = 1.5;  // A 95% interval then covers 94%.
+    constexpr double least_roundings = 1e3;
+    for (const double sign : {-1, 1}) {
+      if (model_.search.at_jump[j]) {
+        if (jump_reach(j, sign, range) > 0) return false;
+        continue;
+      }
+      const double distance = std::min(range * error(j), room(j, sign));
+      if (distance <= std::max(error(j), least_roundings * epsilon * std::abs(estimate_[j])))
+        continue;
+      const SampleMean found = score(j, moved(j, sign * distance));
+      for (const double ratio : {found.mean / (sign * distance), found.std_error / error(j)}) {
+        if (!(ratio > 1 / most_ratio && ratio < most_ratio)) return false;
+      }
+    }
+    return true;
+  }
+
+  /// The error of entry j on one side: the reach of the 95% interval over z95. It is also such that
+  /// no value within 3 standard errors by the test is over 5 errors away, and so it is infinite
+  /// unless the test shows a change of sign at that level.
+  double side_error(Index j, double sign) {
+    constexpr double strict = 3;
+    constexpr double most_errors = 5;
+    const auto reach = [&](double z) {
+      return model_.search.at_jump[j] ? jump_reach(j, sign, z) : smooth_reach(j, sign, z);
+    };
+    const double widest = reach(strict);
+    return widest == infinity ? infinity : std::max(reach(z95) / z95, widest / most_errors);
+  }
+
+  /// How far each smooth entry of the root moves with a change of entry j, which is at a jump.
+  Vector effect_of_jump(Index j, double change) {
+    Vector point = estimate_;
+    point[j] += change;
+    const Matrix& h = evaluate(point);
+    Vector mean = model_.field.mean;
+    for (Index i = 0; i < mean.size(); ++i) mean[i] -= sample_mean(&h(0, i), h.rows()).mean;
+    return times(inverse_, mean);
+  }
+
+ private:
+  static constexpr double range = 4;  ///< In standard errors: it holds nearly every estimate.
+
+  double error(Index j) const { return std::sqrt(std::max(spread_(j, j), 0.0)); }
+
+  double room(Index j, double sign) const {
+    const EntryRange ends = entry_range(bounds_, estimate_, j);
+    return sign > 0 ? ends.high - estimate_[j] : estimate_[j] - ends.low;
+  }
+
+  /// The others follow only within the range, since their regression is a tangent.
+  Vector moved(Index j, double change) const {
+    Vector point = estimate_;
+    const double followed = std::clamp(change, -range * error(j), range * error(j));
+    kernel.add_scaled(followed / spread_(j, j), &spread_(0, j), point.data(), point.size());
+    point[j] = estimate_[j] + change;
+
+    return point;
+  }
+
+  const Matrix& evaluate(const Vector& point) {
+    Matrix theta(point.size(), 1);
+    std::copy_n(projected(bounds_, point).data(), point.size(), theta.data());
+    sample_.evaluate({0}, theta, false, h_);
+    return h_;
+  }
+
+  /// m and s. Control variates shift m as they do at the root.
+  SampleMean score(Index j, const Vector& point) {
+    const Matrix& h = evaluate(point);
+    along_.setZero(h.rows());
+    double shift = 0;
+    for (Index i = 0; i < h.cols(); ++i) {
+      if (inverse_(j, i) != 0) kernel.add_scaled(inverse_(j, i), &h(0, i), along_.data(), h.rows());
+      shift += inverse_(j, i) * (model_.field.controlled[i] - model_.field.mean[i]);
+    }
+    SampleMean found = sample_.mean_of(along_.data(), 0);
+    found.mean += shift;
+    return found;
+  }
+
+  /// How far from `start` the test first rejects, where `excess` is positive. A bound that comes
+  /// first ends the interval.
+  double first_rejected(Index j, double sign, double start, double step,
+                        const std::function<SampleMean(double)>& excess) const {
+    constexpr double tolerance = 0.02;  // Standard errors.
+    const SampleMean first = excess(start);
+    if (first.mean >= 0) return 0;
+    const double end = start + sign * room(j, sign);
+    Bracket::Settings settings{std::min(start, end), std::max(start, end), tolerance};
+    settings.expect_jump = model_.search.at_jump[j];
+    Bracket bracket(start, first, step, settings);
+    while (!bracket.done()) bracket.tell(excess(bracket.next()));
+    const bool found = bracket.outcome() == Bracket::root || bracket.outcome() == Bracket::at_jump;
+    return std::abs((found ? bracket.answer() : end) - start);
+  }
+
+  /// The variance under the hypothesis is s^2 + g s m in the long tail: see `skew_factor`.
+  double smooth_reach(Index j, double sign, double z) {
+    if (error(j) == 0) return 0;
+    const double unit = sample_.shape().controls > 0 ? controlled_[j] : error(j);
+    const double reach = first_rejected(j, sign, estimate_[j], z * unit, [&](double t) {
+      SampleMean found = score(j, moved(j, t - estimate_[j]));
+      found.std_error *= unit / error(j);
+      const double added = std::max(skewness_[j] * unit * found.mean, 0.0);
+      found.mean = sign * found.mean - z * std::sqrt(found.std_error * found.std_error + added);
+      return found;
+    });
+    // At a bound, the other entries could make room.
+    const bool bounded = reach >= room(j, sign) * (1 - 1e-9);
+    return bounded ? std::max(reach, z * unit) : reach;
+  }
+
+  /// At a jump, row j alone is tested. Its variance under the hypothesis is at most -least * most,
+  /// which an indicator attains. The jump may move with the smooth entries, so they are tried at
+  /// both ends of their intervals too.
+  double jump_reach(Index j, double sign, double z) {
+    Vector point = estimate_;
+    const auto row_at = [&](double t) {
+      point[j] = t;
+      return sample_.mean_of(&evaluate(point)(0, j), 0);
+    };
+    const double start = estimate_[j];
+    // The last Newton step of the other entries may have moved the jump off the estimate.
+    constexpr double growth = 256;
+    SampleMean at = row_at(start);
+    SampleMean before = row_at(std::nextafter(start, -infinity));
+    const double step = row_norm(model_.steps, j);
+    for (double gap = epsilon * step; at.mean == before.mean && gap < step; gap *= growth) {
+      at = row_at(start + gap);
+      before = row_at(start - gap);
+    }
+    const double bound = -std::min(at.least, before.least) * std::max(at.most, before.most);
+    const double noise = std::max(
+        {std::sqrt(bound / static_cast<double>(sample_.rows(0))), at.std_error, before.std_error});
+    const double outwards = at.mean > before.mean ? sign : -sign;
+    const auto reach = [&] {
+      return first_rejected(j, sign, start, step, [&](double t) {
+        return SampleMean{outwards * row_at(t).mean - z * noise};
+      });
+    };
+    double farthest = reach();
+    for (Index k = 0; k < point.size(); ++k) {
+      for (const double side : {-z, z}) {
+        if (error(k) == 0) continue;
+        point = moved(k, side * error(k));
+        farthest = std::max(farthest, reach());
+      }
+    }
+    return farthest;
+  }
+
+  CommonSample& sample_;
+  const Bounds& bounds_;
+  const Linearization& model_;
+  const Matrix& inverse_;
+  const Vector& skewness_;
+  Vector estimate_;
+  Matrix spread_;      ///< The covariance of the root without control variates.
+  Vector controlled_;  ///< Its standard errors with them.
+  Matrix h_;
+  Vector along_;
+};
+
+}  // namespace sacpp::detail
