@@ -63,6 +63,23 @@ def test_a_root_with_no_slope(options):
     assert misses(roots, 1) <= 0.08
 
 
+@pytest.mark.parametrize("flat", [[1, 0], [1, 1]])
+def test_two_entries_with_no_slope_in_one_direction(flat):
+    def field(theta, x):
+        return np.array([((theta - 1) @ flat) ** 3, theta[1] - theta[0]]) + x
+
+    roots = runs(200, field, lambda rng, n: rng.standard_normal((n, 2)), 1000, [0, 0])
+    assert all(root.converged for root in roots)
+    assert misses(roots, 1) <= 0.08
+
+
+def test_a_slope_that_changes_between_the_pilot_and_the_root():
+    roots = runs(100, lambda theta, x: np.tanh(theta) - 0.98 + x, normal, 100_000)
+    slopes = np.cosh([root.estimate for root in roots]) ** -2
+    errors = np.array([root.std_error for root in roots])
+    assert np.min(errors * slopes * 100_000**0.5) > 0.95
+
+
 @pytest.mark.parametrize("n", [3000, 30_000])
 def test_a_quantile_next_to_an_atom(n):
     def loss(rng, n):
@@ -141,6 +158,12 @@ def test_a_shortfall_near_the_end_of_a_bounded_law():
     roots = runs(100, fields.ExpectedShortfall(0.9), lambda rng, n: rng.random(n), 300)
     assert np.mean([root.std_error.max() < 0.05 for root in roots]) >= 0.9  # Of 30 events each.
     assert misses(roots, [0.9, 0.95]) <= 0.08
+
+
+def test_quasi_random_replicates_that_are_skewed():
+    roots = runs(200, fields.Mean(), np.exp, 10_000, noise=stats.norm())
+    assert all(root.converged for root in roots)
+    assert misses(roots, np.exp(0.5)) <= 0.08
 
 
 def lindley(load):

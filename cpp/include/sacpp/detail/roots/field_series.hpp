@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sacpp/detail/roots/pooled_root.hpp"
+#include "sacpp/detail/stats/mixing.hpp"
 
 namespace sacpp::detail {
 
@@ -48,6 +49,15 @@ class FieldSeries {
             (deviations(k, j) - own.mean) * inflation / std::sqrt(count * (count - 1));
     }
     return gram_matrix(deviations);
+  }
+
+  /// Of the mean of the residuals.
+  Vector skewness(const Matrix& slope) const {
+    const Matrix values = residuals(slope);
+    Vector found(values.cols());
+    for (Index j = 0; j < found.size(); ++j)
+      found[j] = serial_mean(&values(0, j), batches()).skewness;
+    return found;
   }
 
   /// Puts the batches in the place of the pool's blocks.

@@ -57,7 +57,7 @@ class FieldTails {
       if (pool.field().at_jump[i] || (root.held[i] && margins[i] < -clear_margin)) continue;
       const bool needed = row.events() > 0 || (errors[i] == 0 && !held);
       if (needed && row.is_rare()) return rare_event_note(row.events(), row.count());
-      if (const double shape = row.heavy_shape(); shape > 0) {
+      if (const double shape = row.clearly_heavy_shape(); shape > 0) {
         return message(
             "the field's tails are too heavy for the central limit theorem: their index "
             "is about ",

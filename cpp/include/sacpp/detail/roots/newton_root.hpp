@@ -44,7 +44,7 @@ class NewtonRoot {
       if (!own.pool || !(last || shows_slope())) continue;
       const Index irregular = own.count_irregular(sample);
       if (irregular > 0 && !last) continue;
-      own.invert_tests(sample, own.tails.skewness());
+      if (irregular > 0) own.invert_tests(sample, own.tails.skewness());
       pilot_ = own.model();
       record();
       return goes_on_ = irregular < source_.shape().theta && source_.spent() < budget_;
@@ -57,8 +57,15 @@ class NewtonRoot {
     if (replicated) replicates_.replace_blocks(*own_->pool);
     const auto independent =
         replicated ? replicates_.batches() : source_.spent() - source_.omitted();
-    Root root = own_->result(own_->pool ? own_->tails.skewness() : Vector(),
-                             static_cast<double>(independent - 1));
+    Vector skewness = own_->tails.skewness();
+    if (replicated) {  // A few extreme strata may carry all the noise of a replicate.
+      const Vector between = replicates_.skewness(pool().field().slope);
+      for (Index j = 0; j < skewness.size(); ++j) {
+        if (std::abs(between[j]) > std::abs(skewness[j])) skewness[j] = between[j];
+      }
+    }
+    Root root = own_->result(skewness, static_cast<double>(independent - 1));
+
     if (!own_->pool && own_->model().field.noiseless_rows() > 0)
       root.note += "; it may be that " + rare_event_note(0, static_cast<double>(x_.rows()));
     root.n_draws = source_.spent();
@@ -149,7 +156,7 @@ class NewtonRoot {
   /// The differences' steps shrink as the fifth root of the draws, which balances their bias and
   /// their noise.
   void follow_blocks() {
-    constexpr double well_known = 30;  // Times the pilot's need: then few blocks add a slope.
+    constexpr double well_known = 16;  // Times the pilot's need: then few blocks add a slope.
     SampleRoot& own = *own_;
     const Shape& shape = source_.shape();
     const auto pilot_rows = static_cast<double>(pilot_draws_);

@@ -26,15 +26,21 @@ class ScoreTest {
         inverse_(pool.root().inverse),
         skewness_(skewness),
         estimate_(pool.estimate()),
-        spread_(sandwich(inverse_, model.plain_covariance())),
+        covariance_(model.plain_covariance()),
+        errors_(sandwich_errors(inverse_, covariance_)),
+
         controlled_(sandwich_errors(inverse_, model.field.covariance)) {}
 
   /// Whether the sandwich will do for entry j: m is near its tangent and s steady for 4 standard
   /// errors each way, or the test accepts nothing but a jump at that level. Later estimates stay in
   /// that range.
   bool is_regular(Index j) {
-    constexpr double most_ratio = 1.5;  // A 95% interval then covers 94%.
+    // The secants have the slope's noise, but an error that is off by half is never let pass.
+
+    const double most_ratio = std::min(straight + 2 * model_.slope.relative_error(), 1.5);
+
     constexpr double least_roundings = 1e3;
+    const Path path = path_of(j);
     for (const double sign : {-1, 1}) {
       if (model_.search.at_jump[j]) {
         if (jump_reach(j, sign, range) > 0) return false;
@@ -43,7 +49,7 @@ class ScoreTest {
       const double distance = std::min(range * error(j), room(j, sign));
       if (distance <= std::max(error(j), least_roundings * epsilon * std::abs(estimate_[j])))
         continue;
-      const SampleMean found = score(j, moved(j, sign * distance));
+      const SampleMean found = score(path, moved(path, sign * distance));
       for (const double ratio : {found.mean / (sign * distance), found.std_error / error(j)}) {
         if (!(ratio > 1 / most_ratio && ratio < most_ratio)) return false;
       }
@@ -76,21 +82,46 @@ class ScoreTest {
 
  private:
   static constexpr double range = 4;  ///< In standard errors: it holds nearly every estimate.
+  /// A secant within this factor of the tangent is straight. A 95% interval then covers 94%.
+  static constexpr double straight = 1.15;
 
-  double error(Index j) const { return std::sqrt(std::max(spread_(j, j), 0.0)); }
+  /// The test of an entry: the weights a, and the others' regression on it.
+  struct Path {
+    Index entry;
+    Vector weights;
+    Vector regression;
+    double error;
+  };
+
+  double error(Index j) const { return errors_[j]; }
+
+  /// If they are given, row i of the slope is taken to be `shares[i]` times as steep.
+  Path path_of(Index j, const Vector& shares = {}) const {
+    const auto divided = [&](Vector rows) {
+      for (Index i = 0; i < shares.size(); ++i) rows[i] /= shares[i];
+      return rows;
+    };
+    Vector weights(errors_.size());
+    for (Index i = 0; i < weights.size(); ++i) weights[i] = inverse_(j, i);
+    weights = divided(weights);
+    Vector regression = times(inverse_, divided(times(covariance_, weights)));
+    const double variance = regression[j];
+    regression *= variance > 0 ? 1 / variance : 0;
+    return {j, weights, regression, std::sqrt(std::max(variance, 0.0))};
+  }
 
   double room(Index j, double sign) const {
     const EntryRange ends = entry_range(bounds_, estimate_, j);
     return sign > 0 ? ends.high - estimate_[j] : estimate_[j] - ends.low;
   }
 
-  /// The others follow only within the range, since their regression is a tangent.
-  Vector moved(Index j, double change) const {
+  /// The others follow the entry for at most so many of its errors.
+  Vector moved(const Path& path, double change, double errors = infinity) const {
     Vector point = estimate_;
-    const double followed = std::clamp(change, -range * error(j), range * error(j));
-    kernel.add_scaled(followed / spread_(j, j), &spread_(0, j), point.data(), point.size());
-    point[j] = estimate_[j] + change;
-
+    const double most = errors * error(path.entry);
+    kernel.add_scaled(std::clamp(change, -most, most), path.regression.data(), point.data(),
+                      point.size());
+    point[path.entry] = estimate_[path.entry] + change;
     return point;
   }
 
@@ -102,13 +133,14 @@ class ScoreTest {
   }
 
   /// m and s. Control variates shift m as they do at the root.
-  SampleMean score(Index j, const Vector& point) {
+  SampleMean score(const Path& path, const Vector& point) {
     const Matrix& h = evaluate(point);
     along_.setZero(h.rows());
     double shift = 0;
     for (Index i = 0; i < h.cols(); ++i) {
-      if (inverse_(j, i) != 0) kernel.add_scaled(inverse_(j, i), &h(0, i), along_.data(), h.rows());
-      shift += inverse_(j, i) * (model_.field.controlled[i] - model_.field.mean[i]);
+      const double weight = path.weights[i];
+      if (weight != 0) kernel.add_scaled(weight, &h(0, i), along_.data(), h.rows());
+      shift += weight * (model_.field.controlled[i] - model_.field.mean[i]);
     }
     SampleMean found = sample_.mean_of(along_.data(), 0);
     found.mean += shift;
@@ -132,19 +164,57 @@ class ScoreTest {
   }
 
   /// The variance under the hypothesis is s^2 + g s m in the long tail: see `skew_factor`.
-  double smooth_reach(Index j, double sign, double z) {
-    if (error(j) == 0) return 0;
-    const double unit = sample_.shape().controls > 0 ? controlled_[j] : error(j);
-    const double reach = first_rejected(j, sign, estimate_[j], z * unit, [&](double t) {
-      SampleMean found = score(j, moved(j, t - estimate_[j]));
-      found.std_error *= unit / error(j);
+  double reach_along(const Path& path, double sign, double z, double followed) {
+    const Index j = path.entry;
+    const double reduction = sample_.shape().controls > 0 ? controlled_[j] / error(j) : 1;
+    const double unit = reduction * path.error;
+    return first_rejected(j, sign, estimate_[j], z * unit, [&](double t) {
+      SampleMean found = score(path, moved(path, t - estimate_[j], followed));
+      found.std_error *= reduction;
       const double added = std::max(skewness_[j] * unit * found.mean, 0.0);
       found.mean = sign * found.mean - z * std::sqrt(found.std_error * found.std_error + added);
       return found;
     });
+  }
+
+  /// Each row's secant from the estimate to a point, over its tangent, where that shows a fall.
+  Vector flattening(const Vector& point) {
+    constexpr double least_share = 0.1;  // The row then outweighs the others anyway.
+    Vector change = point;
+    kernel.add_scaled(-1, estimate_.data(), change.data(), change.size());
+    Vector shares = times(model_.slope.matrix, change);
+    const Matrix& h = evaluate(point);
+    const FieldMean& field = model_.field;
+    for (Index i = 0; i < shares.size(); ++i) {
+      const double secant =
+          sample_mean(&h(0, i), h.rows()).mean - field.mean[i] + field.controlled[i];
+      const bool shown = std::abs(shares[i]) > z95 * field.std_error[i] && secant / shares[i] < 1;
+      shares[i] = shown ? std::max(secant / shares[i], least_share) : 1;
+    }
+    return shares;
+  }
+
+  /// A path is only a tangent. If a row flattens on the way, it decides more of the entry there, so
+  /// the test is made again with the secants. If the path leads the other entries to where H fades,
+  /// they stop short.
+  double smooth_reach(Index j, double sign, double z) {
+    constexpr int most_paths = 3;
+    if (error(j) == 0) return 0;
+    const bool alone = estimate_.size() == 1;
+    double reach = 0;
+    Path path = path_of(j);
+    for (int k = 1;; ++k) {
+      double own = reach_along(path, sign, z, infinity);
+      if (own == infinity && !alone) own = reach_along(path, sign, z, range);
+      reach = std::max(reach, own);
+      if (alone || k == most_paths || own == infinity) break;
+      const Vector shares = flattening(moved(path, sign * own));
+      if (*std::min_element(shares.begin(), shares.end()) * straight > 1) break;
+      path = path_of(j, shares);
+    }
     // At a bound, the other entries could make room.
     const bool bounded = reach >= room(j, sign) * (1 - 1e-9);
-    return bounded ? std::max(reach, z * unit) : reach;
+    return bounded ? std::max(reach, z * controlled_[j]) : reach;
   }
 
   /// At a jump, row j alone is tested. Its variance under the hypothesis is at most -least * most,
@@ -179,7 +249,7 @@ class ScoreTest {
     for (Index k = 0; k < point.size(); ++k) {
       for (const double side : {-z, z}) {
         if (error(k) == 0) continue;
-        point = moved(k, side * error(k));
+        point = moved(path_of(k), side * error(k));
         farthest = std::max(farthest, reach());
       }
     }
@@ -192,8 +262,9 @@ class ScoreTest {
   const Matrix& inverse_;
   const Vector& skewness_;
   Vector estimate_;
-  Matrix spread_;      ///< The covariance of the root without control variates.
-  Vector controlled_;  ///< Its standard errors with them.
+  Matrix covariance_;  ///< Of the mean of H, without control variates.
+  Vector errors_;      ///< Of the root, without them.
+  Vector controlled_;  ///< With them.
   Matrix h_;
   Vector along_;
 };

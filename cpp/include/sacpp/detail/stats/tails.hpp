@@ -40,8 +40,10 @@ class Tails {
     sum_ += sums.sum + n * offset;
     squares_ += sums.squares + (2 * sums.sum + n * offset) * offset;
     if (std::max(sums.most + offset, -sums.least - offset) <= floor_) return;
-    for (Index i = 0; i < count; ++i) {
-      if (std::abs(values[i] - median) > floor_) keep(values[i] - median);
+    const auto is_large = [&, floor = floor_](double x) { return std::abs(x - median) > floor; };
+    const double* end = values + count;
+    for (const double* x = values; (x = std::find_if(x, end, is_large)) != end; ++x) {
+      if (std::abs(*x - median) > floor_) keep(*x - median);
     }
   }
 
@@ -52,11 +54,12 @@ class Tails {
 
   /// Of the mean: g = sum d^3 / (sum d^2)^(3/2) over the deviations d. The largest stand for all in
   /// the numerator, since they decide it wherever it matters. If the variance were infinite, one
-  /// draw could carry it, and |g| would be 1. So g moves towards that by the p-value of k = 1/2.
+  /// draw could carry it, and |g| would be 1. So g moves towards that by twice the chance that
+  /// k is over 1/2, which takes it there at k = 1/2.
   double skewness() const {
     const double seen = standardised_sum(3);
     const Shape shape = fitted_shape();
-    const double doubt = std::min(2 * normal_cdf((shape.value - 0.5) / shape.error), 1.0);
+    const double doubt = 2 * normal_cdf((shape.value - 0.5) / shape.error);
     return seen + doubt * (std::copysign(1.0, seen) - seen);
   }
 
@@ -71,6 +74,15 @@ class Tails {
   double heavy_shape() const {
     const double shape = fitted_shape().value;
     return shape > 0.5 ? shape : 0;
+  }
+
+  /// The same for a caller that allows for `skewness`, which covers a k just over 1/2. It lets a k
+  /// pass that is within a standard error of 1/2 and significantly below 1, where the mean ends.
+  double clearly_heavy_shape() const {
+    const Shape shape = fitted_shape();
+    const double error_at_one = shape.error * 2 / 1.5;
+    const double most = std::clamp(1 - z95 * error_at_one, 0.5, 0.5 + shape.error);
+    return shape.value > most ? shape.value : 0;
   }
 
  private:
