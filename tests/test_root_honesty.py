@@ -191,6 +191,11 @@ def test_a_slow_queue_in_many_short_chains(field, options):
         assert int(re.search(r"about (\d+)", root.note)[1]) >= 10**6
 
 
+def test_iterates_that_drift_behind_a_slow_queue():
+    options = {"method": "averaged", "step": sacpp.PowerStep(1, 0.66), "transition": lindley(0.95)}
+    assert not any(r.converged for r in runs(8, fields.Quantile(0.95), None, 20_000, **options))
+
+
 def test_a_larger_budget_makes_chains_longer():
     def steps(budget):
         sizes = []

@@ -39,6 +39,7 @@ class NewtonRoot {
     for (;; grow_pilot(growth * source_.spent())) {
       StoredSample sample(problem_.field, source_.shape(), x_.data(), x_.rows());
       own.solve(sample);
+      diagonal_ = own.model().slope.is_diagonal();
       const bool last = source_.spent() == budget_ || x_.size() >= most_stored_values;
       if (!own.pool && (last || is_refuted())) return false;
       if (!own.pool || !(last || shows_slope())) continue;
@@ -122,7 +123,8 @@ class NewtonRoot {
     // Empirical. More makes the pilot longer, and less leaves more of each block's distance to go.
     constexpr double least_size = 16;
     constexpr double size_an_entry = 8;  // The errors of the columns add up in the inverse.
-    return least_size + size_an_entry * static_cast<double>(source_.shape().theta);
+    const Index entries = diagonal_ ? 1 : source_.shape().theta;
+    return least_size + size_an_entry * static_cast<double>(entries);
   }
 
   /// At a bound where no draw moves H, no slope tells when the draws suffice.
@@ -215,7 +217,9 @@ class NewtonRoot {
   Count pilot_draws_ = 0;  ///< With those that failed.
   std::optional<SampleRoot> own_;
   Linearization pilot_;
+  bool diagonal_ = false;  ///< The pilot's slope.
   bool goes_on_ = false;
+
   FieldSeries replicates_;
   Trace trace_;
 };

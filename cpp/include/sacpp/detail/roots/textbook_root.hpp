@@ -169,7 +169,8 @@ class TextbookRoot {
     }
     const ChainRun run{0, (budget_ - n_draws_) / count.chains,
                        stream_seed(options.seed, SeedFamily::chains, n_draws_)};
-    constexpr Count batches = 32;  // They give a correlation within about 0.15.
+    constexpr Count batches = 128;
+
     const Count half = run.steps - run.steps / 2;
     LateSteps late{{}, {}, ChainMixing(count, half, budget_), FieldSeries(half / batches + 1)};
     RowMatrix theta(1, shape.theta);
@@ -189,7 +190,7 @@ class TextbookRoot {
     } else {
       root = by_batch_means();
     }
-    check_chains(late, root);
+    check_chains(late, half, root);
     return with_path(std::move(root));
   }
 
@@ -200,6 +201,10 @@ class TextbookRoot {
     /// H at the estimate, which unlike the iterates is too slow to follow the chains.
     ChainMixing steady;
     FieldSeries iterates;
+    /// Sums of gain * d'(H at the iterate - H at the estimate), where d is between those, and of
+    /// d'd.
+    double pull = 0;
+    double squares = 0;
   };
 
   void note_step(const RowMatrix& before, double gain, const RowMatrix& states, LateSteps& late) {
@@ -207,6 +212,8 @@ class TextbookRoot {
     Vector mean(shape_.theta);
     for (Index j = 0; j < mean.size(); ++j) mean[j] = sample_mean(&h_(0, j), h_.rows()).mean;
     late.field.add(mean);
+    const Vector along = mean;
+
     late.iterates.add(theta.data(), theta);
     if (inverse_slope_.size() == 0 && is_on_boundary(options_.bounds, theta)) {
       for (Index j = 0; j < theta.size(); ++j) mean[j] = (before(0, j) - theta[j]) / gain;
@@ -215,12 +222,34 @@ class TextbookRoot {
     const Vector& steady = trace_.estimates.back();
     problem_.field.evaluate(shape_, {{steady.data(), nullptr, states.data(), states.rows()}}, h_);
     late.steady.add(steady.data(), h_);
+    for (Index j = 0; j < along.size(); ++j) {
+      const double d = before(0, j) - steady[j];
+      late.pull += gain * d * (along[j] - sample_mean(&h_(0, j), h_.rows()).mean);
+      late.squares += d * d;
+    }
+  }
+
+  /// Batch means understate the error of slow iterates, so it is at least that of their
+  /// autocorrelation time. False if they may only be drifting: neither that time nor the sum of
+  /// gain * slope shows that they forget their place several times over.
+  static bool allow_for_memory(const LateSteps& late, Count steps, Root& root) {
+    constexpr double least_times = 4;
+    const bool pulled = late.pull * static_cast<double>(steps) > least_times * late.squares;
+
+    const Matrix iterates = late.iterates.residuals();
+    for (Index j = 0; j < iterates.cols(); ++j) {
+      const SerialMean half = serial_mean(&iterates(0, j), iterates.rows());
+      if (!pulled && half.effective_batches < least_times) return false;
+      root.below[j] = root.above[j] = std::max(root.below[j], half.std_error / std::sqrt(2.0));
+      root.dof = std::min(root.dof, half.effective_batches);
+    }
+    return true;
   }
 
   /// A run has arrived if its steps have no drift. A mean of H that remains is held by the bounds.
   /// Iterates that follow the chains have a biased mean, at which H is z standard errors from its
   /// mean along them. So the errors grow by the factor sqrt(1 + z^2).
-  void check_chains(const LateSteps& late, Root& root) const {
+  void check_chains(const LateSteps& late, Count steps, Root& root) const {
     const auto differs_from_zero = [](const IterateAverage& series) {
       const Vector mean = series.mean();
       const Vector errors = series.std_error().values;
@@ -231,6 +260,9 @@ class TextbookRoot {
       return root.give_up_on_steps("the field's mean is not yet zero");
     const ChainErrors errors = late.steady.errors({});
     if (!errors.fault.empty()) return root.give_up(errors.fault);
+    if (options_.step && options_.method == Method::averaged &&
+        !allow_for_memory(late, steps, root))
+      return root.give_up_on_steps("the iterates move too slowly to show their error");
     const Matrix steady = late.steady.series.residuals();
     const Vector along = late.field.mean();
     double z = 0;
