@@ -36,7 +36,21 @@ class Field:
         self._native()
 
     def __call__(self, theta: ArrayLike, x: ArrayLike, w: object = None) -> Floats:
-        """A row of H for each draw, at one theta or at one for each draw."""
+        """A row of H for each draw, at one theta or at one for each draw.
+
+        Parameters
+        ----------
+        theta : array_like
+            One point, or a row for each draw.
+        x : array_like of shape (n,) or (n, d)
+            The draws.
+        w : optional
+            Ignored, so that the field can stand in a learner's own.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, q)
+        """
         columns = columns_of(x, "x")
         draws = as_floats(x, "x") if columns is None else stack(columns, list(columns), "x")
         names = self._entries or list(columns or ())
@@ -55,7 +69,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Mean(Field):
-    """``theta - x``."""
+    """The field ``theta - x``, whose root is the mean of the draws."""
 
     def _native(self) -> _core.Callbacks:
         return _core.Callbacks.mean()
@@ -63,9 +77,13 @@ class Mean(Field):
 
 @dataclass(frozen=True)
 class Quantile(Field):
-    """``(x <= theta) - level``, in each coordinate.
+    """The field ``(x <= theta) - level``, whose root is a quantile of each coordinate.
 
-    A list of levels takes scalar draws, and gives theta an entry for each. They never cross.
+    Parameters
+    ----------
+    level : float or sequence of float, default 0.5
+        Strictly between 0 and 1. Several levels take scalar draws, and give theta an entry for
+        each. The estimates never cross.
     """
 
     level: float | Sequence[float] = 0.5
@@ -90,7 +108,15 @@ class Quantile(Field):
 
 @dataclass(frozen=True)
 class ExpectedShortfall(Field):
-    """For scalar draws; theta is the value at risk and the mean of the tail above `level`."""
+    """The field of scalar losses whose root is (value at risk, expected shortfall).
+
+    At theta = (v, s) it is ``((x <= v) - level, s - v - max(x - v, 0) / (1 - level))``.
+
+    Parameters
+    ----------
+    level : float
+        Strictly between 0 and 1. The shortfall is the mean of the upper ``1 - level`` of the law.
+    """
 
     level: float
 
@@ -104,7 +130,10 @@ class ExpectedShortfall(Field):
 
 @dataclass(frozen=True)
 class GeometricMedian(Field):
-    """``(theta - x) / norm(theta - x)``, and 0 where they are equal."""
+    """The field ``(theta - x) / norm(theta - x)``, whose root has the least mean distance to x.
+
+    It is 0 where theta equals x.
+    """
 
     def _native(self) -> _core.Callbacks:
         return _core.Callbacks.geometric_median()

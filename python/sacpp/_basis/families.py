@@ -21,25 +21,78 @@ class Basis:
 
     A subclass defines `evaluate`, and `sample` or `quantile`. With `quantile`, a learner spreads
     its points evenly, and stays stable on an unbounded support if `bounded` is False.
+
+    Attributes
+    ----------
+    bounded : bool
+        Whether the functions are bounded on the law's support.
+    max_terms : int
+        How many functions there are.
     """
 
     bounded: bool = True
     max_terms: int = 100_000
 
     def evaluate(self, w: ArrayLike, n_terms: int) -> Floats:
-        """The first `n_terms` functions at each w, with shape ``(n, n_terms)``."""
+        """The first `n_terms` functions at each w.
+
+        Parameters
+        ----------
+        w : array_like of shape (n,)
+            Values of the input.
+        n_terms : int
+            At most `max_terms`.
+
+        Returns
+        -------
+        ndarray of shape (n, n_terms)
+        """
         raise NotImplementedError(f"{type(self).__name__} must define evaluate(w, n_terms)")
 
     def quantile(self, levels: ArrayLike) -> Floats:
-        """The inverse distribution function of the input's law."""
+        """The inverse distribution function of the input's law.
+
+        Parameters
+        ----------
+        levels : array_like
+            Strictly between 0 and 1.
+
+        Returns
+        -------
+        ndarray
+            Of the same shape.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define sample or quantile")
 
     def sample(self, n: int, seed: Seed = None) -> Floats:
-        """Independent draws of the input."""
+        """Independent draws of the input.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        seed : int or numpy.random.Generator, optional
+            The same seed gives the same draws.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self.quantile(np.random.default_rng(seed).random(whole(n, "n")))
 
     def quadrature(self, n: int) -> tuple[Floats, Floats]:
-        """The nodes of a rule for the input's law, and weights that sum to 1."""
+        """A quadrature rule for the input's law.
+
+        Parameters
+        ----------
+        n : int
+            The number of nodes.
+
+        Returns
+        -------
+        nodes, weights : ndarray
+            The weights sum to 1.
+        """
         return self._native().quadrature(whole(n, "n", 1))
 
     def _native(self) -> _core.Inputs:
@@ -120,7 +173,13 @@ class _CoreBasis(Basis):
 @public
 @dataclass(frozen=True)
 class Trigonometric(_CoreBasis):
-    """1, √2 cos t, √2 sin t, √2 cos 2t, ..., where t is a uniform w mapped onto [-π, π]."""
+    """1, √2 cos t, √2 sin t, √2 cos 2t, ..., where t is a uniform w mapped onto [-π, π].
+
+    Parameters
+    ----------
+    low, high : float, default -π and π
+        The ends of the uniform law of w.
+    """
 
     low: float = -math.pi
     high: float = math.pi
@@ -132,7 +191,13 @@ class Trigonometric(_CoreBasis):
 @public
 @dataclass(frozen=True)
 class Legendre(_CoreBasis):
-    """The polynomials of the uniform law on [low, high]."""
+    """The polynomials of the uniform law on [low, high].
+
+    Parameters
+    ----------
+    low, high : float, default -1 and 1
+        The ends of the law.
+    """
 
     low: float = -1.0
     high: float = 1.0
@@ -144,7 +209,13 @@ class Legendre(_CoreBasis):
 @public
 @dataclass(frozen=True)
 class Hermite(_CoreBasis):
-    """The polynomials of a normal law."""
+    """The polynomials of a normal law.
+
+    Parameters
+    ----------
+    mean, std : float, default 0 and 1
+        Its mean and standard deviation.
+    """
 
     mean: float = 0.0
     std: float = 1.0
@@ -156,7 +227,17 @@ class Hermite(_CoreBasis):
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class LawBasis(_CoreBasis):
-    """What `basis_for` makes of a law that has no family of its own."""
+    """What `basis_for` makes of a law that has no family of its own.
+
+    Attributes
+    ----------
+    law : str
+        The law's name.
+    kind : str
+        How the basis is built.
+    arguments : tuple
+        The parameters or the table that it is built from.
+    """
 
     law: str
     kind: str

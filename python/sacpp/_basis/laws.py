@@ -46,6 +46,16 @@ def basis_for(law: Any) -> Basis:
 
     It is the law's own polynomials, unless its tails are too heavy for them or it spans many
     decades; it is then polynomials in a transform of w.
+
+    Parameters
+    ----------
+    law : SciPy law, array_like or Basis
+        A law of one scalar, continuous or discrete, or observed values of it. A `Basis` is returned
+        as it is.
+
+    Returns
+    -------
+    Basis
     """
     if isinstance(law, Basis):
         return law
@@ -110,10 +120,26 @@ def _one_basis_each(laws: Iterable[Any], make: Callable[[Any], Any]) -> tuple[An
 class GaussianCopula:
     """Dependent inputs: each has its marginal law, and their normal scores are jointly normal.
 
-    Args:
-        marginals: A list or a dict of continuous SciPy laws, or of many observed values.
-        correlation: Of the normal scores: a matrix, or a number for two inputs. A frame is matched
-            to a dict by name. A rank correlation r of Spearman's gives ``2 * sin(pi * r / 6)``.
+    It stands for all the inputs, or in a list or dict beside independent ones.
+
+    Parameters
+    ----------
+    marginals : list or dict
+        Continuous SciPy laws, or arrays of many observed values. A dict names the inputs.
+    correlation : array_like of shape (d, d), or float for two inputs
+        Of the normal scores. A frame is matched to a dict by name. Spearman's rank correlation r
+        gives ``2 * sin(pi * r / 6)``.
+
+    Attributes
+    ----------
+    marginals : tuple of Basis
+    correlation : ndarray of shape (d, d)
+    names : tuple of str or None
+
+    Raises
+    ------
+    ValueError
+        If `correlation` is not a positive definite correlation matrix, or a marginal has an atom.
     """
 
     def __init__(self, marginals: Sequence[Any] | Mapping[Any, Any], correlation: Any) -> None:

@@ -37,9 +37,15 @@ _LOOKAHEAD = 64  # Blocks given to an executor before their turn.
 class TwoLevel:
     """A `sample` that corrects many draws of a cheap simulator by a few of the exact one.
 
-    `cheap` is called like `sample`. So is `coupled`, which returns a pair: exact draws, and cheap
-    ones made from the same random numbers. Each counted draw is one such pair and `ratio` more
-    cheap draws.
+    Parameters
+    ----------
+    cheap : callable
+        The cheap simulator, called like `sample`.
+    coupled : callable
+        Called like `sample`, it returns a pair: exact draws, and cheap ones made from the same
+        random numbers.
+    ratio : int, default 16
+        Each counted draw is one such pair and so many more cheap draws. At most 4096.
     """
 
     cheap: Callable[..., Any]

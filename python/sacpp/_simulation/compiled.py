@@ -88,8 +88,15 @@ def hidden_errors(callbacks: _core.Callbacks) -> Iterator[None]:
 class CompiledSampler:
     """A C function that writes n draws of `width` numbers each, and returns 0 on failure.
 
-    It is ``int f(uint64 seed, int64 n, double* x)`` for `find_root`, and takes ``double* w`` before
-    x for a learner. For scalar draws, pass the function itself as `sample`.
+    For scalar draws, pass the function itself as `sample`.
+
+    Parameters
+    ----------
+    function : numba.cfunc or ctypes function
+        ``int f(uint64 seed, int64 n, double* x)`` for `find_root`. For a learner, it takes
+        ``double* w`` before x.
+    width : int, default 1
+        The numbers in one draw.
     """
 
     function: Any

@@ -81,7 +81,8 @@ class Transition {
 /// Called with the number of draws of each block, once it is made.
 using Progress = std::function<void(Count)>;
 
-/// The code of a problem, which no checkpoint holds. With neither source of draws, H has no noise.
+/// The code of a problem, which no checkpoint holds.  A learner with neither source of draws has
+/// an H with no noise.
 struct RootProblem {
   const Field& field;
   Simulator* simulator = nullptr;
