@@ -137,6 +137,20 @@ def test_a_few_events_give_an_interval():
     assert misses(roots, 0.003) <= 0.06
 
 
+def test_a_skewed_mean_has_the_interval_of_the_manual():
+    drawn = []
+
+    def sample(rng, n):
+        drawn.append(rng.beta(0.2, 3, n))
+        return drawn[-1]
+
+    root = find_root(fields.Mean(), sample, 1000, seed=0)
+    (x,) = drawn
+    u = 0.98 * stats.skew(x) / np.sqrt(len(x))
+    reach = stats.t.ppf(0.975, len(x) - 1) * stats.sem(x) * np.array([-1, u + np.hypot(1, u)])
+    assert root.conf_int() - x.mean() == pytest.approx(reach, rel=0.01)
+
+
 def pareto(index):
     return lambda rng, n: 1 + rng.pareto(index, n)
 
