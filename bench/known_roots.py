@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
-from sacpp.fields import ExpectedShortfall, Mean, Quantile
+from sacpp import Box
+from sacpp.fields import ExpectedShortfall, GeometricMedian, Mean, Quantile
 
 Rng = np.random.Generator
 NEVER = math.inf
@@ -165,6 +166,24 @@ FIRST = [
         normal_expectile(0.9),
         1e3,
     ),
+    Problem(
+        "Two entries, flat along their sum",
+        lambda t, x: np.array([(t[0] + t[1] - 2) ** 3, t[1] - t[0]]) + x,
+        lambda rng, n: rng.standard_normal((n, 2)),
+        [1, 1],
+        NEVER,
+        {"theta0": [0, 0]},
+    ),
+    Problem(
+        "Fading: tanh(theta) - 0.98 + x",
+        lambda t, x: np.tanh(t) - 0.98 + x,
+        normal,
+        math.atanh(0.98),
+        1e6,
+    ),
+    Problem(
+        "Lognormal mean, quasi-random", Mean(), np.exp, math.exp(0.5), 1e3, {"noise": stats.norm()}
+    ),
     chains(
         "M/M/1 at load 0.95, 0.95 quantile",
         Quantile(0.95),
@@ -190,5 +209,136 @@ FIRST = [
     ),
 ]
 
+
+def call_payoff(volatility: Any, z: Any) -> Any:
+    """Of a call for one year at the strike 1.3, on a price of 1."""
+    return np.maximum(np.exp(volatility * z - volatility**2 / 2) - 1.3, 0)
+
+
+def call_price(volatility: float) -> float:
+    d = -math.log(1.3) / volatility + volatility / 2
+    return special.ndtr(d) - 1.3 * special.ndtr(d - volatility)
+
+
+def student_shortfall(dof: float, level: float) -> list[float]:
+    at_risk = stats.t.ppf(level, dof)
+    return [at_risk, stats.t.pdf(at_risk, dof) * (dof + at_risk**2) / ((dof - 1) * (1 - level))]
+
+
+def replacement_field(age: Any, life: Any) -> Any:
+    """The best age to replace a part of hazard rate 2 t, if a failure costs five times as much."""
+    return 2 * age * np.minimum(life, age) - (life <= age) - 0.25
+
+
+def replacement_age() -> float:
+    return optimize.brentq(
+        lambda t: t * math.sqrt(math.pi) * math.erf(t) + math.exp(-t * t) - 1.25, 0, 9
+    )
+
+
+def censored_weibull_score(theta: Any, life: Any) -> Any:
+    """In the logarithms of the scale and the shape. The test ends at the time 0.8."""
+    failed = life < 0.8
+    z = np.exp(theta[1]) * (np.log(np.minimum(life, 0.8)) - theta[0])
+    return np.column_stack([failed - np.exp(z), z * np.exp(z) - failed * (1 + z)])
+
+
+def queue_length(rng: Rng, theta: Any, x: Any) -> Any:
+    """An M/M/1 queue at load 0.8, at the events of a Poisson clock."""
+    return np.maximum(x + np.where(rng.random(len(x)) < 0.8 / 1.8, 1, -1), 0)
+
+
+def wait_at_service_time(rng: Rng, theta: Any, x: Any) -> Any:
+    service, gap = rng.standard_exponential((2, len(x)))
+    return np.maximum(x + theta * service - gap, 0)
+
+
+def mixture_score(weight: Any, x: Any) -> Any:
+    excess = np.expm1(2 * x - 2)
+    return -excess / (1 + weight * excess)
+
+
+def linkage_count(rng: Rng, theta: Any, x: Any) -> Any:
+    """The latent part of the first of the genetic linkage counts 125, 18, 20 and 34."""
+    return (rng.random((len(x), 125)) < theta / (2 + theta)).sum(axis=1)
+
+
 # These were chosen after the method was settled.
-LATER: list[Problem] = []
+LATER = [
+    Problem("Entropic risk of a normal", lambda t, x: 1 - np.exp((x - t) / 2), normal, 0.25, 1e3),
+    Problem(
+        "Implied volatility of a call",
+        lambda t, z: call_payoff(t, z) - call_price(0.3),
+        normal,
+        0.3,
+        1e3,
+        {"theta0": 0.2, "bounds": Box(0.01, 2)},
+    ),
+    Problem(
+        "0.99 shortfall of Student's t(4)",
+        ExpectedShortfall(0.99),
+        lambda rng, n: rng.standard_t(4, n),
+        student_shortfall(4, 0.99),
+        1e4,
+    ),
+    Problem(
+        "Best age of replacement",
+        replacement_field,
+        lambda rng, n: rng.weibull(2, n),
+        replacement_age(),
+        1e3,
+        {"theta0": 1.0, "bounds": Box(0, np.inf)},
+    ),
+    Problem(
+        "0.01 and 0.1 quantiles of a 2-out-of-3 system's life",
+        Quantile([0.01, 0.1]),
+        lambda rng, n: rng.standard_exponential((n, 2)) @ [1 / 3, 1 / 2],
+        -np.log1p(-stats.beta.ppf([0.01, 0.1], 2, 2)),
+        1e4,
+    ),
+    Problem(
+        "Censored Weibull score",
+        censored_weibull_score,
+        lambda rng, n: 2 * rng.weibull(1.5, n),
+        np.log([2, 1.5]),
+        1e3,
+        {"theta0": [0, 0]},
+    ),
+    Problem(
+        "Weight of a normal mixture",
+        mixture_score,
+        lambda rng, n: normal(rng, n) + 2 * (rng.random(n) < 0.3),
+        0.3,
+        1e3,
+        {"theta0": 0.5, "bounds": Box(0.001, 0.999)},
+    ),
+    Problem(
+        "Geometric median of three Cauchy entries",
+        GeometricMedian(),
+        lambda rng, n: rng.standard_cauchy((n, 3)) * [1, 3, 10] + 100,
+        100,
+        1e3,
+    ),
+    Problem(
+        "No root: 1 / (1 + theta^2) + x", lambda t, x: 1 / (1 + t * t) + x, normal, math.nan, NEVER
+    ),
+    chains("M/M/1 at load 0.8, 0.9 quantile of its length", Quantile(0.9), queue_length, 10, 1e6),
+    chains(
+        "Service time for a mean wait of 2",
+        lambda t, x: x - 2,
+        wait_at_service_time,
+        math.sqrt(3) - 1,
+        1e5,
+        theta0=0.5,
+        bounds=Box(0.1, 0.95),
+    ),
+    chains(
+        "Genetic linkage by data augmentation",
+        lambda t, z: t * (z + 72) - (z + 34),
+        linkage_count,
+        (15 + math.sqrt(15**2 + 4 * 197 * 68)) / (2 * 197),
+        1e3,
+        theta0=0.5,
+        bounds=Box(0.01, 0.99),
+    ),
+]

@@ -30,13 +30,14 @@ class Shares:
 
 
 def measure(problem: known_roots.Problem, budget: int, seeds: int, method: str) -> Shares:
+    # Batches spare a million calls of a NumPy field. On chains, a batch would be their number.
+    batch = 1 if method == "newton" or problem.sample is None else 100
+    options = {"method": method, "batch": batch, **problem.options}
     warned, missed, far = [], [], []
     for seed in range(seeds):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", sacpp.ConvergenceWarning)
-            root = sacpp.find_root(
-                problem.field, problem.sample, budget, method=method, seed=seed, **problem.options
-            )
+            root = sacpp.find_root(problem.field, problem.sample, budget, seed=seed, **options)
         low, high = root.conf_int().T
         silent = not caught
         warned.append(not silent)
@@ -71,7 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="words in the names of the problems to run")
     parser.add_argument("--seeds", type=int, help="200 for roots, and 100 for the learner")
     parser.add_argument("--budgets", type=lambda n: int(float(n)), nargs="+", default=BUDGETS)
-    parser.add_argument("--method", default="newton")
+    parser.add_argument("--method", choices=["newton", "averaged"], default="newton")
     given = parser.parse_args()
     if given.part != "learner":
         roots(given.budgets, given.seeds or 200, given.only, given.method)
