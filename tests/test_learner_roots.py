@@ -28,14 +28,16 @@ def chain(rng, theta, x, w):
     ],
     ids=["plain", "quasi-random", "chains"],
 )
+@pytest.mark.filterwarnings("ignore:too few draws for the chains")
 def test_intervals_cover(field, sample, n, options):
     runs = [
         ChaosLearner(field, sample, Legendre(), seed=seed, **options).run(n) for seed in range(120)
     ]
+    assert sum(bool(e.warning) for e in runs) <= 2
     assert (
         0.92
         <= np.mean([np.abs(e(GRID) - np.exp(GRID)) <= 1.96 * e.std_error(GRID) for e in runs])
-        <= 0.98
+        <= (0.99 if "transition" in options else 0.98)  # Short chains get a bound on their bias.
     )
     assert (
         0.92

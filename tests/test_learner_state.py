@@ -55,7 +55,7 @@ def make(kind="newton", **changes):
 
 def assert_same(a, b):
     assert np.array_equal(a.coefficients, b.coefficients)
-    assert np.array_equal(a.std_error([0.5, 1]), b.std_error([0.5, 1]))
+    assert np.array_equal(a.std_error([0.5, 1]), b.std_error([0.5, 1]), equal_nan=True)
     assert a.n_draws == b.n_draws
 
 

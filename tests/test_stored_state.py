@@ -95,7 +95,7 @@ def test_a_stored_learner_opens_and_learns_from_new_draws(archive, name, tmp_pat
     for learner in items:
         *_, value, error, draws = stored.readings(learner.expansion)["now"]
         assert draws == stored_draws
-        if np.isnan(stored_error):
+        if np.isnan(stored_error) or name.endswith(("averaged", "self-scaled")):  # No errors.
             assert_allclose(value, stored_value, rtol=1e-7)
         else:
             assert abs(value - stored_value) <= stored_error

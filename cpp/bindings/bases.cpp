@@ -157,6 +157,7 @@ void bind_expansion(py::module_& module) {
       .def("coefficient_errors", method(&ChaosExpansion::coefficient_errors))
       .def("mean", method(&ChaosExpansion::mean))
       .def("mean_std_error", method(&ChaosExpansion::mean_std_error))
+      .def("variance", method(&ChaosExpansion::variance))
       .def("covariance", method(&ChaosExpansion::covariance))
       .def("moment", with_warning(&ChaosExpansion::moment), "order"_a)
       .def("sample", method(&ChaosExpansion::sample), "n"_a, "seed"_a)
@@ -164,7 +165,7 @@ void bind_expansion(py::module_& module) {
       .def("facts",
            [](Expansion& self) {
              return self.peek([](const ChaosExpansion& e) {
-               return std::tuple(e.size(), e.inputs().size(), e.n_draws, e.warning);
+               return std::tuple(e.size(), e.inputs().size(), e.n_draws, e.n_omitted, e.warning);
              });
            })
       .def("law",
@@ -172,10 +173,28 @@ void bind_expansion(py::module_& module) {
              return self.work(
                  [](const ChaosExpansion& e) { return std::make_unique<Law>(OutputLaw(e)); });
            })
-      .def("sobol",
+      .def("loo_error",
            [](Expansion& self) {
-             SobolIndices found = self.peek(sobol);
-             return std::pair(std::move(found.first), std::move(found.total));
+             return self.peek([](const ChaosExpansion& e) { return e.loo_error; });
+           })
+      .def(
+          "runs",
+          [](Expansion& self) {
+            return self.peek([](const ChaosExpansion& e) { return std::pair(e.runs.w, e.runs.y); });
+          })
+      .def(
+          "sobol",
+          [](Expansion& self, const std::vector<std::vector<Index>>& groups) {
+            SobolIndices found =
+                self.work([&](const ChaosExpansion& e) { return sobol_of_groups(e, groups); });
+            return std::tuple(std::move(found.first), std::move(found.total),
+                              std::move(found.first_std_error), std::move(found.total_std_error));
+          },
+          "groups"_a)
+      .def("second_order",
+           [](Expansion& self) {
+             SecondOrderIndices found = self.work(second_order_sobol);
+             return std::pair(std::move(found.second), std::move(found.std_error));
            })
       .def(
           "attach",

@@ -3,6 +3,7 @@
 #include "root_theory.hpp"
 #include "sacpp/chaos/learner.hpp"
 #include "sacpp/chaos/nested.hpp"
+#include "sacpp/chaos/table.hpp"
 #include "sacpp/roots/find_root.hpp"
 
 namespace sacpp::bindings {
@@ -85,6 +86,27 @@ void bind_roots(py::module_& module) {
             [&] { return nested_monte_carlo(callbacks.problem(), setup, outer, inner); }));
       },
       "callbacks"_a, "inputs"_a, "options"_a, "truncation"_a, "outer"_a, "inner"_a);
+  module.attr("most_runs") = most_runs;
+  module.attr("most_outputs") = most_outputs;
+  module.def(
+      "require_runs", [](const Inputs& inputs, Index runs) { require_runs(inputs, runs); },
+      "inputs"_a, "runs"_a);
+  module.def(
+      "design",
+      [](const Inputs& inputs, Index n, std::uint64_t seed) { return design(inputs, n, seed); },
+      "inputs"_a, "n"_a, "seed"_a);
+  module.def(
+      "expand_table",
+      [](const Inputs& inputs, const RowView& w, const Doubles& x,
+         std::optional<const Callbacks*> field, bool deterministic, bool omit_failed,
+         bool observed_laws) {
+        const TableOptions options{field ? (*field)->field.get() : nullptr, deterministic,
+                                   omit_failed, observed_laws};
+        const Draws outputs = draws_of(x, 0);
+        return std::make_unique<Expansion>(
+            without_gil([&] { return expand_table(inputs, w, outputs, options); }));
+      },
+      "inputs"_a, "w"_a, "x"_a, "field"_a, "deterministic"_a, "omit_failed"_a, "observed_laws"_a);
   bind_state<ChaosLearner>(module)
       .def(py::init([](const Inputs& inputs, const RootOptions& options,
                        std::optional<PowerGrowth> truncation, std::optional<Expansion*> start) {
@@ -111,13 +133,19 @@ void bind_roots(py::module_& module) {
           [](Learner& self, const Callbacks& callbacks, const RowView& w, const Doubles& x,
              Index controls) {
             const Draws draws = draws_of(x, controls);
-            self.work([&](ChaosLearner& learner) { learner.tell(*callbacks.field, w, draws); });
+            self.work([&](ChaosLearner& learner) {
+              learner.tell(*callbacks.field, w, draws, callbacks.omit_failed);
+            });
           },
           "callbacks"_a, "w"_a, "x"_a, "controls"_a)
       .def("expansion",
            [](Learner& self) {
              return std::make_unique<Expansion>(
                  self.work([](const ChaosLearner& learner) { return learner.expansion(); }));
+           })
+      .def("n_omitted",
+           [](Learner& self) {
+             return self.peek([](const ChaosLearner& learner) { return learner.n_omitted(); });
            })
       .def("facts",
            [](Learner& self) {

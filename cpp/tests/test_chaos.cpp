@@ -5,6 +5,7 @@
 #include "sacpp/chaos/learner.hpp"
 #include "sacpp/chaos/output_law.hpp"
 #include "sacpp/chaos/sobol.hpp"
+#include "sacpp/chaos/table.hpp"
 #include "sacpp/fields/expected_shortfall.hpp"
 #include "sacpp/fields/mean.hpp"
 
@@ -85,6 +86,19 @@ void use_expansion(const ChaosExpansion& e) {
   CHECK(e(w).size() == e.std_error(w).size() && e.covariance().rows() == e.mean().size());
   CHECK(sobol(e).first.cols() == e.sample(2, 0).cols());
 }
+
+const check::Case table("a table of runs gives its expansion, which survives being altered", [] {
+  const Inputs inputs({Legendre(), Legendre()});
+  const RowMatrix w = design(inputs, 30, 0);
+  RowMatrix y(w.rows(), 1);
+  for (Index i = 0; i < w.rows(); ++i) y(i, 0) = i == 7 ? undefined : std::exp(w(i, 0)) * w(i, 1);
+  TableOptions options;
+  options.deterministic = options.omit_failed = true;
+  const ChaosExpansion e = expand_table(inputs, w, Draws(y), options);
+  CHECK(e.n_omitted == 1 && e.loo_error[0] < 1e-4 && e.runs.w.rows() == 30);
+  CHECK(near(second_order_sobol(e).second(1, 0), 1 - std::tanh(1.0), 1e-2));
+  check::fuzz(e, 40, use_expansion);
+});
 
 const check::Case altered("altered learners and expansions are refused, or usable", [] {
   const BuiltIn<fields::ExpectedShortfall> field(fields::ExpectedShortfall(0.5));

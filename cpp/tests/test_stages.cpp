@@ -75,7 +75,9 @@ const check::Case shrunk("shrinkage keeps clear coefficients and removes those o
   std::vector<NoisyCoefficient> all(40, {0.5, 1, 100});
   all[0].estimate = 12;
   shrink(all);
-  CHECK(all[0].factor > 0.95 && near(all[0].posterior_variance, 1, 0.3) && all[1].factor < 0.1);
+  CHECK(all[0].factor > 0.95 && all[1].factor < 0.1);
+  // Left out, a clear coefficient is all error, whatever the others say of the prior.
+  CHECK(near(all[0].mean_square_error(0, 0, 8), 144, 2) && all[1].mean_square_error(0, 0, 8) == 0);
 });
 
 /// Plans stages, whose draws show the linear range of an indicator of this probability.
@@ -99,8 +101,11 @@ std::vector<Stage> planned(double probability, int count, const Inputs& inputs, 
 
 const check::Case growth("inner samples grow to hold 16 events, and stages by half", [] {
   for (const double probability : {0.5, 1e-3}) {
-    const std::vector<Stage> stages = planned(probability, 24, Inputs({Legendre()}));
-    CHECK(probability * static_cast<double>(stages[4].sample_size) >= 15);
+    const std::vector<Stage> stages = planned(probability, 30, Inputs({Legendre()}));
+    const auto first = std::find_if(stages.begin(), stages.end(),
+                                    [](const Stage& stage) { return !stage.pooled; });
+    CHECK(stages[0].count() == 31 && first->draws_before > 10000);
+    CHECK(probability * static_cast<double>(first->sample_size) >= 15);
     const Stage& last = stages.back();
     CHECK(last.count() == 64 && last.sample_size <= 1 << 15);
     CHECK(

@@ -9,9 +9,14 @@ from ._basis.families import Trigonometric as Trigonometric
 from ._basis.laws import GaussianCopula as GaussianCopula
 from ._basis.laws import basis_for as basis_for
 from ._chaos.expansion import ChaosExpansion as ChaosExpansion
-from ._chaos.expansion import SobolIndices as SobolIndices
 from ._chaos.learner import ChaosLearner as ChaosLearner
 from ._chaos.learner import nested_monte_carlo as nested_monte_carlo
+from ._chaos.runs import Runs as Runs
+from ._chaos.sobol import GroupIndices as GroupIndices
+from ._chaos.sobol import SobolIndices as SobolIndices
+from ._chaos.tables import design as design
+from ._chaos.tables import expand as expand
+from ._chaos.tables import expand_table as expand_table
 from ._common.config import get_cmake_dir as get_cmake_dir
 from ._common.config import get_include as get_include
 from ._common.config import show_config as show_config

@@ -6,6 +6,7 @@
 #include "sacpp/chaos/nested.hpp"
 #include "sacpp/chaos/output_law.hpp"
 #include "sacpp/chaos/sobol.hpp"
+#include "sacpp/chaos/table.hpp"
 #include "sacpp/estimators.hpp"
 #include "sacpp/fields/expected_shortfall.hpp"
 #include "sacpp/fields/geometric_median.hpp"

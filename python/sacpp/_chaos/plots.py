@@ -1,10 +1,12 @@
 """The plot methods of `ChaosExpansion` and `SobolIndices`."""
 
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sacpp import _core
+from sacpp._common.options import real
 from sacpp._common.plots import (
     COLOURS,
     MARKERS,
@@ -85,13 +87,24 @@ def decay(expansion: Any, ax: "Axes | None", entry: int | None) -> "Axes":
     return ax
 
 
-def sobol(indices: Any, ax: "Axes | None", entry: int) -> "Axes":
+def sobol(indices: Any, ax: "Axes | None", entry: int, confidence: float) -> "Axes":
+    if not 0 < real(confidence, "confidence") < 1:
+        raise ValueError(f"confidence must be between 0 and 1, got {confidence}")
+    width = NormalDist().inv_cdf((1 + confidence) / 2)
     numbers = range(np.size(indices.first) // len(indices.names))
-    first, total = (entries(x, numbers, entry)[0][1] for x in (indices.first, indices.total))
+    first, total, first_error, total_error = (
+        entries(np.broadcast_to(x, indices.first.shape), numbers, entry)[0][1]
+        for x in (indices.first, indices.total, indices.first_std_error, indices.total_std_error)
+    )
     ax = axes(ax)
     rows = np.arange(len(indices.names))
-    ax.barh(rows - 0.2, first, 0.4, color=COLOURS[0], label="alone")
-    ax.barh(rows + 0.2, total, 0.4, color=COLOURS[4], label="with interactions")
+    for places, shares, errors, colour, label in (
+        (rows - 0.2, first, first_error, COLOURS[0], "alone"),
+        (rows + 0.2, total, total_error, COLOURS[4], "with interactions"),
+    ):
+        # An infinite error spans every share that is possible.
+        reach = np.minimum(width * errors, [shares, 1 - shares])
+        ax.barh(places, shares, 0.4, xerr=reach, capsize=2, color=colour, label=label)
     name_rows(ax, indices.names)
     title = "theta" if len(numbers) == 1 else f"theta[{entry}]"
     ax.set(xlim=(0, 1), xlabel=f"Sobol index: share of the variance of {title}")

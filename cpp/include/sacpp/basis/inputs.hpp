@@ -112,6 +112,22 @@ class Inputs {
   /// The basis of an input's independent coordinate.
   const Basis& operator[](Index input) const { return basis_of(bases_[input]); }
 
+  /// The least and the greatest value of an input, to a normal score of 12. Those of a basis of the
+  /// user's own are not known.
+  std::pair<double, double> support(Index input) const {
+    if (std::holds_alternative<OwnBasis>(bases_[input])) return {-infinity, infinity};
+    Array ends(2);
+    ends[0] = -12, ends[1] = 12;
+    ends = (*this)[input].at_scores(ends);
+    if (correlated()) {
+      double variance = 0;
+      for (Index k = 0; k <= input; ++k) variance += factor_(input, k) * factor_(input, k);
+      for (double& end : ends) end = mean_[input] + std::sqrt(variance) * end;
+      if (!marginals_.empty()) ends = basis_of(marginals_[input]).at_scores(ends);
+    }
+    return {ends[0], ends[1]};
+  }
+
   /// After loading: takes the user's own bases from inputs like those that were saved.
   void attach(const Inputs& given) {
     require(given.size() == size(), "basis has ", given.size(), " inputs, the checkpoint ", size());

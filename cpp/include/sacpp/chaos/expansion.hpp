@@ -9,28 +9,27 @@
 #include <vector>
 
 #include "sacpp/basis/terms.hpp"
+#include "sacpp/chaos/expansion_errors.hpp"
 #include "sacpp/core/interrupt.hpp"
 #include "sacpp/core/projections.hpp"
+#include "sacpp/detail/chaos/columns.hpp"
 #include "sacpp/detail/chaos/even_levels.hpp"
 #include "sacpp/detail/chaos/moment.hpp"
 #include "sacpp/detail/linalg/gram.hpp"
 #include "sacpp/detail/stats/intervals.hpp"
+#include "sacpp/roots/field.hpp"
 
 namespace sacpp {
 
-/// What is not known of the coefficients of an expansion.
-struct ExpansionErrors {
-  /// For each entry of theta, F with F F' the covariance of its coefficients. None if unknown.
-  std::vector<Matrix> factors;
-  Matrix correlation;          ///< Of the noise in the entries of theta.
-  Terms truncated;             ///< Terms that were left out or shrunk,
-  Matrix truncation_variance;  ///< and the variance that each adds, one column an entry.
-  Vector lack_of_fit;          ///< The mean square of what no term explains.
+/// The runs of a model: a row of outputs y for each row of w.
+struct ModelRuns {
+  RowMatrix w;
+  RowMatrix y;
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive("factors", factors)("correlation", correlation)("truncated", truncated);
-    archive("truncation_variance", truncation_variance)("lack_of_fit", lack_of_fit);
+    archive("w", w)("y", y);
+    archive.expect(w.rows() == y.rows());
   }
 };
 
@@ -41,7 +40,11 @@ class ChaosExpansion {
   static constexpr const char* kind = "ChaosExpansion";
 
   Count n_draws = 0;
+  Count n_omitted = 0;  ///< Of those, the ones that failed.
   std::string warning;  ///< Why the expansion should not be trusted yet, if so.
+  Vector loo_error;  ///< From a table: each entry's leave-one-out squared error over its variance.
+  ModelRuns runs;    ///< Those of a deterministic model; otherwise empty.
+  std::vector<Index> ascending;  ///< As in `Field`. These entries are sorted at each w.
 
   ChaosExpansion() = default;
 
@@ -61,12 +64,22 @@ class ChaosExpansion {
   const Inputs& inputs() const { return inputs_; }
   const Terms& terms() const { return terms_; }
   const Matrix& coefficients() const { return coefficients_; }
+  const ExpansionErrors& errors() const { return errors_; }
   Index size() const { return coefficients_.cols(); }
   void attach(const Inputs& inputs) { inputs_.attach(inputs); }
+
+  /// If there is a reason, it becomes the warning, and the errors become infinite.
+  void distrust(const std::string& reason) {
+    if (reason.empty()) return;
+    warning = reason;
+    errors_.lack_of_fit.setConstant(infinity);
+  }
 
   /// theta at each row of w, one a row.
   RowMatrix operator()(const RowView& w) const {
     RowMatrix theta = series(w);
+    for (Index i = 0; !ascending.empty() && i < theta.rows(); ++i)
+      detail::rearrange(ascending, &theta(i, 0));
     for (Index i = 0; box_ && i < theta.rows(); ++i) {
       box_->project(Eigen::Map<Vector>(&theta(i, 0), size()));
     }
@@ -81,9 +94,11 @@ class ChaosExpansion {
       if (errors_.factors.empty()) return;
       const Matrix kept = values.of(terms_);
       const Matrix squares = values.of(errors_.truncated).cwiseAbs2();
-      const Matrix truncation = detail::product(squares, errors_.truncation_variance);
+      Matrix truncation = detail::product(squares, errors_.truncation_variance);
+      if (errors_.variances.size() > 0)
+        detail::add_product(1, Matrix(kept.cwiseAbs2()), errors_.variances, truncation);
       for (Index j = 0; j < size(); ++j) {
-        const Vector noise = row_squares(detail::product(kept, errors_.factors[j]));
+        const Vector noise = detail::row_squares(detail::product(kept, errors_.factors[j]));
         for (Index i = 0; i < values.rows(); ++i) {
           errors(first + i, j) = std::sqrt(noise[i] + truncation(i, j) + errors_.lack_of_fit[j]);
         }
@@ -117,7 +132,22 @@ class ChaosExpansion {
     return coefficient_errors().row(0);
   }
 
-  /// Of theta(W). The noise of the coefficients would inflate it, and is taken out.
+  /// What a squared coefficient needs added, to estimate the true one's square.
+  double square_correction(Index k, Index j) const {
+    const double square = coefficient_errors_(k, j) * coefficient_errors_(k, j);
+    return !std::isfinite(square) ? 0 : errors_.posterior ? square : -square;
+  }
+
+  /// The diagonal of `covariance`.
+  Vector variance() const {
+    if (box_) return covariance().diagonal();
+    Vector variances(size());
+    for (Index j = 0; j < size(); ++j)
+      variances[j] = std::max(varying_squares(coefficients_, j) + variance_correction(j), 0.0);
+    return variances;
+  }
+
+  /// Of theta(W), allowing for the errors of the coefficients.
   Matrix covariance() const {
     Matrix covariance = detail::gram_matrix(coefficients_.bottomRows(coefficients_.rows() - 1));
     if (!errors_.factors.empty()) correct_for_errors(covariance);
@@ -155,9 +185,12 @@ class ChaosExpansion {
   /// Independent draws of theta(W), one a row.
   RowMatrix sample(Index n, std::uint64_t seed) const {
     Random random(seed);
-    return detail::values_at_levels(inputs_, resolved_entries(), n, [&](Index, RowMatrix& levels) {
-      std::generate_n(levels.data(), levels.size(), [&] { return random.uniform(); });
-    });
+    RowMatrix theta =
+        detail::values_at_levels(inputs_, resolved_entries(), n, [&](Index, RowMatrix& levels) {
+          std::generate_n(levels.data(), levels.size(), [&] { return random.uniform(); });
+        });
+    for (Index i = 0; !ascending.empty() && i < n; ++i) detail::rearrange(ascending, &theta(i, 0));
+    return theta;
   }
 
   /// `n` values of w that are evenly spread over its law.
@@ -185,6 +218,8 @@ class ChaosExpansion {
   void serialize(Archive& archive) {
     archive("n_draws", n_draws)("warning", warning)("inputs", inputs_)("terms", terms_);
     archive("coefficients", coefficients_)("errors", errors_)("box", box_);
+    archive.added("n_omitted", n_omitted).added("loo_error", loo_error).added("runs", runs);
+    archive.added("ascending", ascending);
     archive.expect(is_valid());
     if (archive.loading()) prepare();
   }
@@ -194,17 +229,13 @@ class ChaosExpansion {
   static constexpr Index box_points = 1 << 15;
 
   bool is_valid() const {
-    const auto fits = [&](const Matrix& rows) { return rows.rows() == detail::length(terms_); };
-    const ExpansionErrors& e = errors_;
+    const auto is_entry = [&](Index j) { return j >= 0 && j < size(); };
     return !terms_.empty() && terms_[0].empty() && detail::are_valid(terms_, inputs_) &&
-           fits(coefficients_) && size() >= 1 && (!box_ || box_->fits(size())) &&
-           detail::are_valid(e.truncated, inputs_) &&
-           (e.factors.empty() ||
-            (detail::length(e.factors) == size() &&
-             std::all_of(e.factors.begin(), e.factors.end(), fits) &&
-             e.correlation.rows() == size() && e.correlation.cols() == size() &&
-             e.truncation_variance.rows() == detail::length(e.truncated) &&
-             e.truncation_variance.cols() == size() && e.lack_of_fit.size() == size()));
+           coefficients_.rows() == detail::length(terms_) && size() >= 1 &&
+           (!box_ || box_->fits(size())) && errors_.fit(inputs_, coefficients_.rows(), size()) &&
+           (loo_error.size() == 0 || loo_error.size() == size()) &&
+           (runs.w.rows() == 0 || (runs.w.cols() == inputs_.size() && runs.y.cols() == size())) &&
+           std::all_of(ascending.begin(), ascending.end(), is_entry);
   }
 
   void prepare() {
@@ -212,18 +243,14 @@ class ChaosExpansion {
     Matrix errors = Matrix::Constant(coefficients_.rows(), size(), undefined);
     const double tabulation = inputs_.tabulation_error();
     for (Index j = 0; j < detail::length(errors_.factors); ++j) {
-      const Vector variances = row_squares(errors_.factors[j]);
+      Vector variances = detail::row_squares(errors_.factors[j]);
+      if (errors_.variances.size() > 0)
+        detail::kernel.add_scaled(1, &errors_.variances(0, j), variances.data(), variances.size());
       for (Index k = 0; k < errors.rows(); ++k) errors(k, j) = std::sqrt(variances[k]);
       errors(0, j) =
           std::hypot(errors(0, j), tabulation * std::sqrt(varying_squares(coefficients_, j)));
     }
     coefficient_errors_ = std::move(errors);
-  }
-
-  static Vector row_squares(const Matrix& rows) {
-    Vector sums(rows.rows());
-    detail::kernel.squared_norms(detail::Design(rows).left(rows.cols()), sums.data());
-    return sums;
   }
 
   /// The sum of squares of a column that has a row a term, without the constant's.
@@ -244,23 +271,31 @@ class ChaosExpansion {
     return detail::gram_matrix(values) / static_cast<double>(values.rows());
   }
 
+  double variance_correction(Index j) const {
+    if (errors_.factors.empty()) return 0;
+    double sum = std::isfinite(errors_.lack_of_fit[j]) ? errors_.lack_of_fit[j] : 0;
+    for (Index k = 1; k < coefficients_.rows(); ++k) sum += square_correction(k, j);
+    return sum;
+  }
+
   void correct_for_errors(Matrix& covariance) const {
     Vector noise(size());
-    for (Index j = 0; j < size(); ++j)
+    for (Index j = 0; j < size(); ++j) {
       noise[j] = std::sqrt(varying_squares(coefficient_errors_, j));
-    for (Index j = 0; j < size() && all_finite(noise); ++j) {
-      for (Index i = 0; i < size(); ++i) {
-        covariance(i, j) -= noise[i] * errors_.correlation(i, j) * noise[j];
+      covariance(j, j) += variance_correction(j);
+    }
+    for (Index j = 0; j < errors_.correlation.cols() && all_finite(noise); ++j) {
+      for (Index i = 0; i < errors_.correlation.rows(); ++i) {
+        if (i != j) covariance(i, j) -= noise[i] * errors_.correlation(i, j) * noise[j];
       }
     }
-    if (!all_finite(errors_.lack_of_fit)) return;
-    for (Index j = 0; j < size(); ++j) covariance(j, j) += errors_.lack_of_fit[j];
   }
 
   /// Of one entry's series, over the law of w.
   double root_mean_square_error(Index j) const {
     if (errors_.factors.empty()) return detail::error_from_decay(terms_, coefficients_.col(j));
-    return std::sqrt(row_squares(errors_.factors[j]).sum() +
+    return std::sqrt(varying_squares(coefficient_errors_, j) +
+                     std::pow(coefficient_errors_(0, j), 2) +
                      errors_.truncation_variance.col(j).sum() + errors_.lack_of_fit[j]);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -35,6 +36,7 @@ class ChaosLearner {
 
   const LearnerSetup& setup() const { return setup_; }
   Count n_draws() const { return draws_; }
+  Count n_omitted() const { return failures_.count(); }  ///< Of those, the ones that failed.
   void attach(const Inputs& inputs) { setup_.inputs.attach(inputs); }
 
   /// Spends at most `n_draws` more draws.
@@ -43,6 +45,8 @@ class ChaosLearner {
             "n_draws must be from 0 to 2**60, got ", n_draws);
     require(problem.simulator == nullptr || problem.transition == nullptr,
             "give sample or transition, not both");
+    require(!problem.omit_failed || problem.transition == nullptr,
+            "nan_policy=\"omit\" needs a sample: a chain cannot go on from a state that failed");
     const Count end = draws_ + n_draws;
     std::vector<Request> queue;
     for (Count spent = 1; draws_ < end && spent > 0;) {
@@ -54,6 +58,8 @@ class ChaosLearner {
       issued_ += spent;
       problem.report(spent);
     }
+    if (auto* staged = std::get_if<StagedLearner>(&method_))
+      staged->solve_kept_draws(setup_, shape_, problem.field);
   }
 
   /// The values of w, and the quasi-random points, of `n` draws to be made elsewhere.
@@ -71,18 +77,18 @@ class ChaosLearner {
   }
 
   /// Takes a draw for each row of w: all of them or, after an error, none.
-  void tell(const Field& field, const RowView& w, const Draws& draws) {
+  /// With `omit_failed`, those that have a NaN are left out.
+  void tell(const Field& field, const RowView& w, const Draws& draws, bool omit_failed = false) {
     setup_.inputs.require_points(w);
     require(draws.rows == w.rows(), "x must have a row for each of the ", w.rows(),
             " rows of w, got ", draws.rows);
     if (w.rows() == 0) return;
-    const Shape shape = checked_shape(field, draws, w.rows());
-    if (auto* staged = std::get_if<StagedLearner>(&method_)) {
-      all_or_nothing(*staged, [&] { staged->tell(setup_, shape, field, w, draws); });
-    } else {
-      std::get<TextbookLearner>(method_).absorb(setup_, shape, field, w, draws);
-    }
-    shape_ = shape;
+    take(field, w, draws, omit_failed,
+         [&](StagedLearner& staged, const Shape& shape, const Draws& kept) {
+           all_or_nothing(staged, [&] {
+             staged.tell(setup_, shape, field, w, draws, kept.rows < draws.rows);
+           });
+         });
     draws_ += w.rows();
     issued_ = std::max(issued_, draws_);
     awaited_ = std::max<Count>(awaited_ - w.rows(), 0);
@@ -93,12 +99,14 @@ class ChaosLearner {
     ChaosExpansion found;
     const Index size = shape_.theta > 0 ? shape_.theta : setup_.options.theta0.size();
     if (const auto* staged = std::get_if<StagedLearner>(&method_)) {
-      const detail::StagedFit fit = staged->fit(setup_);
-      found = fit.empty() ? without_values(size) : fit.expansion();
+      found = staged->expansion(setup_, shape_);
     } else {
       found = TextbookLearner(std::get<TextbookLearner>(method_)).expansion(setup_, size);
     }
     found.n_draws = draws_;
+    found.n_omitted = failures_.count();
+    found.ascending = ascending_;
+    found.distrust(failures_.warning());
     return found;
   }
 
@@ -106,12 +114,14 @@ class ChaosLearner {
   void serialize(Archive& archive) {
     archive("setup", setup_)("shape", shape_)("draws", draws_)("issued", issued_);
     archive("awaited", awaited_).choice("method", method_, {"staged", "textbook"});
+    archive.added("failures", failures_).added("ascending", ascending_);
+    for (const Index j : ascending_) archive.expect(j >= 0 && j < shape_.theta);
     if (archive.loading()) {
       const auto* box = std::get_if<Box>(&setup_.options.bounds);
       archive.expect(
           (shape_.theta == 0 || box == nullptr || box->fits(shape_.theta)) &&
           shape_.w == setup_.inputs.size() && draws_ >= 0 && draws_ <= issued_ && awaited_ >= 0 &&
-          awaited_ <= issued_ && issued_ < Count{1} << 60 &&
+          failures_.fits(setup_.inputs) && awaited_ <= issued_ && issued_ < Count{1} << 60 &&
           std::visit([&](const auto& method) { return method.fits(setup_, shape_); }, method_));
     }
   }
@@ -157,6 +167,26 @@ class ChaosLearner {
     return shape;
   }
 
+  /// Checks a draw for each row of w, and gives those that did not fail to the method.
+  void take(const Field& field, const RowView& w, const Draws& draws, bool omit_failed,
+            const std::function<void(StagedLearner&, const Shape&, const Draws&)>& to_stages) {
+    require(draws.rows == w.rows(), "sample must return ", w.rows(), " draws, got ", draws.rows);
+    std::optional<detail::Successes> successes;
+    if (omit_failed) successes.emplace(w, draws);
+    const Draws kept = successes ? Draws(successes->x, draws.controls) : draws;
+    // A block of lone NaNs does not show how wide a draw is.
+    const Shape shape = kept.rows > 0 ? checked_shape(field, kept, kept.rows) : shape_;
+    if (auto* staged = std::get_if<StagedLearner>(&method_)) {
+      to_stages(*staged, shape, kept);
+    } else if (kept.rows > 0) {
+      std::get<TextbookLearner>(method_).absorb(setup_, shape, field,
+                                                successes ? RowView(successes->w) : w, kept);
+    }
+    shape_ = shape;
+    if (shape.theta > 0) ascending_ = field.ascending();
+    if (omit_failed) failures_.add(setup_.inputs, w, draws);
+  }
+
   /// Averaging that scales itself starts with the default method, as its pilot.
   void hand_over() {
     const auto* staged = std::get_if<StagedLearner>(&method_);
@@ -169,7 +199,7 @@ class ChaosLearner {
     // An inner sample is linear over about three standard errors, so an eighth of it over one.
     const double memory = std::max(static_cast<double>(staged->least_size()) / 8, 2.0);
     TextbookLearner textbook;
-    textbook.take_over(setup_, fit.expansion(), std::move(slopes), memory);
+    textbook.take_over(setup_, staged->expansion(setup_, shape_), std::move(slopes), memory);
     method_ = std::move(textbook);
   }
 
@@ -193,6 +223,8 @@ class ChaosLearner {
     Simulator* simulator = problem.simulator;
     auto* staged = std::get_if<StagedLearner>(&method_);
     auto* textbook = std::get_if<TextbookLearner>(&method_);
+    if (staged != nullptr && staged->ends_pooling(setup_, shape_))
+      staged->solve_kept_draws(setup_, shape_, problem.field);
     if (staged != nullptr && queue.empty() &&
         !staged->replenish(setup_, shape_, simulator != nullptr ? DrawKind::draws : DrawKind::none))
       return 0;
@@ -218,37 +250,25 @@ class ChaosLearner {
     Request request = std::move(queue.front());
     queue.erase(queue.begin());
     const Index rows = request.rows;
-    const RowMatrix w = textbook != nullptr ? request.w : RowMatrix();
     const RowMatrix nothing(rows, 0);
+    const RowMatrix w = textbook != nullptr || problem.omit_failed ? request.w : nothing;
     const Draws draws = simulator != nullptr ? simulator->draw(std::move(request)) : Draws(nothing);
-    const Shape shape = checked_shape(problem.field, draws, rows);
-    if (staged != nullptr) {
-      staged->absorb(setup_, shape, problem.field, draws);
-    } else {
-      textbook->absorb(setup_, shape, problem.field, w, draws);
-    }
-    shape_ = shape;
+    take(problem.field, w, draws, problem.omit_failed,
+         [&](StagedLearner& own, const Shape& shape, const Draws& kept) {
+           own.absorb(setup_, shape, problem.field, draws, kept);
+         });
     return rows;
   }
 
   Count run_chains(const RootProblem& problem, Count budget) {
     const RowMatrix state = detail::first_states(setup_.options.x0, 1);
     shape_ = checked_shape(problem.field, Draws(state), 1);
+    ascending_ = problem.field.ascending();
     if (auto* staged = std::get_if<StagedLearner>(&method_)) {
       staged->replenish(setup_, shape_, DrawKind::chains);
       return staged->run_chains(setup_, shape_, problem, issued_, budget);
     }
     return std::get<TextbookLearner>(method_).run_chains(setup_, shape_, problem, issued_, budget);
-  }
-
-  ChaosExpansion without_values(Index size) const {
-    constexpr Count enough_draws = 4096;  // Empirical: by then the inner samples have grown twice.
-    require<DivergenceError>(draws_ < enough_draws,
-                             "the field has no root at any value of w tried, within ", draws_,
-                             " draws");
-    ChaosExpansion unknown(setup_.inputs, {Term()}, Matrix::Constant(1, size, undefined));
-    unknown.warning = "too few draws to find theta(w) anywhere, or the field has no root";
-    return unknown;
   }
 
   LearnerSetup setup_;
@@ -257,6 +277,8 @@ class ChaosLearner {
   Count issued_ = 0;   ///< Draws taken or handed out: the place in the random streams.
   Count awaited_ = 0;  ///< Draws handed out and not told.
   std::variant<StagedLearner, TextbookLearner> method_;
+  detail::Failures failures_;
+  std::vector<Index> ascending_;  ///< The field's.
 };
 
 }  // namespace sacpp

@@ -59,8 +59,12 @@ inline ChaosExpansion nested_monte_carlo(const RootProblem& problem, const Learn
     lambda = next_multiplier(roots, ones, lambda, norm, setup.ball()->radius());
     roots = nested_roots(problem, setup, w, inner, {}, ridge_of(roots, lambda));
   }
-  ChaosExpansion expansion = assemble(setup, fits, fixed, ones, Vector::Zero(roots.entries()));
+  std::vector<Matrix> factors(fits.size());
+  for (Index j = 0; j < length(fits); ++j) factors[j] = fits[j]->error_factor();
+  ChaosExpansion expansion =
+      assemble(setup, fits, std::move(factors), fixed, ones, Vector::Zero(roots.entries()));
   expansion.n_draws = outer * inner;
+  expansion.ascending = problem.field.ascending();
   return expansion;
 }
 

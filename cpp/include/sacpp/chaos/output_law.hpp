@@ -15,7 +15,15 @@ namespace sacpp {
 /// an entry, and repeat exactly. If one cannot be trusted, `warning` is given the reason.
 class OutputLaw {
  public:
-  explicit OutputLaw(const ChaosExpansion& expansion, Index points = Index{1} << 16) {
+  /// Over 100 entries share the memory of that many, and take their tails from fewer points on.
+  explicit OutputLaw(const ChaosExpansion& expansion)
+      : OutputLaw(expansion, expansion.size() <= 100
+                                 ? 1 << 16
+                                 : std::max<Index>((Index{100} << 16) / expansion.size(), 2048)) {
+    tail_mass_ = std::min(tail_mass_, 1.0 / 128);
+  }
+
+  OutputLaw(const ChaosExpansion& expansion, Index points) {
     require(points >= 1, "points must be at least 1, got ", points);
     std::vector<detail::ResolvedSeries> series = expansion.resolved_entries();
     const detail::EvenLevels even(expansion.inputs().size(), points);

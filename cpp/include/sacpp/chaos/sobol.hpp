@@ -1,51 +1,81 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <tuple>
+#include <vector>
 
 #include "sacpp/chaos/expansion.hpp"
-#include "sacpp/detail/chaos/conditional_variance.hpp"
+#include "sacpp/detail/chaos/sobol_draws.hpp"
 
 namespace sacpp {
 
-/// A row an input, a column an entry of theta. NaN where theta does not vary.
+/// A row an input or a group of them, a column an entry of theta. NaN where theta does not vary.
+/// Dependent inputs keep the same definitions: a first-order index may then exceed the total one.
 struct SobolIndices {
   Matrix first;  ///< Var E[theta | w_i] / Var theta.
   Matrix total;  ///< E Var[theta | the other inputs] / Var theta.
+  Matrix first_std_error;
+  Matrix total_std_error;
 };
 
-/// Of independent inputs, with the noise of the coefficients taken out. Of correlated normal ones,
-/// by the same definitions: a first-order index may then exceed the total one.
-inline SobolIndices sobol(const ChaosExpansion& expansion) {
-  const Inputs& inputs = expansion.inputs();
-  const Terms& terms = expansion.terms();
-  const Matrix& coefficients = expansion.coefficients();
-  const Matrix& errors = expansion.coefficient_errors();
-  const bool denoised = all_finite(errors) && !inputs.correlated();
-  // With w = mean + L z, w_i varies along row i of L, and along column i of L^-1 if the others
-  // stay.
-  const Matrix along = inputs.factor().transpose();
-  const Matrix across = detail::upper_inverse(along).transpose();
-  SobolIndices found{Matrix::Zero(inputs.size(), expansion.size()),
-                     Matrix::Zero(inputs.size(), expansion.size())};
+/// Of groups of inputs, each given by their positions.
+inline SobolIndices sobol_of_groups(const ChaosExpansion& expansion,
+                                    std::vector<std::vector<Index>> groups) {
+  const Index inputs = expansion.inputs().size();
+  for (std::vector<Index>& group : groups) {
+    std::sort(group.begin(), group.end());
+    require(!group.empty() && group[0] >= 0 && group.back() < inputs &&
+                std::adjacent_find(group.begin(), group.end()) == group.end(),
+            "a group must hold some of the ", inputs, " inputs, each once");
+  }
+  const Matrix blank = Matrix::Zero(detail::length(groups), expansion.size());
+  SobolIndices found{blank, blank, blank, blank};
+  detail::SobolDraws draws(expansion);
   for (Index j = 0; j < expansion.size(); ++j) {
-    double variance = 0;
-    for (Index k = 1; k < coefficients.rows(); ++k) {
-      const double part =
-          coefficients(k, j) * coefficients(k, j) - (denoised ? errors(k, j) * errors(k, j) : 0);
-      variance += part;
-      if (terms[k].size() == 1) found.first(terms[k][0].input, j) += part;
-      for (const Factor& factor : terms[k]) found.total(factor.input, j) += part;
+    draws.move_to(j);
+    for (Index g = 0; g < blank.rows(); ++g) {
+      std::tie(found.first(g, j), found.first_std_error(g, j)) =
+          draws.index(draws.closed(groups[g]));
+      std::tie(found.total(g, j), found.total_std_error(g, j)) =
+          draws.index(draws.total(groups[g]));
     }
-    for (Index i = 0; i < inputs.size(); ++i) {
-      if (inputs.correlated()) {
-        found.first(i, j) =
-            detail::variance_along(terms, coefficients.col(j), along.col(i).normalized());
-        found.total(i, j) =
-            detail::variance_across(terms, coefficients.col(j), across.col(i).normalized());
-      }
-      for (double* index : {&found.first(i, j), &found.total(i, j)}) {
-        *index = variance > 0 ? std::clamp(*index / variance, 0.0, 1.0) : undefined;
+  }
+  return found;
+}
+
+/// Of each input.
+inline SobolIndices sobol(const ChaosExpansion& expansion) {
+  std::vector<std::vector<Index>> each(expansion.inputs().size());
+  for (Index i = 0; i < detail::length(each); ++i) each[i].push_back(i);
+  return sobol_of_groups(expansion, std::move(each));
+}
+
+/// The first-order index of each pair less those of its two inputs, which may be negative if they
+/// are dependent. Of d inputs, the pair (i, k) is in row i d + k, and 0 if i = k.
+struct SecondOrderIndices {
+  Matrix second;
+  Matrix std_error;
+};
+
+inline SecondOrderIndices second_order_sobol(const ChaosExpansion& expansion) {
+  const Index inputs = expansion.inputs().size();
+  require(inputs * inputs * expansion.size() <= Index{1} << 27,
+          "there can be at most 2**27 second-order indices: use group for the pairs that you need");
+  const Matrix blank = Matrix::Zero(inputs * inputs, expansion.size());
+  SecondOrderIndices found{blank, blank};
+  detail::SobolDraws draws(expansion);
+  std::vector<Array> alone(inputs);
+  for (Index j = 0; j < expansion.size(); ++j) {
+    draws.move_to(j);
+    for (Index i = 0; i < inputs; ++i) {
+      alone[i] = draws.closed({i});
+      for (Index k = 0; k < i; ++k) {
+        Array part = draws.closed({k, i});
+        for (const Index own : {i, k})
+          detail::kernel.add_scaled(-1, alone[own].data(), part.data(), part.size());
+        const auto pair = draws.index(part, draws.is_correlated() ? -1 : 0);
+        for (const Index row : {i * inputs + k, k * inputs + i})
+          std::tie(found.second(row, j), found.std_error(row, j)) = pair;
       }
     }
   }

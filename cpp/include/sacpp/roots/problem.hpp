@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <optional>
 #include <utility>
@@ -35,6 +37,12 @@ struct Draws {
       : data(x.data()), rows(x.rows()), cols(x.cols()), controls(n_controls) {}
 
   Eigen::Map<const RowMatrix> values() const { return {data, rows, cols}; }
+
+  /// Whether a draw has a NaN.
+  bool has_failed(Index row) const {
+    return std::any_of(data + row * cols, data + (row + 1) * cols,
+                       [](double x) { return std::isnan(x); });
+  }
 };
 
 class Simulator {

@@ -21,11 +21,25 @@ class TermSet {
     }
   }
 
+  /// With one input, a coefficient's place is its degree.
+  void fill_degrees(const Inputs& inputs) {
+    if (inputs.size() == 1) add(first_terms(inputs, total_degree(terms_.back())));
+  }
+
   const Terms& terms() const { return terms_; }
   Index size() const { return length(terms_); }
 
   Index place(const Term& term) const {
     return std::lower_bound(terms_.begin(), terms_.end(), term, precedes) - terms_.begin();
+  }
+
+  /// Adds `rows`, which has one for each of some terms, to their places in `table` from a column
+  /// on.
+  void scatter(const Terms& terms, const Matrix& rows, Matrix& table, Index column) const {
+    for (Index k = 0; k < length(terms); ++k) {
+      const Index row = place(terms[k]);
+      for (Index i = 0; i < rows.cols(); ++i) table(row, column + i) += rows(k, i);
+    }
   }
 
  private:
@@ -43,9 +57,11 @@ inline double coefficient_norm(const std::vector<const SparseFit*>& fits) {
 }
 
 /// The expansion made of a fit for each entry of theta, on the union of their terms and `fixed`.
-/// `weights` are those of the points, for the correlation of the entries' noise.
+/// `factors` are their `error_factor`s. `weights` are those of the points, for the correlation of
+/// the entries' noise.
 inline ChaosExpansion assemble(const LearnerSetup& setup, const std::vector<const SparseFit*>& fits,
-                               const Terms& fixed, const Array& weights, Vector lack_of_fit) {
+                               std::vector<Matrix> factors, const Terms& fixed,
+                               const Array& weights, Vector lack_of_fit) {
   const Index size = length(fits);
   TermSet kept;
   TermSet truncated;
@@ -54,23 +70,17 @@ inline ChaosExpansion assemble(const LearnerSetup& setup, const std::vector<cons
     kept.add(fit->terms());
     truncated.add(fit->truncated_terms());
   }
-  // With one input, a coefficient's place is its degree.
-  if (setup.inputs.size() == 1)
-    kept.add(first_terms(setup.inputs, total_degree(kept.terms().back())));
+  kept.fill_degrees(setup.inputs);
   Matrix coefficients = Matrix::Zero(kept.size(), size);
   Matrix truncation_variances = Matrix::Zero(truncated.size(), size);
-  std::vector<Matrix> factors(size);
   Matrix residuals(weights.size(), size);
   for (Index j = 0; j < size; ++j) {
     const SparseFit& fit = *fits[j];
-    const Matrix fitted = fit.coefficients();
-    const Matrix factor = fit.error_factor();
+    lack_of_fit[j] += fit.hidden_bias();
+    const Matrix factor = factors[j];
     factors[j].setZero(kept.size(), factor.cols());
-    for (Index k = 0; k < fitted.rows(); ++k) {
-      const Index place = kept.place(fit.terms()[k]);
-      coefficients(place, j) = fitted(k, 0);
-      for (Index i = 0; i < factor.cols(); ++i) factors[j](place, i) = factor(k, i);
-    }
+    kept.scatter(fit.terms(), fit.coefficients(), coefficients, j);
+    kept.scatter(fit.terms(), factor, factors[j], 0);
     for (Index k = 0; k < length(fit.truncated_terms()); ++k) {
       truncation_variances(truncated.place(fit.truncated_terms()[k]), j) =
           fit.truncation_variances()[k];

@@ -66,7 +66,7 @@ class Frontier {
     return most;
   }
 
-  /// Terms a degree or two above one of the fit in one input, or a degree above in two. The
+  /// Terms a few degrees above one of the fit in one input, or a degree above in two. The
   /// likeliest `most` are kept.
   Terms neighbours(const Inputs& inputs, int most_degree, Index most) const {
     // These hold the search to a few thousand candidates.
@@ -74,7 +74,7 @@ class Frontier {
     constexpr Index most_pairs =
         2000;  // Beyond so many, two inputs are raised only from the constant.
     const int count = static_cast<int>(inputs.size());
-    const int most_rise = count == 1 ? 4 : 2;
+    const int most_rise = count == 1 ? 4 : 2;  // One input has few neighbours, and can afford more.
     const bool all_pairs = Index{count} * count * length(terms_) <= most_pairs;
     std::vector<bool> matters(count, count <= most_idle_inputs);
     for (const Term& term : terms_) {

@@ -4,10 +4,12 @@
 #include <cmath>
 
 #include "sacpp/chaos/setup.hpp"
+#include "sacpp/detail/chaos/diagnosis.hpp"
 #include "sacpp/detail/chaos/newton_value.hpp"
 #include "sacpp/detail/chaos/stage.hpp"
 #include "sacpp/detail/roots/draws.hpp"
 #include "sacpp/detail/roots/local_solver.hpp"
+#include "sacpp/detail/stats/mixing.hpp"
 
 namespace sacpp::detail {
 
@@ -32,11 +34,12 @@ class InnerSolver {
     constexpr double chain_step_width = 3;  // Wide, since a chain's copies may drift apart.
     if (sample.is_serial()) solver_.settings.width = chain_step_width;
     if (entries() == 1 && !is_quasi_random()) solver_.tolerance = LocalSolver::near_enough;
+    if (are_paths()) solver_.chain_tolerance = LocalSolver::near_enough;
     solver_.settings.halves = sample.is_serial() || is_quasi_random();
   }
 
-  /// The stage changes only once every call of the field has succeeded.
-  void run() {
+  /// The stage changes only once every call of the field has succeeded. So do `tails`, if given.
+  void run(std::vector<Tails>* tails = nullptr) {
     const Indices groups = first_indices(length(points_));
     const bool fitted = forecast_.samples_seen > 0;
     for (const Index g : groups) start(g);
@@ -47,16 +50,19 @@ class InnerSolver {
     const Vector strayed = outside.empty() ? Vector() : model(outside[0]).theta;
     if (fitted) restart_at_theta0(outside);
     if (!those(outside, is_outside).empty()) throw_not_finite(strayed.data(), strayed.size());
+    const bool reliable = forecast_.is_reliable && !are_paths();
     const Indices trusted = those(groups, [&](Index g) {
-      return forecast_.is_reliable && !std::binary_search(outside.begin(), outside.end(), g);
+      return reliable && !std::binary_search(outside.begin(), outside.end(), g);
     });
     solver_.settle(sample_, trusted,
                    those(trusted, [&](Index g) { return wants_slope(points_[g]); }));
-    solver_.solve(sample_, forecast_.is_reliable ? outside : groups);
+    solver_.solve(sample_, reliable ? outside : groups);
     // A forecast may also lie across a pole from the root.
     const Indices failed = those(groups, [&](Index g) { return fitted && model(g).search.failed; });
     restart_at_theta0(failed);
     solver_.solve(sample_, failed);
+    step_without_root(those(trusted, [&](Index g) { return model(g).search.failed; }));
+    if (tails != nullptr) add_to(*tails, groups);
     if (stage_.values.rows() == 0) stage_.values.reset(stage_.count(), entries());
     for (const Index g : groups) record(g);
   }
@@ -64,6 +70,12 @@ class InnerSolver {
  private:
   Index entries() const { return sample_.shape().theta; }
   bool is_quasi_random() const { return setup_.options.noise > 0; }
+
+  /// A chain visits a tail in a few long excursions, and its slope is large just when they are.
+  /// That biases a Newton step far more than the chain's own root, which a stored path gives for
+  /// free.
+  bool are_paths() const { return sample_.is_serial() && sample_.draws(0) != nullptr; }
+
   Linearization& model(Index g) { return solver_.models[g]; }
 
   void start(Index g) {
@@ -106,6 +118,51 @@ class InnerSolver {
     solver_.centre(sample_, groups);
   }
 
+  /// A sample with no event may have no root, and to leave it out would bias the others. Its Newton
+  /// step from the forecast serves, if that is of a length that the forecast's noise allows.
+  void step_without_root(const Indices& groups) {
+    constexpr double plausible = 4;  // Standard errors. Noise passes it once in 16,000 times.
+    if (groups.empty()) return;
+    for (const Index g : groups) start(g);
+    solver_.centre(sample_, groups);
+    solver_.differentiate(sample_, groups);
+    for (const Index g : groups) {
+      Linearization& own = model(g);
+      const double longest = plausible / std::sqrt(static_cast<double>(sample_.rows(g)));
+      own.search.failed = !own.slope.known;
+      for (Index j = 0; j < entries() && !own.search.failed; ++j) {
+        own.search.failed = !(std::abs(own.newton.theta[j] - own.theta[j]) <=
+                              longest * forecast_.deviation(points_[g], j));
+      }
+    }
+  }
+
+  /// Adds the draws of each row of H, in the deviations that the forecast expects. A row with only
+  /// two values, as an indicator has, reaches Bhatia and Davis's bound on its variance.
+  void add_to(std::vector<Tails>& tails, Indices groups) {
+    groups = those(groups, [&](Index g) {
+      const SampleMean& row = model(g).field.first_row;
+      const double variance = std::pow(row.std_error, 2) * static_cast<double>(sample_.rows(g));
+      return !model(g).search.failed &&
+             (entries() > 1 || variance < (row.most - row.mean) * (row.mean - row.least));
+    });
+    if (groups.empty()) return;
+    Matrix theta(entries(), length(groups));
+    for (Index k = 0; k < theta.cols(); ++k) set_column(theta, k, model(groups[k]).theta.data());
+    Matrix h;
+    sample_.evaluate(groups, theta, false, h);
+    tails.resize(entries());
+    for (Index k = 0, first = 0; k < theta.cols(); first += sample_.rows(groups[k++])) {
+      const Matrix slope = slope_for(groups[k]);
+      for (Index j = 0; j < slope.rows(); ++j) {
+        const double unit = slope(j, j) * forecast_.deviation(points_[groups[k]], j);
+        if (!std::isnormal(unit)) continue;
+        for (Index i = 0; i < sample_.rows(groups[k]); ++i) h(first + i, j) /= -unit;
+        add_excesses(&h(first, j), sample_.rows(groups[k]), tails[j]);
+      }
+    }
+  }
+
   void record(Index g) {
     const Index k = points_[g];
     Linearization& own = model(g);
@@ -117,7 +174,9 @@ class InnerSolver {
       return;
     }
     if (own.slope.known || own.search.made) point.linear_range = own.slope.linear_range;
-    if (sample_.is_serial()) allow_for_memory(g);
+    if (sample_.is_serial())
+      point.linear_range =
+          std::min(point.linear_range < 0 ? infinity : point.linear_range, mixing_range(g));
     point.jump_margin = own.search.any_jump() ? own.search.jump_margin : -1;
     stage_.values.average_in(found_, k, 1 / static_cast<double>(++point.solved));
     for (Index j = 0; own.slope.known && j < entries(); ++j) {
@@ -126,23 +185,21 @@ class InnerSolver {
     }
   }
 
-  void allow_for_memory(Index g) {
-    // Empirical. A chain's inner sample counts as linear over one standard error for each 13 of its
-    // autocorrelation times. And its batch means are steadier than its halves, but somewhat too
-    // small, so the two are mixed. More times an error give longer samples: less bias, fewer
-    // points.
-    constexpr double times_an_error = 13;
-    constexpr double of_halves = 0.4;
-    constexpr double of_batches = 0.8;
-    const double inflation = model(g).field.inflation;
-    double& range = stage_.points[points_[g]].linear_range;
-    if (model(g).slope.known) {
-      range = std::min(range, static_cast<double>(sample_.rows(g)) / inflation / times_an_error);
+  /// A chain has mixed once it is worth `least_effective_batches` independent draws, of H and of
+  /// its own states. This is that length as a linear range, which also grows as the root of the
+  /// steps.
+  double mixing_range(Index g) {
+    const Index steps = sample_.rows(g);
+    double draws = static_cast<double>(steps) / model(g).field.inflation;
+    const double* path = sample_.draws(g);
+    Vector states(steps);
+    for (Index j = 0; path != nullptr && j < sample_.shape().x; ++j) {
+      for (Index t = 0; t < steps; ++t) states[t] = path[t * sample_.shape().x + j];
+      const double ratio =
+          sample_mean(states.data(), steps).std_error / serial_mean(states.data(), steps).std_error;
+      if (ratio < 1) draws = std::min(draws, static_cast<double>(steps) * ratio * ratio);
     }
-    for (Index j = 0; j < entries(); ++j) {
-      double& variance = found_.half_variance(0, j);
-      variance = of_halves * variance + of_batches * inflation * found_.variance(0, j);
-    }
+    return Stage::least_range * std::sqrt(draws / least_effective_batches);
   }
 
   /// The effective size of a diagonal entry of a measured slope, or 0 if it tells nothing of

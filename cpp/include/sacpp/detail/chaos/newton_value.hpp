@@ -53,7 +53,7 @@ inline bool write_newton_value(const Linearization& model, const Matrix& slope, 
       out.sensitivity(0, j) -= root.inverse(j, k) * (slope(k, k) < 0 ? -1 : 1) * root.theta[k];
     }
     out.value(0, j) = root.theta[j];
-    out.variance(0, j) = variances[j] / model.field.inflation;
+    out.variance(0, j) = variances[j];
     out.half_variance(0, j) = half_step * half_step;
     out.margin(0, j) = std::clamp(margins[j], -clear_margin, clear_margin);
     out.slope(0, j) = slope(j, j);

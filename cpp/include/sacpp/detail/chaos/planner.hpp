@@ -8,13 +8,15 @@
 #include "sacpp/detail/base/scratch.hpp"
 #include "sacpp/detail/basis/tilted_law.hpp"
 #include "sacpp/detail/chaos/entry_fit.hpp"
+#include "sacpp/detail/chaos/kept_draws.hpp"
 #include "sacpp/detail/roots/draws.hpp"
 
 namespace sacpp::detail {
 
-/// Lays out the stages of the default method. Inner samples first grow until they hold the events
-/// that decide the root. Each stage then adds half as many draws again, on about as many points as
-/// the terms need. No plan depends on the budget, so a run can stop and go on anywhere.
+/// Lays out the stages of the default method. Each adds half as many draws again. The first are
+/// pooled, with few draws a point. Inner samples then grow until they hold the events that decide
+/// the root, on about as many points as the terms need. No plan depends on the budget, so a run can
+/// stop and go on anywhere.
 class Planner {
  public:
   /// What a plan rests on.
@@ -31,6 +33,21 @@ class Planner {
   /// The least size of an inner sample.
   Count least_size() const { return least_size_; }
 
+  /// Whether the next stage is pooled. Repeats at one w pay for quasi-random draws, chains and
+  /// control variates, and to find a jump or the side of a bound. Otherwise they only save time.
+  static bool pools(const LearnerSetup& setup, const Shape& shape, const std::vector<Stage>& stages,
+                    DrawKind source) {
+    constexpr Count most_draws = 10000;     // More would slow a long run, and gain it little.
+    constexpr Count most_values = 1 << 21;  // That are kept: 16 MB.
+    if (source != DrawKind::draws || setup.options.noise > 0 || shape.controls > 0 ||
+        is_bounded(setup.options.bounds))
+      return false;
+    if (stages.empty()) return true;
+    const Count draws = stages.back().draws_before + stages.back().draws();
+    return stages.back().keeps_draws && stages.back().points[0].jump_margin < 0 &&
+           draws < most_draws && draws * shape.stride() < most_values;
+  }
+
   /// The next stage's points, all with inner samples of one size.
   Stage lay_out(const Situation& now) {
     // With no noise, a stage adds half as many points again, within these.
@@ -41,6 +58,11 @@ class Planner {
     for (const Stage& earlier : now.stages) earlier_points += earlier.count();
     if (!now.stages.empty())
       stage.draws_before = now.stages.back().draws_before + now.stages.back().draws();
+    if (pools(now.setup, now.shape, now.stages, now.source)) {
+      share_out_pooled(now, stage);
+      place(now, earlier_points, length(stage.points), stage);
+      return stage;
+    }
     Index count = std::clamp(earlier_points / 2, fewest_exact, most_exact);
     Count samples = 1;  // At each point.
     if (now.source != DrawKind::none) {
@@ -114,6 +136,28 @@ class Planner {
 
   static Count power_of_two_near(double n) { return Count{1} << std::lround(std::log2(n)); }
 
+  /// Each draw has a point of its own, but for a few pairs, which tell noise from a lack of fit.
+  /// Draws that show noise go on to share points, which loses little and keeps the fits quick.
+  static void share_out_pooled(const Situation& now, Stage& stage) {
+    constexpr Count first_draws = 32;
+    constexpr Count draws_a_pair = 32;
+    constexpr Count most_pairs = 8;
+    constexpr Count noisy_points = 64;  // As in `wanted_points`.
+    constexpr Count an_input = 16;
+    constexpr Count blind_points = 512;  // Before any draw has come back.
+    const Count draws = std::max(stage.draws_before / 2, first_draws);
+    Count points = draws - std::min(draws / draws_a_pair, most_pairs);
+    const Ties ties(now.stages, now.shape.stride());
+    if (!ties.show_no_noise()) {
+      const Count enough = ties.repeats > 0 ? noisy_points : blind_points;
+      points = std::min(points, std::max({enough, an_input * now.shape.w, 2 * length(now.fixed)}));
+    }
+    stage.pooled = stage.keeps_draws = true;
+    stage.points.resize(points);
+    for (Count k = 0; k < points; ++k)
+      stage.points[k].quota = draws / points + (k < draws % points ? 1 : 0);
+  }
+
   /// An indicator's linear range grows as the root of the sample's size, and should reach a target.
   /// A size that is too large shrinks more slowly, in proportion.
   void learn_size(const Situation& now) {
@@ -136,19 +180,29 @@ class Planner {
                                   an_entry * now.shape.theta + a_control * now.shape.controls);
     const Count most =
         std::max(fewest, std::min<Count>(most_values / (now.shape.stride() + 1), largest_size));
-    if (seen != now.stages.rend() && seen->linear_range() >= 0) {
+    const double range = seen != now.stages.rend() ? seen->linear_range(now.source) : -1;
+    if (!now.stages.empty() && now.stages.back().pooled) {
+      // Their range is that of one draw. Without one, the samples share a stage's draws.
+      const auto draws = static_cast<double>(now.stages.back().draws());
+      const double size = range > 0    ? std::pow(independent_range / range, 2)
+                          : range == 0 ? draws / Stage::least_points
+                                       : 0;
+      measured_size_ =
+          std::max(static_cast<Count>(std::min(size, static_cast<double>(most))), fewest);
+      knows_size_ = range > 0;
+    } else if (range >= 0 && !seen->pooled) {
       const bool independent = now.source == DrawKind::draws && now.setup.options.noise == 0;
-      const double shortfall = (independent ? independent_range : dependent_range) /
-                               std::max(seen->linear_range(), least_range);
+      const double shortfall =
+          (independent ? independent_range : dependent_range) / std::max(range, least_range);
       const Matrix& variance = seen->values.variance;
       const bool noiseless =
           std::count(variance.data(), variance.data() + variance.size(), 0.0) == variance.size() &&
-          seen->linear_range() > exact_range;
+          range > exact_range;
       auto size = static_cast<Count>(static_cast<double>(seen->sample_size) * shortfall *
                                      std::max(shortfall, 1.0));
-      if (knows_size_ && !seen->is_undersized()) size = std::min(size, measured_size_);
+      if (knows_size_ && !seen->is_undersized(now.source)) size = std::min(size, measured_size_);
       measured_size_ = std::clamp(size, noiseless ? 2 : fewest, most);
-      knows_size_ = !seen->is_undersized();
+      knows_size_ = !seen->is_undersized(now.source);
     }
     least_size_ = measured_size_ = now.stages.empty() ? fewest : measured_size_;
     if (!knows_size_ && !now.stages.empty() && seen != now.stages.rbegin()) {

@@ -47,7 +47,7 @@ class PointMatcher {
       Match* const found = find(value);
       require(found != nullptr, "row ", first,
               " of w did not come from ask, or was told already; "
-              "for draws at points of your own, use method=\"sgd\" or give a step");
+              "for runs at points of your own, use expand_table");
       const Count last = std::min<Count>(first + found->awaited, w.rows());
       for (end = first + 1; end < last && std::equal(value.begin(), value.end(), row_at(end));)
         ++end;

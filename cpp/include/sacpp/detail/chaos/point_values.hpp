@@ -11,8 +11,9 @@ namespace sacpp::detail {
 struct PointValues {
   // Means over a point's inner samples.
   Matrix value;     ///< The Newton value.
-  Matrix variance;  ///< Of one sample's value, were its draws independent.
-  /// The same from the halves of a sample: rough, but right for quasi-random draws and chains.
+  Matrix variance;  ///< Of one sample's value. Quasi-random draws count as independent.
+  /// The same from the halves of a sample: rough, but right for quasi-random draws and chains. At a
+  /// pooled point it is from the spread of the draws, and `variance` is a model.
   Matrix half_variance;
   Matrix margin;       ///< `bound_margins` under a box, held within `clear_margin` of 0.
   Matrix sensitivity;  ///< Under a ball, d value / d lambda: see bounds_fit.hpp.

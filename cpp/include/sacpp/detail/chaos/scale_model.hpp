@@ -20,11 +20,16 @@ struct RoughFit {
     return std::max(fewest, an_input * inputs.size());
   }
 
+  /// Three terms an input can follow a trend, a bend and an interaction.
+  static SparseFit::Settings settings(const Inputs& inputs) {
+    constexpr Index most_terms = 60;
+    constexpr int most_degree = 6;
+    return {std::min(4 + 3 * inputs.size(), most_terms), most_degree};
+  }
+
   /// `y` and `weights` have an entry for each of `rows`.
   RoughFit(const Inputs& inputs, const RowMatrix& w, const Array& importance, const Indices& rows,
            const Array& y, const Array& weights) {
-    constexpr Index most_terms = 60;
-    constexpr int most_degree = 6;
     RowMatrix points(length(rows), w.cols());
     Array own_importance(length(rows));
     for (Index k = 0; k < length(rows); ++k) {
@@ -33,8 +38,7 @@ struct RoughFit {
     }
     TermValues values(inputs);
     values.move_to(points);
-    const SparseFit fit(inputs, values, y, weights, own_importance, {},
-                        {std::min(4 + 3 * inputs.size(), most_terms), most_degree});
+    const SparseFit fit(inputs, values, y, weights, own_importance, {}, settings(inputs));
     series = {fit.terms(), fit.coefficients()};
     residuals = fit.residuals();
   }

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-#include "sacpp/detail/kernels/kernels.hpp"
+#include "sacpp/detail/chaos/columns.hpp"
 
 namespace sacpp::detail {
 
@@ -15,10 +15,55 @@ struct NoisyCoefficient {
   double estimate;
   double variance;
   double expected_square;
-  // `shrink` sets these.
-  double factor = 0;  ///< The posterior mean is this times the estimate.
-  double posterior_variance = 0;
+  double factor = 0;  ///< The posterior mean is this times the estimate. `shrink` sets it.
+
+  /// The posterior mean square error of `share` times the estimate, under one ratio, less the noise
+  /// that a sandwich counts already. A t^2 past `noise_limit` shows a prior variance of its own, of
+  /// t^2 - 1 times the estimate's.
+  double mean_square_error(double share, double ratio, double noise_limit) const {
+    const double square = estimate * estimate;
+    const double prior =
+        std::max(ratio * expected_square, square > noise_limit * variance ? square - variance : 0);
+    const double signal = prior / (prior + variance);
+    return (signal - share * share) * variance + std::pow((signal - share) * estimate, 2);
+  }
 };
+
+/// What the coefficients say of their ratio, if they all share one.
+struct CommonRatio {
+  bool is_positive;  ///< They reject 0, at the level of one in a thousand.
+  /// The upper end of its 95% likelihood interval. It passes 1, which has the coefficients as large
+  /// as expected, only if they reject 0 at that level.
+  double largest;
+};
+
+inline CommonRatio common_ratio(const std::vector<NoisyCoefficient>& coefficients) {
+  constexpr double chi_square_95 = 3.84;
+  constexpr double chi_square_999 = 10.8;
+  constexpr double top = 32;  // Of a grid of octaves, whose last ratio is as good as 0.
+  constexpr int octaves = 20;
+  const auto count = static_cast<Index>(coefficients.size());
+  std::array<double, octaves> deviances{};
+  std::vector<double> totals(count);
+  double at_zero = 0;
+  for (const NoisyCoefficient& own : coefficients)
+    at_zero += own.estimate * own.estimate / own.variance;
+  for (int k = 0; k < octaves; ++k) {
+    const double ratio = std::ldexp(top, -k);
+    for (Index i = 0; i < count; ++i) {
+      const NoisyCoefficient& own = coefficients[i];
+      totals[i] = 1 + ratio * own.expected_square / own.variance;
+      deviances[k] += own.estimate * own.estimate / (own.variance * totals[i]);
+    }
+    kernel.log(totals.data(), count);
+    deviances[k] += std::accumulate(totals.begin(), totals.end(), 0.0);
+  }
+  const double least = *std::min_element(deviances.begin(), deviances.end());
+  int k = 0;
+  while (deviances[k] > least + chi_square_95) ++k;
+  const double most = at_zero > least + chi_square_95 ? top : 1;
+  return {at_zero > least + chi_square_999, std::min(std::ldexp(top, -k), most)};
+}
 
 /// Empirical Bayes. The ratios share one law on the grid 0, 1, 10^-1/2, ..., 10^-4, which EM fits
 /// to all the coefficients.
@@ -67,16 +112,8 @@ inline void shrink(std::vector<NoisyCoefficient>& coefficients) {
     for (double& evidence : inverse_evidence) evidence = 1 / evidence;
   }
   for (Index i = 0; i < count; ++i) {
-    NoisyCoefficient& own = coefficients[i];
-    double square = 0;
-    for (Index k = 0; k < levels; ++k) {
-      const double posterior = prior[k] * likelihood(i, k) * inverse_evidence[i];
-      own.factor += posterior * shares(i, k);
-      square += posterior * shares(i, k) * shares(i, k);
-    }
-    own.posterior_variance =
-        own.factor * own.variance +
-        std::max(square - own.factor * own.factor, 0.0) * own.estimate * own.estimate;
+    for (Index k = 0; k < levels; ++k)
+      coefficients[i].factor += prior[k] * likelihood(i, k) * inverse_evidence[i] * shares(i, k);
   }
 }
 

@@ -25,6 +25,7 @@ class SparseFit {
     /// beyond the frontier.
     double noise = infinity;
     bool fixed = false;  ///< The terms to start from are the only ones.
+    bool prunes = true;  ///< Terms that cease to be significant leave.
 
     /// To fit these terms, or to choose if there are none.
     static Settings for_terms(const Terms& terms) {
@@ -57,6 +58,9 @@ class SparseFit {
 
   const Terms& terms() const { return regression_.terms(); }
 
+  /// Whether the residuals are no more than rounding.
+  bool is_exact() const { return rss() <= rounding_; }
+
   /// One column.
   Matrix coefficients() const {
     Matrix coefficients(regression_.size(), 1);
@@ -72,8 +76,24 @@ class SparseFit {
     return residuals;
   }
 
-  Matrix error_factor() const {
-    Matrix factor = regression_.error_factor();
+  /// As in `TermRegression`. The values may share a `bias`, which is empty if they have none. So
+  /// they do each term that is left out: unless the weights are the importances, it shifts the fit.
+  Matrix error_factor(const Array& bias = {}, double more_noise = 0) const {
+    Terms absent;
+    std::vector<double> sizes;
+    for (Index k = 0; k < length(truncated_); ++k) {
+      if (std::find(terms().begin(), terms().end(), truncated_[k]) != terms().end()) continue;
+      absent.push_back(truncated_[k]);
+      sizes.push_back(std::sqrt(truncation_variances_[k]));
+    }
+    if (bias.size() > 0) absent.emplace_back(), sizes.push_back(1);
+    Matrix shifts = values_.of(absent);
+    if (bias.size() > 0) set_column(shifts, shifts.cols() - 1, bias.data());
+    for (Index k = 0; k < shifts.cols(); ++k) {
+      for (Index i = 0; i < points(); ++i)
+        shifts(i, k) *= sizes[k] / unit_ * regression_.root_weights()[i];
+    }
+    Matrix factor = regression_.error_factor(shifts, more_noise);
     factor *= unit_;
     return factor;
   }
@@ -82,15 +102,33 @@ class SparseFit {
   const Terms& truncated_terms() const { return truncated_; }
   const std::vector<double>& truncation_variances() const { return truncation_variances_; }
 
+  /// The mean square bias that no neighbouring term can show. On an unbounded support the far
+  /// points hold the next terms at 0, even where the bulk needs them. A series that is cut at its
+  /// best length then has a squared bias of 1 / (2 s) of its variance, if the function has s
+  /// derivatives. This takes s = 1, for the terms that are curved in such an input.
+  double hidden_bias() const {
+    const auto is_curved = [&](const Term& term) {
+      return std::any_of(term.begin(), term.end(), [&](const Factor& factor) {
+        return factor.degree > 1 && !inputs_[factor.input].bounded();
+      });
+    };
+    const auto count =
+        static_cast<double>(std::count_if(chosen_.begin(), chosen_.end(), is_curved));
+    return settings_.fixed ? 0 : count / 2 * variance() * unit_ * unit_;
+  }
+
   /// Lets in each term of the frontier by its posterior mean, as a ridge penalty.
   void shrink_in() {
     constexpr double least_factor = 0.15;  // A term that is shrunk more is not worth its column.
     constexpr Index most_shrunk = 200;
     constexpr double negligible = 1e-3;  // Of a coefficient's variance.
-    if (settings_.fixed || frontier_.empty() || rss() <= rounding_) return;
+    if (settings_.fixed || frontier_.empty() || is_exact()) return;
     const std::vector<NoisyCoefficient> shrunk = shrunk_coefficients();
-    const Index room =
-        regression_.size() == 1 ? 0 : std::min(points() / 3 - regression_.size(), most_shrunk);
+    const CommonRatio ratio = common_ratio(shrunk);
+    const bool varies = regression_.size() > 1 || ratio.is_positive;
+    const Index room = varies ? std::min(points() / 3 - regression_.size(), most_shrunk) : 0;
+    // Donoho and Johnstone's universal threshold on t^2, which few terms of pure noise pass.
+    const double noise_limit = 2 * std::log(static_cast<double>(length(frontier_) + 1));
     Terms weak;
     std::vector<double> penalties;
     for (Index k = 0; k < length(frontier_); ++k) {
@@ -98,7 +136,8 @@ class SparseFit {
       const bool joins = factor > least_factor && length(weak) < room && is_seen(frontier_[k].term);
       if (joins) weak.push_back(frontier_[k].term);
       if (joins) penalties.push_back(frontier_[k].norm * (1 - factor) / factor);
-      const double left = truncation_variance(shrunk[k], joins, length(shrunk) - length(frontier_));
+      const double left =
+          shrunk[k].mean_square_error(joins ? factor : 0, ratio.largest, noise_limit);
       if (!(left > negligible * variance())) continue;
       truncated_.push_back(frontier_[k].term);
       truncation_variances_.push_back(left * unit_ * unit_);
@@ -166,32 +205,6 @@ class SparseFit {
     return all;
   }
 
-  /// The mean square error of a coefficient of the frontier: its posterior variance, plus its
-  /// squared posterior mean if it is left out, or less the noise that the sandwich counts if it
-  /// joins.
-  ///
-  /// That is right on average over functions, and too small for the intervals of any one. Both of
-  /// its widenings are empirical. A factor rises from 1 to 4 with the fit's `curved` terms, since a
-  /// long series is unlikely to end with them. And on a small frontier, a term that its parents
-  /// make plausible adds part of its own squared estimate. More of either covers
-  /// rough functions more often, and makes the intervals of smooth ones too wide.
-  double truncation_variance(const NoisyCoefficient& own, bool joins, Index curved) const {
-    constexpr double most_added = 3;          // To the factor,
-    constexpr Index half_added_at = 2;        // and the curved terms that add half of it.
-    constexpr double few_terms = 4;           // A larger frontier shares out the part of so many.
-    constexpr double half_plausible_at = 10;  // An expected square, in the estimate's variances.
-    const double square = own.estimate * own.estimate;
-    const double posterior =
-        own.posterior_variance + own.factor * own.factor * (joins ? -own.variance : square);
-    const double widening =
-        1 + most_added * static_cast<double>(curved) / static_cast<double>(curved + half_added_at);
-    const double small_frontier = std::min(1.0, few_terms / static_cast<double>(frontier_.size()));
-    const double plausibility =
-        own.expected_square / (own.expected_square + half_plausible_at * own.variance);
-    return widening * posterior + small_frontier * plausibility * (1 - own.factor) *
-                                      std::max(square - own.variance / 2, 0.0);
-  }
-
   void resume(const Terms& start) {
     constexpr double least_new =
         1e-4;  // The share of a term's square that the others do not explain.
@@ -215,7 +228,7 @@ class SparseFit {
     constexpr Index least_points = 32;
     constexpr double excess = 1.3;
     bool may_widen = points() >= least_points;
-    bool pruned = false;
+    bool pruned = !settings_.prunes;
     for (int round = 0; round < most_rounds; ++round) {
       poll_interrupt();
       Terms neighbours = frontier().neighbours(inputs_, settings_.most_degree, most_neighbours);
@@ -260,7 +273,7 @@ class SparseFit {
         1e10;  // In the residuals of one round: the rest would be rounding.
     constexpr Index least_shortlist = 24;  // A longer one saves rounds, for a larger Gram matrix.
     scored.clear();
-    if (terms.empty() || rss() <= rounding_) return false;
+    if (terms.empty() || is_exact()) return false;
     const double needed = threshold(length(terms));
     const Index shortlist =
         std::min(std::max(least_shortlist, regression_.size() / 2), length(terms));

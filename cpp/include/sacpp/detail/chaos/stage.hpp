@@ -51,18 +51,19 @@ struct DesignPoint {
   Count quota = 1;  ///< Draws in all.
   Count taken = 0;
   Count asked = 0;              ///< Handed out by `ask`, and not yet told.
+  Count lost = 0;               ///< Draws that failed.
   Count solved = 0;             ///< Inner samples that gave a value.
   double linear_range = -1;     ///< As in `FieldSlope`; 0 if no root, negative if not measured.
   double jump_margin = -1;      ///< As in `RootSearch`; negative if not at a jump.
-  std::vector<double> waiting;  ///< The draws of an unfinished inner sample.
+  std::vector<double> waiting;  ///< The draws of an unfinished inner sample, or those kept.
 
-  Count free() const { return quota - taken - asked; }
+  Count free() const { return quota - taken - asked - lost; }
 
   bool is_valid() const {
     return sample_size >= 1 && sample_size <= largest_sample && quota >= sample_size &&
            quota < largest_quota && quota % sample_size == 0 && taken >= 0 && taken <= quota &&
-           asked >= 0 && asked <= quota - taken && solved >= 0 && solved <= taken / sample_size &&
-           !std::isnan(linear_range);
+           asked >= 0 && asked <= quota - taken && lost >= 0 && lost <= quota - taken - asked &&
+           solved >= 0 && solved <= taken / sample_size && !std::isnan(linear_range);
   }
 };
 
@@ -83,6 +84,7 @@ struct PointColumns {
     column(archive, "quota", &DesignPoint::quota);
     column(archive, "taken", &DesignPoint::taken);
     column(archive, "asked", &DesignPoint::asked);
+    column(archive, "lost", &DesignPoint::lost, true);
     column(archive, "solved", &DesignPoint::solved);
     column(archive, "linear_range", &DesignPoint::linear_range);
     column(archive, "jump_margin", &DesignPoint::jump_margin);
@@ -90,11 +92,12 @@ struct PointColumns {
   }
 
   template <class Archive, class Number>
-  void column(Archive& archive, const char* name, Number DesignPoint::* member) {
+  void column(Archive& archive, const char* name, Number DesignPoint::* member,
+              bool added = false) {
     std::vector<double> numbers(points.size());
     for (std::size_t k = 0; k < points.size(); ++k)
       numbers[k] = static_cast<double>(points[k].*member);
-    archive(name, numbers);
+    added ? archive.added(name, numbers) : archive(name, numbers);
     archive.expect(numbers.size() == points.size());
     for (std::size_t k = 0; archive.loading() && k < points.size(); ++k) {
       archive.expect(std::is_floating_point_v<Number> ||
@@ -109,12 +112,18 @@ struct PointColumns {
 struct Stage {
   /// With fewer finished points, a stage says nothing of the next.
   static constexpr Index least_points = 8;
+  /// The linear range of an inner sample that holds four of the events which decide its root.
+  static constexpr double least_range = 2;
 
   RowMatrix w;
   Array importance;  ///< The inputs' density over the one that w was drawn from.
   std::vector<DesignPoint> points;
   Count sample_size = 1;   ///< Of a typical inner sample.
   Count draws_before = 0;  ///< Planned in earlier stages.
+  /// Its points hold too few draws for a root of their own. Those are kept, each as an inner sample
+  /// of one, and solved together with those of the other pooled stages.
+  bool pooled = false;
+  bool keeps_draws = false;  ///< Until they are solved for the last time.
   Forecast forecast;
   PointValues values;  ///< Empty until the first inner sample is solved.
 
@@ -138,23 +147,28 @@ struct Stage {
                          [](const DesignPoint& point) { return point.solved > 0; });
   }
 
-  /// The median over the points measured, or a negative number.
-  double linear_range() const {
+  /// The linear range that this share of the measured points fall below, or a negative number.
+  double linear_range(double share) const {
     std::vector<double> ranges;
     for (const DesignPoint& point : points) {
       if (point.linear_range >= 0) ranges.push_back(point.linear_range);
     }
     if (ranges.empty()) return -1;
-    const auto middle = ranges.begin() + (length(ranges) - 1) / 2;
-    std::nth_element(ranges.begin(), middle, ranges.end());
-    return *middle;
+    const auto at =
+        ranges.begin() + static_cast<Index>(share * static_cast<double>(ranges.size() - 1));
+    std::nth_element(ranges.begin(), at, ranges.end());
+    return *at;
   }
 
-  /// Whether its inner samples were too small to hold the events that decide the root: four, whose
-  /// linear range is 2.
-  bool is_undersized() const {
-    constexpr double least_range = 2;
-    return linear_range() < least_range;
+  /// The median one. Chains must have mixed at nearly all w, and take that of the slower points.
+  double linear_range(DrawKind source) const {
+    constexpr double slower_share = 0.15;  // The second of eight: the least is too noisy.
+    return linear_range(source == DrawKind::chains ? slower_share : 0.5);
+  }
+
+  /// Whether its inner samples were too small to give values that a regression can use.
+  bool is_undersized(DrawKind source) const {
+    return pooled ? !(linear_range(source) > 0) : linear_range(source) < least_range;
   }
 
   /// The share of the finished points that are at jumps, with at most this margin.
@@ -172,10 +186,25 @@ struct Stage {
     return jump_share(sure_margin) > 0.5;
   }
 
+  Count taken() const {
+    Count total = 0;
+    for (const DesignPoint& point : points) total += point.taken;
+    return total;
+  }
+
+  /// Whether every draw has come back, or failed.
+  bool is_complete() const {
+    return std::all_of(points.begin(), points.end(), [](const DesignPoint& point) {
+      return point.taken + point.lost == point.quota;
+    });
+  }
+
   /// Whether the stored sizes suit a problem of this shape.
   bool fits(const Shape& shape) const {
     const auto is_whole = [&](const DesignPoint& point) {
-      return length(point.waiting) == point.taken % point.sample_size * shape.stride() &&
+      const Count kept = keeps_draws ? point.taken : point.taken % point.sample_size;
+      return length(point.waiting) == kept * shape.stride() &&
+             (pooled ? point.sample_size == 1 : !keeps_draws) &&
              (point.solved == 0 || values.rows() > 0);
     };
     return count() > 0 && w.cols() == shape.w && importance.size() == count() &&
@@ -187,7 +216,7 @@ struct Stage {
            std::all_of(points.begin(), points.end(), is_whole) &&
            forecast.fits(count(), shape.theta) &&
            (values.has_size(0, 0) || (values.has_size(count(), shape.theta) && shape.theta > 0 &&
-                                      forecast.samples_seen >= 0));
+                                      (pooled || forecast.samples_seen >= 0)));
   }
 
   template <class Archive>
@@ -195,6 +224,7 @@ struct Stage {
     PointColumns columns{points};
     archive("w", w)("importance", importance)("points", columns)("sample_size", sample_size);
     archive("draws_before", draws_before)("forecast", forecast)("values", values);
+    archive.added("pooled", pooled).added("keeps_draws", keeps_draws);
   }
 };
 

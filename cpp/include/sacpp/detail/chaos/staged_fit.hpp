@@ -14,17 +14,20 @@ namespace sacpp::detail {
 /// theta(w), its noise and its slope, as all the stages so far show them.
 class StagedFit {
  public:
-  /// `dependent`: the draws of an inner sample are quasi-random or a chain. `fixed`: the terms to
-  /// fit.
+  /// `fixed`: the terms to fit, if they are not to be chosen.
   StagedFit(const LearnerSetup& setup, const std::vector<Stage>& stages,
-            const std::vector<WarmStart>& starts, bool dependent, Terms fixed)
-      : setup_(setup), values_(setup.inputs), fixed_(std::move(fixed)), dependent_(dependent) {
+            const std::vector<WarmStart>& starts, DrawKind source, Terms fixed)
+      : setup_(setup),
+        stages_(stages),
+        values_(setup.inputs),
+        fixed_(std::move(fixed)),
+        source_(source) {
     const Ball* ball = setup.ball();
     for (const Stage& stage : stages) {
       if (ball != nullptr && stage.values.rows() > 0) lambda_ = multiplier_of(stage.forecast.ridge);
     }
     for (int step = 1;; ++step) {
-      fit_entries(stages, starts);
+      fit_entries(starts);
       if (ball == nullptr || empty() || step == most_multiplier_steps) break;
       const double norm = coefficient_norm(fits());
       if (meets_radius(lambda_, norm, ball->radius())) break;
@@ -76,30 +79,41 @@ class StagedFit {
     return found;
   }
 
-  ChaosExpansion expansion() const {
-    const std::string failure = why_errors_are_unknown();
+  /// `tails` are those of the draws. `chain_budget` is what chains would need to mix.
+  ChaosExpansion expansion(const std::vector<Tails>& tails, Count chain_budget) const {
+    std::string warning = why_errors_are_unknown(chain_budget);
+    const bool unknown = !warning.empty();
     Vector lack_of_fit(length(entries_));
+    std::vector<Matrix> factors(entries_.size());
     for (Index j = 0; j < lack_of_fit.size(); ++j) {
-      lack_of_fit[j] = failure.empty() ? entries_[j]->warm_start().lack_of_fit : infinity;
+      const std::string own = unknown ? warning : why_not_normal(j, tails);
+      lack_of_fit[j] = own.empty() ? entries_[j]->warm_start().lack_of_fit : infinity;
+      factors[j] = entries_[j]->error_factor();
+      if (warning.empty()) warning = own;
     }
     Array weights = table_.importance;
-    for (Index i = 0; i < weights.size(); ++i) weights[i] *= table_.sample_size[i];
-    ChaosExpansion found = assemble(setup_, fits(), fixed_, weights, lack_of_fit);
-    found.warning =
-        failure.empty() && fixed_.empty() ? why_unresolved(found.coefficients()) : failure;
+    for (Index i = 0; i < weights.size(); ++i)
+      weights[i] *= table_.sample_size[i] * table_.samples[i];
+    ChaosExpansion found =
+        assemble(setup_, fits(), std::move(factors), fixed_, weights, lack_of_fit);
+    for (Index j = 0; j < lack_of_fit.size() && warning.empty() && fixed_.empty(); ++j)
+      warning = why_unresolved(column_of(found.coefficients(), j), lack_of_fit[j],
+                               setup_.inputs.size() == 1);
+    found.warning = warning;
     return found;
   }
 
  private:
-  void fit_entries(const std::vector<Stage>& stages, const std::vector<WarmStart>& starts) {
-    table_ = PointTable(stages, setup_.options.noise > 0, lambda_);
+  void fit_entries(const std::vector<WarmStart>& starts) {
+    table_ = PointTable(stages_, source_, lambda_);
+    const bool dependent = source_ == DrawKind::chains || setup_.options.noise > 0;
     entries_.clear();
     if (empty()) return;
     values_.move_to(table_.w);
     for (Index j = 0; j < table_.values.entries(); ++j) {
       entries_.push_back(std::make_unique<EntryFit>(setup_.inputs, table_, values_, j,
                                                     j < length(starts) ? starts[j] : WarmStart(),
-                                                    dependent_, fixed_));
+                                                    dependent, fixed_));
     }
   }
 
@@ -109,62 +123,69 @@ class StagedFit {
     return all;
   }
 
-  /// With under 36 events in an inner sample, a Newton step spans so much of a curved tail that it
-  /// falls short, and keeps part of the forecast's error. The sample's own root is then the better
-  /// value.
+  /// With under 36 events in an inner sample, a Newton step along an indicator spans so much of a
+  /// curved tail that it falls short, and keeps part of the forecast's error. The sample's own root
+  /// is then the better value. A smooth field has a precise slope however few its events.
   bool has_few_events() const {
     constexpr double least_range = 6;  // The root of the events, as in `FieldSlope::linear_range`.
-    return !dependent_ && table_.linear_range >= 0 && table_.linear_range < least_range;
+    constexpr double precise = 100;    // The effective size of a slope that is known to 10%.
+    if (empty() || source_ == DrawKind::chains || setup_.options.noise > 0) return false;
+    const PointTable::Span& last = table_.stages.back();
+    const double* sizes = &table_.values.slope_size(0, 0);
+    const Index rough = std::count_if(sizes + last.first, sizes + last.end,
+                                      [&](double size) { return size < precise; });
+    return !last.pooled && last.linear_range < least_range && 2 * rough > last.end - last.first;
   }
 
-  std::string why_errors_are_unknown() const {
-    // Empirical. A few early samples may have no root by chance, but a larger share would hide a
-    // region of w that has none.
+  double draws() const { return dot(table_.sample_size, table_.samples); }
+
+  std::string why_errors_are_unknown(Count chain_budget) const {
+    // So many missing values bias the others by a twentieth of their deviation, at worst.
     constexpr double most_rootless = 0.02;
-    if (table_.rootless > most_rootless) {
+    const bool too_few = table_.undersized || table_.rows() < Stage::least_points ||
+                         length(entries_[0]->fit().terms()) < length(fixed_);
+    if (too_few && source_ == DrawKind::chains) {
+      Count taken = 0;
+      for (const Stage& stage : stages_) taken += stage.taken();
+      return message(
+          "too few draws for the chains to mix at every w: run the learner to about ",
+          static_cast<Count>(two_digits(static_cast<double>(std::max(chain_budget, 4 * taken)))),
+          " draws, or more if it warns again");
+    }
+    const bool has_events = std::any_of(stages_.begin(), stages_.end(), [&](const Stage& stage) {
+      return stage.linear_range(1.0) >= Stage::least_range;
+    });
+    if (table_.rootless > most_rootless && has_events) {
       return message("the field has no root at about ", std::round(100 * table_.rootless),
                      "% of the values of w tried");
     }
-    const bool short_of_terms = length(entries_[0]->fit().terms()) < length(fixed_);
-    if (table_.undersized || table_.rows() < Stage::least_points || short_of_terms) {
-      return "too few draws to resolve theta(w): run the learner for longer";
-    }
-    return {};
+    return too_few ? "too few draws to resolve theta(w): run the learner for longer" : "";
   }
 
-  std::string why_unresolved(const Matrix& coefficients) const {
-    // Empirical. The lack of fit may be 0.15% of the variance. And with one input and 20 terms or
-    // more, a jump leaves from 0.4% to 5% of it in the later half of them, which a smooth function
-    // does not. Wider limits would warn of more jumps, and of more smooth functions too.
-    constexpr double most_share = 1.5e-3;
-    constexpr Index long_series = 20;
-    constexpr double least_tail = 4e-3;
-    constexpr double most_tail = 0.05;
-    const Index n = coefficients.rows();
-    for (Index j = 0; j < length(entries_); ++j) {
-      const auto last_squares = [&](Index count) {
-        const double* first = &coefficients(0, j) + n - count;
-        return kernel.dot(first, first, count);
-      };
-      const double lack_of_fit = entries_[j]->warm_start().lack_of_fit;
-      const double share = lack_of_fit / (lack_of_fit + last_squares(n - 1));
-      if (share > most_share) {
-        return message("the basis is not resolving theta(w): ", std::round(1e4 * share) / 100,
-                       "% of its variance is unexplained. It may have a jump, or need more draws");
-      }
-      const double tail = last_squares(n / 2) / last_squares(n - 1);
-      if (setup_.inputs.size() == 1 && n >= long_series && tail > least_tail && tail < most_tail) {
-        return "the basis is not resolving theta(w): its coefficients decay slowly, as at a jump";
-      }
-    }
-    return {};
+  /// Why the central limit theorem may fail for one entry, if so.
+  std::string why_not_normal(Index j, const std::vector<Tails>& tails) const {
+    // A box that holds the entry at some w leaves it no noise there, and no event is rare for that.
+    const bool held = is_bounded(setup_.box()) && least_of(column_of(table_.values.margin, j)) < 0;
+    const double events = shows_nothing(j) ? 0 : entries_[j]->events();
+    const std::string heavy = tails.empty() ? std::string() : why_too_heavy(tails[j]);
+    return heavy.empty() && events < least_events && !held ? too_rare(events, draws()) : heavy;
+  }
+
+  /// Whether the draws all gave an entry one value, with no jump to hold it there.
+  bool shows_nothing(Index j) const {
+    const PointValues& found = table_.values;
+    if (source_ == DrawKind::none || table_.jumps || most_of(column_of(found.variance, j)) > 0)
+      return false;
+    const Array value = column_of(found.value, j);
+    return most_of(value) - least_of(value) <= 1e-12 * std::abs(value[0]) + 1e-100;
   }
 
   const LearnerSetup& setup_;
+  const std::vector<Stage>& stages_;
   PointTable table_;
   TermValues values_;
   Terms fixed_;
-  bool dependent_;
+  DrawKind source_;
   double lambda_ = 0;  ///< A ball's multiplier.
   std::vector<std::unique_ptr<EntryFit>> entries_;
 };

@@ -4,11 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "sacpp/detail/chaos/inner_solver.hpp"
+#include "sacpp/detail/chaos/chain_stage.hpp"
+#include "sacpp/detail/chaos/failures.hpp"
 #include "sacpp/detail/chaos/planner.hpp"
 #include "sacpp/detail/chaos/point_matcher.hpp"
+#include "sacpp/detail/chaos/pooled_stages.hpp"
 #include "sacpp/detail/chaos/staged_fit.hpp"
-#include "sacpp/detail/roots/chains.hpp"
 
 namespace sacpp::detail {
 
@@ -27,7 +28,8 @@ class StagedLearner {
     Index points = 0;
     const Stage* latest = nullptr;
     for (const Stage& stage : stages_) {
-      points += stage.is_undersized() ? 0 : stage.finished();
+      if (stage.pooled) continue;
+      points += stage.is_undersized(source_) ? 0 : stage.finished();
       if (stage.solved() > 0 && stage.finished() == stage.count()) latest = &stage;
     }
     if (points < least_points + points_an_input * setup.inputs.size()) return false;
@@ -40,8 +42,42 @@ class StagedLearner {
   Count least_size() const { return planner_.least_size(); }
 
   StagedFit fit(const LearnerSetup& setup) const {
-    return {setup, stages_, warm_starts_, source_ == DrawKind::chains || setup.options.noise > 0,
-            fixed_terms(setup)};
+    return {setup, stages_, warm_starts_, source_, fixed_terms(setup)};
+  }
+
+  ChaosExpansion expansion(const LearnerSetup& setup, const Shape& shape) const {
+    const StagedFit fitted = fit(setup);
+    if (fitted.empty()) return without_values(setup, shape);
+    // The first stage that can be used is the last third of a run, or less.
+    const Count budget = 3 * Stage::least_points * chains_.cost(planner_.least_size(), shape);
+    return fitted.expansion(tails_, budget);
+  }
+
+  /// Brings the values of the pooled stages up to date. Their draws are let go once all are there.
+  void solve_kept_draws(const LearnerSetup& setup, const Shape& shape, const Field& field) {
+    Count kept = 0;
+    for (const Stage& stage : stages_) kept += stage.keeps_draws ? stage.taken() : 0;
+    if (kept == 0) return;
+    if (kept != kept_solved_) {
+      if (shape.controls == 0)
+        solve_pooled(setup, shape, field, fixed_terms(setup), stages_, warm_starts_, tails_);
+      kept_solved_ = kept;
+    }
+    const auto awaits = [](const Stage& stage) { return stage.pooled && !stage.is_complete(); };
+    if (Planner::pools(setup, shape, stages_, source_) ||
+        std::any_of(stages_.begin(), stages_.end(), awaits))
+      return;
+    for (Stage& stage : stages_) {
+      if (!std::exchange(stage.keeps_draws, false)) continue;
+      for (DesignPoint& point : stage.points) point.waiting = std::vector<double>();
+    }
+  }
+
+  /// Whether the next stage is the first to need the values of the pooled ones.
+  bool ends_pooling(const LearnerSetup& setup, const Shape& shape) const {
+    return !stages_.empty() && stages_.back().keeps_draws &&
+           stages_.back().points.back().free() == 0 &&
+           !Planner::pools(setup, shape, stages_, source_);
   }
 
   /// Plans a stage if no draw is left to hand out. False if more would add nothing.
@@ -50,6 +86,11 @@ class StagedLearner {
             "this learner began with another source of draws");
     source_ = source;
     if (!stages_.empty() && stages_.back().points.back().free() > 0) return true;
+    if (Planner::pools(setup, shape, stages_, source)) {
+      stages_.push_back(
+          planner_.lay_out({setup, shape, stages_, {}, fixed_terms(setup), source, asked}));
+      return true;
+    }
     const StagedFit fitted = fit(setup);
     const std::vector<WarmStart> starts = fitted.warm_starts();
     if (source == DrawKind::none && is_exhausted(starts)) return false;
@@ -92,12 +133,16 @@ class StagedLearner {
     return request;
   }
 
-  /// Takes the draws of the next request.
-  void absorb(const LearnerSetup& setup, const Shape& shape, const Field& field,
-              const Draws& draws) {
+  /// Takes the draws of the next request. If some failed, `successes` are the others.
+  void absorb(const LearnerSetup& setup, const Shape& shape, const Field& field, const Draws& draws,
+              const Draws& successes) {
     std::vector<Piece> pieces = upcoming(0, draws.rows);
-    const double* x = draws.data;
+    const double* x = successes.data;
+    Index row = 0;
     for (Piece& piece : pieces) {
+      for (const Index end = row + piece.rows; successes.rows < draws.rows && row < end; ++row)
+        piece.lost += draws.has_failed(row) ? 1 : 0;
+      piece.rows -= piece.lost;
       piece.x = x;
       x += piece.rows * draws.cols;
     }
@@ -110,9 +155,10 @@ class StagedLearner {
       stages_.back().points[piece.point].asked += piece.rows;
   }
 
-  /// Takes draws that were handed out. After an error the state is not whole.
+  /// Takes draws that were handed out, of which some may have failed. After an error the state is
+  /// not whole.
   void tell(const LearnerSetup& setup, const Shape& shape, const Field& field, const RowView& w,
-            const Draws& draws) {
+            const Draws& draws, bool any_failed) {
     constexpr Index rows_a_call = 1 << 15;  // They stay in the cache.
     const std::vector<PointMatcher::Match> matches = PointMatcher(stages_).match(w);
     RowMatrix gathered(draws.rows, draws.cols);
@@ -123,11 +169,15 @@ class StagedLearner {
       const PointMatcher::Match& match = matches[m];
       Piece piece{match.point, 0, 0, next};
       for (const auto [first, count] : match.rows) {
-        next = std::copy_n(draws.data + first * draws.cols, count * draws.cols, next);
-        piece.rows += count;
+        const double* before = next;
+        next = any_failed ? copy_successes(draws, first, count, next)
+                          : std::copy_n(draws.data + first * draws.cols, count * draws.cols, next);
+        const Index kept = any_failed ? (next - before) / draws.cols : count;
+        piece.rows += kept;
+        piece.lost += count - kept;
       }
-      if (piece.rows > 0) pieces.push_back(piece);
-      stages_[match.stage].points[match.point].asked -= piece.rows;
+      if (piece.rows + piece.lost > 0) pieces.push_back(piece);
+      stages_[match.stage].points[match.point].asked -= piece.rows + piece.lost;
       pending += piece.rows;
       if (pending < rows_a_call && m + 1 < matches.size() && matches[m + 1].stage == match.stage)
         continue;
@@ -135,38 +185,26 @@ class StagedLearner {
       pieces.clear();
       pending = 0;
     }
+    solve_kept_draws(setup, shape, field);
   }
 
   /// Runs a chain at each of the next points, within a budget. Returns the draws spent.
   Count run_chains(const LearnerSetup& setup, const Shape& shape, const RootProblem& problem,
                    Count position, Count budget) {
-    constexpr Count most_steps = 1 << 22;  // In all, whose H is kept.
+    constexpr Count most_values = 1 << 22;  // Of the steps that are kept at once.
     Stage& stage = stages_.back();
-    const ChainRun run{stage.sample_size / 3, stage.sample_size,
-                       stream_seed(setup.options.seed, SeedFamily::chains, position)};
-    // Each sample may need a search, and two more runs for each entry's slope.
-    const Count cost = (run.burn_in + run.steps) * (2 + 2 * shape.theta);
+    const Count kept = stage.sample_size * (chains_.moved ? 1 : shape.x);
+    const Count most = std::min(budget / chains_.cost(stage.sample_size, shape),
+                                std::max<Count>(most_values / kept, 1));
     Indices points;
     for (const Piece& piece : upcoming(0, stage.draws())) {
-      if (length(points) < budget / cost && (length(points) + 1) * run.steps < most_steps)
-        points.push_back(piece.point);
+      if (length(points) < most) points.push_back(piece.point);
     }
     if (points.empty()) return 0;
     refresh_forecast(setup, shape, stage);
-    RowMatrix w(length(points), shape.w);
-    for (Index k = 0; k < w.rows(); ++k) copy_rows(stage.w, points[k], w, k);
-    const RidgedField field(problem.field, stage.forecast.ridge);
-    ChainSample sample(field, *problem.transition, shape,
-                       first_states(states_.size() > 0 ? states_ : setup.options.x0, w.rows()), w,
-                       run, budget);
-    try {
-      InnerSolver(setup, sample, points, stage).run();
-    } catch (const OutOfDraws&) {
-      return sample.spent();
-    }
-    for (const Index k : points) stage.points[k].taken += stage.sample_size;
-    if (stage.linear_range() > 0) states_ = sample.states();
-    return sample.spent();
+    return chains_.run(setup, shape, problem, points,
+                       stream_seed(setup.options.seed, SeedFamily::chains, position), budget,
+                       stage);
   }
 
   /// Whether the stored state suits the problem.
@@ -184,14 +222,19 @@ class StagedLearner {
       }
     }
     return source_ <= DrawKind::chains && (warm_starts_.empty() || !stages_.empty()) &&
-           (states_.size() == 0 || states_.cols() == shape.x) &&
+           (only_draw_.empty() || length(only_draw_) == shape.stride()) &&
+           (tails_.empty() || length(tails_) == shape.theta) &&
+           (chains_.states.size() == 0 || chains_.states.cols() == shape.x) &&
            shape.theta <= most_measured_entries && (shape.theta > 0 || samples() == 0);
   }
 
   template <class Archive>
   void serialize(Archive& archive) {
     archive("source", source_)("planner", planner_)("stages", stages_)("warm_starts", warm_starts_);
-    archive("states", states_);
+    archive("states", chains_.states).added("chains_moved", chains_.moved);
+    archive.added("tails", tails_)
+        .added("kept_solved", kept_solved_)
+        .added("only_draw", only_draw_);
   }
 
  private:
@@ -201,7 +244,39 @@ class StagedLearner {
     Count first;
     Index rows;
     const double* x;
+    Index lost = 0;  ///< Further draws, which failed.
   };
+
+  ChaosExpansion without_values(const LearnerSetup& setup, const Shape& shape) const {
+    constexpr Count enough_draws = 4096;  // By then the inner samples have grown twice.
+    Count draws = 0;
+    Index searched = 0;
+    for (const Stage& stage : stages_) {
+      draws += stage.taken();
+      searched += stage.pooled ? 0 : stage.finished();
+    }
+    const bool all_alike = !only_draw_.empty() && draws > 1;
+    require<DivergenceError>(all_alike || draws < enough_draws || searched < Stage::least_points,
+                             "the field has no root at any value of w tried, within ", draws,
+                             " draws");
+    const Index size = shape.theta > 0 ? shape.theta : setup.options.theta0.size();
+    ChaosExpansion unknown(setup.inputs, {Term()}, Matrix::Constant(1, size, undefined));
+    unknown.warning = all_alike
+                          ? too_rare(0, static_cast<double>(draws))
+                          : "too few draws to find theta(w) anywhere, or the field has no root";
+    return unknown;
+  }
+
+  /// Notes whether all the draws so far are the same.
+  void compare_draws(const std::vector<Piece>& pieces, Index stride, bool are_first) {
+    if (are_first) only_draw_.assign(pieces[0].x, pieces[0].x + stride);
+    for (const Piece& piece : pieces) {
+      for (Index i = 0; i < piece.rows && !only_draw_.empty(); ++i) {
+        if (!std::equal(only_draw_.begin(), only_draw_.end(), piece.x + i * stride))
+          only_draw_.clear();
+      }
+    }
+  }
 
   /// The whole inner samples so far.
   Count samples() const {
@@ -218,9 +293,7 @@ class StagedLearner {
     const bool pilot = setup.options.method != Method::newton && !is_bounded(setup.options.bounds);
     if (!setup.truncation || pilot) return {};
     Count draws = 0;
-    for (const Stage& stage : stages_) {
-      for (const DesignPoint& point : stage.points) draws += point.taken;
-    }
+    for (const Stage& stage : stages_) draws += stage.taken();
     const Index count = setup.terms_at(*setup.truncation, std::max<Count>(draws, 1));
     return first_terms(setup.inputs, std::min(count, most_measured_terms));
   }
@@ -249,7 +322,7 @@ class StagedLearner {
       const Count rows = std::min(point.free() - skipped, most);
       if (rows > 0)
         pieces.push_back(
-            {k, point.taken + point.asked + skipped, static_cast<Index>(rows), nullptr});
+            {k, point.quota - point.free() + skipped, static_cast<Index>(rows), nullptr});
       skip -= skipped;
       most -= rows;
     }
@@ -266,10 +339,48 @@ class StagedLearner {
     warm_starts_ = fitted.warm_starts();
   }
 
-  /// Solves the inner samples that the pieces complete, and keeps the draws that are left over.
+  /// A point's only inner sample shrinks to the draws that did not fail, once all are back.
   void take(const LearnerSetup& setup, const Shape& shape, const Field& field, Stage& stage,
             const std::vector<Piece>& pieces) {
+    constexpr Count least_size = 4;  // Two in each half.
+    const auto has_losses = [&](const Piece& piece) {
+      return piece.lost + stage.points[piece.point].lost > 0;
+    };
+    if (std::none_of(pieces.begin(), pieces.end(), has_losses))
+      return take_successes(setup, shape, field, stage, pieces);
+    std::vector<DesignPoint> before = stage.points;
+    std::vector<std::vector<double>> joined;
+    std::vector<Piece> left;
+    for (Piece piece : pieces) {
+      DesignPoint& point = stage.points[piece.point];
+      point.lost += piece.lost;
+      const Count size = point.taken + piece.rows;
+      if (point.lost > 0 && point.quota == point.sample_size && size + point.lost == point.quota &&
+          size >= least_size) {
+        std::vector<double>& all = joined.emplace_back(std::exchange(point.waiting, {}));
+        all.insert(all.end(), piece.x, piece.x + piece.rows * shape.stride());
+        piece = {piece.point, 0, static_cast<Index>(size), all.data()};
+        point.quota = point.sample_size = size;
+        point.taken = point.lost = 0;
+      }
+      if (piece.rows > 0) left.push_back(piece);
+    }
+    try {
+      take_successes(setup, shape, field, stage, left);
+    } catch (...) {
+      stage.points = std::move(before);
+      throw;
+    }
+  }
+
+  /// Solves the inner samples that the pieces complete, and keeps the draws that are left over.
+  void take_successes(const LearnerSetup& setup, const Shape& shape, const Field& field,
+                      Stage& stage, const std::vector<Piece>& pieces) {
     const Index stride = shape.stride();
+    if (pieces.empty()) return;
+    compare_draws(pieces, stride, stages_[0].taken() == 0 && &stage == stages_.data());
+    if (stage.pooled) return keep(setup, shape, field, stage, pieces);
+    solve_kept_draws(setup, shape, field);
     try {
       solve_samples(setup, shape, field, stage, pieces);
     } catch (...) {
@@ -290,6 +401,23 @@ class StagedLearner {
       point.waiting.insert(point.waiting.end(), end - std::min<Count>(left, piece.rows) * stride,
                            end);
     }
+  }
+
+  /// Keeps the draws of a pooled stage. The first ones try the field, so that a fault in it shows
+  /// before more draws are spent. An early stage of draws with ties is searched for a jump.
+  void keep(const LearnerSetup& setup, const Shape& shape, const Field& field, Stage& stage,
+            const std::vector<Piece>& pieces) {
+    constexpr Count early = 512;
+    if (samples() == 0)
+      require_finite_start(setup, shape, field, stage.w, pieces[0].point, pieces[0].x);
+    for (const Piece& piece : pieces) {
+      DesignPoint& point = stage.points[piece.point];
+      point.waiting.insert(point.waiting.end(), piece.x, piece.x + piece.rows * shape.stride());
+      point.taken += piece.rows;
+    }
+    if (stage.draws_before < early && stage.is_complete() &&
+        Ties(stages_, shape.stride()).tied > 0 && has_root_at_jump(setup, shape, field, stage))
+      stage.points[0].jump_margin = 0;
   }
 
   /// An inner sample that was begun earlier is joined in its point's `waiting`.
@@ -313,14 +441,21 @@ class StagedLearner {
     refresh_forecast(setup, shape, stage);
     const RidgedField ridged(field, stage.forecast.ridge);
     StoredSample sample(ridged, shape, std::move(runs));
-    InnerSolver(setup, sample, points, stage).run();
+    // To look at the tails costs an evaluation, so a long run looks at an eighth of its draws.
+    constexpr double all_seen = 1 << 17;
+    const double wanted = all_seen + static_cast<double>(stage.draws_before) / 8;
+    const bool looks = tails_.empty() || tails_[0].count() < wanted;
+    InnerSolver(setup, sample, points, stage).run(looks ? &tails_ : nullptr);
   }
 
   DrawKind source_ = DrawKind::draws;
   Planner planner_;
   std::vector<Stage> stages_;
   std::vector<WarmStart> warm_starts_;  ///< One for each entry of theta.
-  RowMatrix states_;                    ///< Where the last chains ended.
+  std::vector<Tails> tails_;            ///< Likewise, once some draws have been looked at.
+  Count kept_solved_ = 0;               ///< The kept draws that the pooled values rest on.
+  std::vector<double> only_draw_;       ///< Empty once two draws have differed.
+  StageChains chains_;
 };
 
 }  // namespace sacpp::detail

@@ -8,11 +8,14 @@
 #include "sacpp/detail/base/indices.hpp"
 #include "sacpp/detail/chaos/columns.hpp"
 #include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/stats/tails.hpp"
 
 namespace sacpp::detail {
 
-/// A normal interval is widened to Student's at 95% by about 1 + this / dof.
-inline constexpr double student_widening = 1.3;
+/// Student's 95% interval over the normal one. Errors carry this factor, so that theirs is normal.
+inline double student_factor(double dof) {
+  return critical_value(0.95, std::max(dof, 1.0)) / critical_value(0.95);
+}
 
 /// Weighted least squares on a changing set of terms, through the Gram matrix G = X'X: the terms
 /// are orthonormal, so it is well conditioned. X and y hold their values times the weights' roots.
@@ -93,39 +96,63 @@ class TermRegression {
     solve();
   }
 
+  /// A step of iterative refinement, which regains the digits that a poorly conditioned G lost.
+  void refine(const std::vector<double>& penalties) {
+    Vector rest = product(columns_, residual_, Transposed::left);
+    for (Index k = 0; k < length(penalties); ++k) rest[k] -= penalties[k] * coefficients_[k];
+    rest = product(inverse_root_, product(inverse_root_, rest, Transposed::left));
+    kernel.add_scaled(1, rest.data(), coefficients_.data(), size());
+    add_product(-1, columns_, rest, residual_);
+  }
+
+  /// W, with W W' = G^-1.
+  const Matrix& inverse_root() const { return inverse_root_; }
+
+  /// h_i = x_i' G^-1 x_i.
+  Array leverages() const { return row_squares(product(columns_, inverse_root_)); }
+
   /// G^-1, with the penalties in G.
   Matrix inverse_gram() const { return times_own_transpose(inverse_root_); }
 
-  /// A factor F of the coefficients' sandwich F F' = G^-1 (sum_i u_i^2 x_i x_i') G^-1. The residual
-  /// e_i of a point of leverage h_i counts as u_i = e_i / (1 - h_i)^(3/4). An expansion
-  /// keeps F and not the covariance, so this factors the meat where `sandwich` multiplies it out.
-  Matrix error_factor() const {
-    // Empirical: the power is halfway between the sandwiches HC2 and HC3, and the errors' degrees
-    // of freedom are two thirds of Kish's effective number of points. With few points a term,
-    // more of either widens the intervals, and less lets them cover too seldom.
-    constexpr double leverage_power = 0.75;
-    constexpr double points_a_dof = 1.5;
+  /// A factor F of the coefficients' mean square error
+  ///
+  ///   F F' = G^-1 (c^2 sum_i u_i^2 x_i x_i' + X'S S'X) G^-1.
+  ///
+  /// The first part is the jackknife, or sandwich HC3: u_i = e_i / (1 - h_i) is the residual that
+  /// point i would have if it were left out. c widens it for its own noise, as Student does, on
+  /// Satterthwaite's degrees of freedom, and for the skewness of the u_i. `more_noise` is the
+  /// squared relative error of the values' scale, if that was estimated too. Each column of S,
+  /// `shifts`, is a bias that the values may share, times the weights' roots.
+  Matrix error_factor(const Matrix& shifts, double more_noise) const {
     constexpr double least_room = 1e-3;  // Of 1 - h_i.
     const Matrix whitened = product(columns_, inverse_root_);
-    Array squares(points());
-    kernel.squared_norms(Design(whitened).left(size()), squares.data());
-    double mean_room = 0;
-    double squared_weights = 0;
+    Vector squares = row_squares(whitened);
+    double second = 0, third = 0, fourth = 0;  // Sums of powers of the points' pulls on the mean.
     for (Index i = 0; i < points(); ++i) {
-      const double room = std::max(1 - squares[i], least_room);
-      squares[i] = residual_[i] * residual_[i] / std::pow(room, 2 * leverage_power);
-      mean_room += room / static_cast<double>(points());
-      squared_weights += std::pow(root_weights_[i], 4);
+      const double pull = residual_[i] * root_weights_[i];
+      second += pull * pull, third += pull * pull * pull, fourth += pull * pull * pull * pull;
+      squares[i] = std::pow(residual_[i] / std::max(1 - squares[i], least_room), 2);
     }
     Matrix sums = gram_matrix(whitened, squares.data());
+    if (fourth > 0) {
+      const auto n = static_cast<double>(points());
+      const double spare = std::max(n - static_cast<double>(size()), 1.0);
+      const double inverse_dof = std::max(n * fourth / (second * second) - 1, 2.0) / (2 * spare);
+      // Normal pulls have a skewness of standard error sqrt(6) / n.
+      const double skewness = std::abs(third) / std::pow(second, 1.5) - 2 * std::sqrt(6.0) / n;
+      sums *=
+          std::pow(student_factor(1 / (inverse_dof + 2 * more_noise)) * skew_factor(skewness), 2);
+    }
+    if (shifts.cols() > 0) {
+      const Matrix biases = gram_matrix(product(shifts, whitened, Transposed::left));
+      kernel.add_scaled(1, biases.data(), sums.data(), sums.size());
+    }
     for (Index k = 0; k < size(); ++k)
       sums(k, k) *= 1 + 10 * Cholesky::gram_tolerance;  // None drops.
     const Cholesky meat(sums);
     Matrix factor = meat.lower();
     for (const Index k : marked(meat.dropped())) factor(k, k) = 0;
-    factor = product(inverse_root_, factor);
-    factor *= 1 + student_widening * points_a_dof * squared_weights / mean_room;
-    return factor;
+    return product(inverse_root_, factor);
   }
 
  private:
@@ -164,8 +191,8 @@ class TermRegression {
   Array target_;
   Terms terms_;
   Matrix columns_;
-  Matrix gram_;          ///< With the penalties on its diagonal.
-  Matrix inverse_root_;  ///< W, with W W' = G^-1.
+  Matrix gram_;  ///< With the penalties on its diagonal.
+  Matrix inverse_root_;
   Vector coefficients_;
   Array residual_;
 };

@@ -115,33 +115,13 @@ class TextbookLearner {
     return steps * chains;
   }
 
-  /// Averaged iterates get errors by batch means. Empirical: the terms left out count as half of
-  /// the last, which is too much for a series that decays fast and too little for a slow one.
+  /// It has no errors. The iterates' own spread misses their bias and the terms left out, and
+  /// intervals from it covered the mean in as few as 65% of runs.
   ChaosExpansion expansion(const LearnerSetup& setup, Index size) {
     const Recursion recursion = recursion_ ? *recursion_ : begin(setup, size, setup.options.batch);
     Matrix coefficients = by_term(recursion.solver().estimate(), size);
     Terms order = first_terms(setup.inputs, coefficients.rows());
-    const Index terms = length(order);
-    if (recursion.solver().average().empty() || terms * terms * size > most_coefficients) {
-      return {setup.inputs, std::move(order), std::move(coefficients), {}, setup.options.bounds};
-    }
-    const StandardErrors batches = recursion.solver().average().std_error();
-    std::vector<Matrix> factors(size, Matrix::Zero(terms, terms));
-    Matrix correlation = Matrix::Zero(size, size);
-    Matrix truncation_variances(1, size);
-    for (Index j = 0; j < size; ++j) {
-      for (Index k = 0; k < terms; ++k) {
-        factors[j](k, k) = batches.values[k * size + j] * (1 + student_widening / batches.dof);
-      }
-      correlation(j, j) = 1;
-      truncation_variances(0, j) = terms > 1 ? std::pow(coefficients(terms - 1, j) / 2, 2) : 0;
-    }
-    const Terms last{order.back()};
-    return {setup.inputs,
-            std::move(order),
-            std::move(coefficients),
-            {std::move(factors), correlation, last, truncation_variances, Vector::Zero(size)},
-            setup.options.bounds};
+    return {setup.inputs, std::move(order), std::move(coefficients), {}, setup.options.bounds};
   }
 
   /// Whether the stored state suits the problem.

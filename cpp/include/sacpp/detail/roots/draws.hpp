@@ -88,7 +88,7 @@ class DrawSource {
     Index failed = 0;
     for (Index i = 0; i < draws.rows; ++i) {
       const double* row = draws.data + i * draws.cols;
-      if (std::any_of(row, row + draws.cols, [](double x) { return std::isnan(x); })) {
+      if (draws.has_failed(i)) {
         ++failed;
       } else {
         end = std::copy_n(row, draws.cols, end);

@@ -24,6 +24,9 @@ class LocalSolver : public Differentiator {
   bool noiseless_needs_slope = true;
   /// How near to zero a search must come, in standard errors.
   double tolerance = 1e-3;
+  /// A chain pays in draws for each evaluation, so its search stops within the noise. The true root
+  /// passes this 7 times in 8.
+  double chain_tolerance = 1.5;
 
   /// An indicator's mean comes no nearer to zero than one draw. From within so many standard
   /// errors, the caller's Newton step does the rest.
@@ -80,9 +83,7 @@ class LocalSolver : public Differentiator {
   static constexpr int most_evaluations = 400;       ///< Of a bracket.
   static constexpr int most_chain_evaluations = 40;  ///< Each costs a run of the chains.
 
-  /// A chain pays in draws for each evaluation, so its search stops within the noise.
   double tolerance_for(const CommonSample& sample) const {
-    constexpr double chain_tolerance = 1.5;  // Standard errors. The true root passes 7 times in 8.
     return sample.is_serial() ? chain_tolerance : tolerance;
   }
 

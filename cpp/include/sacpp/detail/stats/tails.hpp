@@ -85,6 +85,15 @@ class Tails {
     return shape.value > most ? shape.value : 0;
   }
 
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("largest", largest_)("floor", floor_)("count", count_)("sum", sum_);
+    archive("squares", squares_);
+    const auto is_kept = [&](double value) { return std::abs(value) >= floor_; };
+    archive.expect(floor_ >= 0 && count_ >= events() && count_ < infinity &&
+                   std::all_of(largest_.begin(), largest_.end(), is_kept));
+  }
+
  private:
   static constexpr std::size_t most_kept = 1024;  ///< They give k within 0.05.
   static constexpr double tail_share = 0.2;       ///< Of the values, at most, are a tail.

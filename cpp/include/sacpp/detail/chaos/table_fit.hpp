@@ -1,0 +1,230 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sacpp/detail/chaos/assemble.hpp"
+#include "sacpp/detail/chaos/pooled_solver.hpp"
+#include "sacpp/detail/chaos/posterior_fit.hpp"
+#include "sacpp/detail/chaos/run_table.hpp"
+
+namespace sacpp::detail {
+
+/// One entry of theta, or one principal component of many, from a table of runs.
+struct ColumnFit {
+  Series series;
+  PosteriorFit::Errors errors;
+  double loo_error = 0;  ///< A mean square.
+  double variance = 0;   ///< Of the values.
+  bool noisy = false;
+  std::string warning;
+  Array residuals = {};
+
+  /// Adds another function of w, whose errors are taken as independent.
+  void add(const ColumnFit& other) {
+    TermSet all;
+    all.add(series.terms);
+    all.add(other.series.terms);
+    Matrix coefficients = Matrix::Zero(all.size(), 1);
+    Matrix factor = Matrix::Zero(all.size(), errors.factor.cols() + other.errors.factor.cols());
+    Index first = 0;
+    for (const ColumnFit* part : {static_cast<const ColumnFit*>(this), &other}) {
+      all.scatter(part->series.terms, part->series.coefficients, coefficients, 0);
+      all.scatter(part->series.terms, part->errors.factor, factor, first);
+      first += part->errors.factor.cols();
+    }
+    series = {all.terms(), std::move(coefficients)};
+    errors = {std::move(factor), errors.lack_of_fit + other.errors.lack_of_fit};
+  }
+};
+
+/// Fits the columns of a table of runs.
+class TableFit {
+ public:
+  /// Fewer runs say too little of their own error.
+  static constexpr Index least_runs = 10;
+
+  TableFit(const Inputs& inputs, const RunTable& table)
+      : setup_{inputs, {}, {}, {}}, table_(table), values_(inputs) {
+    values_.move_to(table.w);
+  }
+
+  /// Whether the runs have no noise, and are at every value that discrete inputs can take.
+  bool is_complete() const {
+    return (table_.noise == Noise::none || table_.had_copies) &&
+           has_values(setup_.inputs, table_.rows());
+  }
+
+  /// The mean of y. If it is noisy and `weighs`, the runs are weighed by a model of the variance.
+  ColumnFit mean_of(const Array& y, bool weighs) {
+    const Array ones = Array::Constant(y.size(), 1);
+    if (is_complete()) return interpolation(y, normalised(ones));
+    const PosteriorFit fit(setup_.inputs, values_, y, ones, false);
+    const bool noisy =
+        table_.noise == Noise::unknown
+            ? !fit.is_short_of_terms() && !table_.are_smooth(fit.residuals(), fit.series().terms)
+            : table_.noise == Noise::present && !fit.is_exact();
+    if (!noisy) return result(fit, y, false, 0);
+    ColumnFit found = result(PosteriorFit(setup_.inputs, values_, y, ones, true), y, true, 0);
+    if (!weighs) return found;
+    std::vector<ColumnFit> weighted = roots_of(BuiltIn<fields::Mean>(), y.data(), 1, false);
+    if (weighted[0].series.coefficients.hasNaN()) return found;
+    weighted[0].loo_error = found.loo_error;
+    weighted[0].variance = found.variance;
+    return std::move(weighted[0]);
+  }
+
+  /// The root of a field, whose draws have so many entries. `PooledSolver` gives each run a Newton
+  /// value and a weight, and those are fitted: if `guided`, beside a multiple of the draws' mean.
+  std::vector<ColumnFit> roots_of(const Field& field, const double* x, Index width, bool guided) {
+    const Index count = table_.rows();
+    const Shape shape{field.size(width), width, 0, table_.w.cols()};
+    require(shape.theta >= 1 && shape.theta <= most_measured_entries, "theta can have 1 to ",
+            most_measured_entries, " entries with this field, got ", shape.theta);
+    Runs runs(count);
+    for (Index i = 0; i < count; ++i) runs[i] = {nullptr, &table_.w(i, 0), x + i * width, 1};
+    KeptDraws draws(field, shape, std::move(runs), std::vector<double>(count, 1));
+    const Terms chosen;
+    const PooledSolver solver(setup_, draws, false, chosen);
+    const double range = solver.linear_range * std::sqrt(static_cast<double>(count));
+    std::vector<ColumnFit> found(shape.theta);
+    for (Index j = 0; j < shape.theta; ++j) {
+      if (solver.values().rows() == 0 || !all_finite(solver.values().value)) {
+        found[j] = {{{Term()}, Matrix::Constant(1, 1, undefined)},
+                    {Matrix(1, 0), infinity},
+                    undefined,
+                    undefined,
+                    true,
+                    unsolved};
+        continue;
+      }
+      const Array z = column_of(solver.values().value, j);
+      const Array& weights = solver.weights(j);
+      Array rest = z;
+      std::optional<ColumnFit> guide;
+      if (guided) guide = take_multiple_of_mean(weights, rest);
+      const PosteriorFit fit(setup_.inputs, values_, rest, weights, true);
+      found[j] = result(fit, z, true, range > 0 ? slope_noise(range) : 0);
+      if (guide) found[j].add(*guide);
+      Array pulls = fit.residuals();
+      for (Index i = 0; i < count; ++i) pulls[i] *= solver.weights(j)[i];
+      const double events = rare_events(pulls);
+      found[j].warning = range == 0 ? unsolved : why_too_heavy(solver.tails[j]);
+      if (found[j].warning.empty() && events < least_events)
+        found[j].warning = too_rare(events, static_cast<double>(count));
+      found[j].variance = weighted_variance(z, solver.weights(j));
+      if (!found[j].warning.empty()) found[j].errors.lack_of_fit = infinity;
+    }
+    return found;
+  }
+
+ private:
+  static constexpr const char* unsolved =
+      "the runs do not settle theta(w): they are too few in its tail, or its root is at a jump of "
+      "their law, as a quantile of counts is";
+
+  /// The draws' mean m(w) is known far better than a quantile in their tail, and often has much of
+  /// its shape. This takes b m(w) from z and returns it, where b is the regression of z on m,
+  /// shrunk as James and Stein do. The rest of z keeps whatever that misses.
+  std::optional<ColumnFit> take_multiple_of_mean(const Array& weights, Array& z) {
+    constexpr double significant = 2;  // Standard errors. A smaller b is taken as 0.
+    const Array x = table_.column(0);
+    const PosteriorFit fit(setup_.inputs, values_, x, weights, true);
+    Array mean = fit.residuals();
+    for (Index i = 0; i < x.size(); ++i) mean[i] = x[i] - mean[i];
+    const double centre = dot(weights, mean), level = dot(weights, z);
+    double squares = 0, products = 0, noise = 0;
+    for (Index i = 0; i < x.size(); ++i) {
+      mean[i] -= centre;
+      squares += weights[i] * mean[i] * mean[i];
+      products += weights[i] * mean[i] * (z[i] - level);
+    }
+    for (Index i = 0; i < x.size(); ++i)
+      noise += std::pow(weights[i] * mean[i] * (z[i] - level - products / squares * mean[i]), 2);
+    noise *= significant * significant;
+    if (!(products * products > noise)) return {};
+    const double multiple = (products - noise / products) / squares;
+    kernel.add_scaled(-multiple, mean.data(), z.data(), z.size());
+    ColumnFit found = result(fit, x, true, 0);
+    found.series.coefficients(0, 0) -= centre;
+    found.series.coefficients *= multiple;
+    found.errors.factor *= multiple;
+    for (Index i = 0; i < found.errors.factor.cols(); ++i) found.errors.factor(0, i) = 0;
+    found.errors.lack_of_fit *= multiple * multiple;
+    return found;
+  }
+
+  static double weighted_variance(Array y, const Array& weights) {
+    const double first = y[0];
+    for (double& value : y) value -= first;
+    const double mean = dot(weights, y);
+    for (double& value : y) value = (value - mean) * (value - mean);
+    return dot(weights, y);
+  }
+
+  static ColumnFit result(const PosteriorFit& fit, const Array& y, bool noisy, double more_noise) {
+    ColumnFit found{fit.series(),    noisy ? fit.noisy_errors(more_noise) : fit.exact_errors(),
+                    fit.loo_error(), weighted_variance(y, normalised(Array::Constant(y.size(), 1))),
+                    noisy,           {},
+                    fit.residuals()};
+    if (y.size() < least_runs) {
+      found.warning =
+          message("too few runs to tell the error: ", y.size(), ", of at least ", least_runs);
+      found.errors.lack_of_fit = infinity;
+    }
+    return found;
+  }
+
+  ColumnFit interpolation(const Array& y, const Array& weights) {
+    TermRegression fit(values_, y, weights);
+    fit.take(fit.candidates(first_terms(setup_.inputs, y.size())), first_indices(y.size()));
+    return {{fit.terms(), fit.coefficients()},
+            {Matrix(y.size(), 0), 0},
+            0,
+            weighted_variance(y, weights),
+            false,
+            {}};
+  }
+
+  LearnerSetup setup_;
+  const RunTable& table_;
+  TermValues values_;
+};
+
+inline TermSet joint_terms(const Inputs& inputs, const std::vector<ColumnFit>& fits) {
+  TermSet all;
+  all.add({Term()});
+  for (const ColumnFit& fit : fits) all.add(fit.series.terms);
+  all.fill_degrees(inputs);
+  return all;
+}
+
+/// The expansion that has an entry for each fit.
+inline ChaosExpansion side_by_side(const Inputs& inputs, std::vector<ColumnFit> fits) {
+  const TermSet terms = joint_terms(inputs, fits);
+  const Index size = length(fits);
+  Matrix coefficients = Matrix::Zero(terms.size(), size);
+  ExpansionErrors errors = ExpansionErrors::of_posterior(size);
+  Vector loo_errors(size);
+  std::string warning;
+  for (Index j = 0; j < size; ++j) {
+    const ColumnFit fit = std::move(fits[j]);
+    errors.factors[j].setZero(terms.size(), fit.errors.factor.cols());
+    terms.scatter(fit.series.terms, fit.series.coefficients, coefficients, j);
+    terms.scatter(fit.series.terms, fit.errors.factor, errors.factors[j], 0);
+    errors.lack_of_fit[j] = fit.errors.lack_of_fit;
+    loo_errors[j] = fit.variance == 0 ? 0 : fit.loo_error / fit.variance;
+    if (warning.empty()) warning = fit.warning;
+    if (warning.empty() && !fit.noisy) warning = why_inaccurate(loo_errors[j]);
+  }
+  ChaosExpansion found(inputs, terms.terms(), std::move(coefficients), std::move(errors));
+  found.loo_error = std::move(loo_errors);
+  found.warning = warning;
+  return found;
+}
+
+}  // namespace sacpp::detail

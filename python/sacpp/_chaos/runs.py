@@ -1,0 +1,130 @@
+"""The runs of a deterministic model, made so that none is lost."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, as_completed
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sacpp import _core
+from sacpp._common.arrays import Floats
+from sacpp._common.public import public
+from sacpp._simulation.layout import Layout
+from sacpp._simulation.names import require_own_order
+from sacpp._simulation.single_draws import stacked
+
+_SOURCE = "the result of model"
+_FIRST_BLOCK = 2  # One row would not show whether the model has dropped an axis.
+_QUICK = 0.25  # Seconds. A block of runs doubles while it takes less, and halves otherwise.
+_BLOCKS = 64  # For an executor, so that each of many workers has some.
+
+
+@public
+class Runs(NamedTuple):
+    """The table ``(w, y)`` of a model's runs, as `expand_table` takes it.
+
+    Attributes
+    ----------
+    w : ndarray
+        The inputs, with a row a run.
+    y : ndarray
+        The outputs. A run that failed has NaN.
+    """
+
+    w: Floats
+    y: Floats
+
+
+@dataclass
+class Runner:
+    """Calls a model at the rows of `points`, and keeps each result as it comes."""
+
+    model: Callable[..., Any]
+    layout: Layout
+    points: Floats
+    vectorized: bool
+    omits_failures: bool
+    advance: Callable[[int], object] | None = None
+    _blocks: dict[int, Floats] = field(default_factory=dict)  # The outputs, by their first row.
+
+    def runs(self) -> tuple[Floats, Floats]:
+        """Those made so far, in the order of the points. A lone NaN stands for a whole output."""
+        blocks = sorted(self._blocks.items())
+        width = max((y.shape[1] for _, y in blocks), default=1)
+        rows = [row for first, y in blocks for row in range(first, first + len(y))]
+        outputs = [np.broadcast_to(y, (len(y), width)) for _, y in blocks]
+        return self.points[rows], np.concatenate([np.empty((0, width)), *outputs])
+
+    def keep(self, first: int, count: int, result: Any) -> None:
+        """Takes a block of outputs. One that failed is kept too, before it is refused."""
+        require_own_order(result, _SOURCE)
+        if isinstance(result, np.ndarray) and result.shape == (count,) and np.all(result != result):
+            outputs = np.full((count, 1), np.nan)
+        else:
+            outputs = self.layout.draw_rows(result, count, _SOURCE).copy()
+            if outputs.shape[1] != np.prod(self.layout.x_shape or 1):
+                shape = tuple(self.layout.x_shape or ())
+                raise ValueError(
+                    f"each output of model must keep the shape {shape}, got {outputs.shape[1:]}"
+                )
+        self._blocks[first] = outputs
+        if self.advance is not None:
+            self.advance(count)
+        if outputs.shape[1] > _core.most_outputs:
+            raise ValueError(
+                f"a run can have at most {_core.most_outputs} outputs, got {outputs.shape[1]}"
+            )
+        omitted = np.isnan(outputs).any(axis=1) & self.omits_failures
+        if (bad := ~np.isfinite(outputs).all(axis=1) & ~omitted).any():
+            row = int(np.argmax(bad))
+            point = self.layout.w(self.points)[first + row].tolist()
+            if np.isnan(outputs[row]).any():
+                raise ValueError(
+                    f'model gave NaN at w = {point}: nan_policy="omit" leaves failed runs out'
+                )
+            raise ValueError(f"model gave an infinite output at w = {point}")
+
+    def run_in_turn(self, first: int) -> None:
+        size = _FIRST_BLOCK if self.vectorized else 1
+        while count := min(size, len(self.points) - first):
+            start = time.perf_counter()
+            self._keep_result(first, count, self.model(self._argument(first, count)))
+            first += count
+            if self.vectorized:
+                quick = time.perf_counter() - start < _QUICK
+                size = 2 * size if quick else max(size // 2, _FIRST_BLOCK)
+
+    def run_side_by_side(self, first: int, executor: Executor) -> None:
+        """After an error, the runs that have started are waited for. A second Ctrl-C ends that."""
+        total = len(self.points)
+        size = max((total - first) // _BLOCKS, 1) if self.vectorized else 1
+        pending: dict[Future[Any], tuple[int, int]] = {}
+
+        def collect(future: Future[Any]) -> None:
+            self._keep_result(*pending[future], future.result())
+            del pending[future]
+
+        try:
+            for start in range(first, total, size):
+                block = start, min(size, total - start)
+                pending[executor.submit(self.model, self._argument(*block))] = block
+            for future in as_completed(list(pending)):
+                collect(future)
+        except BaseException:
+            started = [future for future in pending if not future.cancel()]
+            for future in as_completed(started):
+                if future.exception() is None:
+                    with suppress(Exception):
+                        collect(future)
+            raise
+
+    def _argument(self, first: int, count: int) -> Any:
+        """A copy, which the model may change."""
+        block = self.layout.w(self.points[first : first + count].copy())
+        return block if self.vectorized else block[0]
+
+    def _keep_result(self, first: int, count: int, result: Any) -> None:
+        self.keep(first, count, result if self.vectorized else stacked([result], _SOURCE))
