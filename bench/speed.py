@@ -1,4 +1,4 @@
-"""Time each job beside its fastest peer: python bench/speed.py [headline|surface] [job]
+"""Time each job beside its fastest peer: python bench/speed.py [tables|headline|surface] [job]
 
 Roots and expansions are in speed_chaos.py.
 """
@@ -10,6 +10,7 @@ import warnings
 from harness import report
 
 GROUPS = {
+    "tables": ("speed_tables", "table_jobs"),
     "headline": ("speed_estimators", "headline_jobs"),
     "surface": ("speed_surface", "surface_jobs"),
 }

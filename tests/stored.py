@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import stats
 
 import sacpp
-from streams import ESTIMATORS, METHODS, make
+from streams import ESTIMATORS, LOG_LINKS, METHODS, make
 
 FIELD = sacpp.fields.Quantile(0.8)
 
@@ -19,6 +19,8 @@ def rows(kind, first, count):
     index = np.arange(first, first + count)
     X = pd.DataFrame({"a": index * 37 % 101, "b": index * 53 % 97 / 8})
     y = X["a"] / 32 - X["b"] / 4 + (index * 71 % 89 - 44) / 16
+    if kind in LOG_LINKS:
+        return X, np.exp(y / 4)
     return X, np.where(y > 0, "yes", "no") if kind is sacpp.LogisticRegression else y
 
 

@@ -10,6 +10,7 @@ from sacpp._estimators.regressions import Regression
 PUBLIC = [getattr(sacpp, name) for name in sacpp.__all__]
 ESTIMATORS = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, Estimator)]
 REGRESSIONS = [kind for kind in ESTIMATORS if issubclass(kind, Regression)]
+LOG_LINKS = [sacpp.PoissonRegression, sacpp.GammaRegression, sacpp.TweedieRegression]
 METHODS = {
     "newton": {},
     "self-scaled": {"method": "averaged"},
@@ -45,6 +46,10 @@ def rows_for(kind, n, seed=0, d=3):
     signal = 0.5 + X @ np.linspace(1, -0.5, d)
     if kind is sacpp.LogisticRegression:
         return X, (rng.logistic(size=n) < signal).astype(float)
+    if kind is sacpp.PoissonRegression:
+        return X, rng.poisson(np.exp(signal / 2)).astype(float)
+    if kind in LOG_LINKS:
+        return X, rng.gamma(8, np.exp(signal / 2) / 8)
     if kind in REGRESSIONS:
         return X, signal + rng.normal(size=n) * (0.5 + 0.5 * np.abs(X[:, 0]))
     return (X,)

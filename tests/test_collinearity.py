@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sacpp
-from streams import assert_same, distance, every_regression, make, part, rows_for, stream
+from streams import LOG_LINKS, assert_same, distance, every_regression, make, part, rows_for, stream
 
 YEAR = 365 * 86400
 
@@ -18,6 +18,8 @@ YEAR = 365 * 86400
 def response(kind, signal, rng):
     if kind is sacpp.LogisticRegression:
         return (rng.logistic(size=len(signal)) < signal).astype(float)
+    if kind in LOG_LINKS:
+        return rng.gamma(4, np.exp(np.tanh(signal / 4)))
     return signal + rng.normal(size=len(signal))
 
 

@@ -262,7 +262,7 @@ def test_omitted_rows_are_counted():
         (da.ones((4, 1)), None, ValueError, "requires y"),
         (da.ones((4, 1)), da.ones(5), ValueError, "y has 5 rows but X has 4"),
         (da.ones((4, 1)), "label", ValueError, "no column 'label'"),
-        (da.ones((4, 1)), da.arange(4, chunks=1), ValueError, "two classes"),
+        (da.ones((4, 1)), da.arange(4, chunks=1) / 2, ValueError, "continuous"),
         (da.ones((0, 1)), da.ones(0), ValueError, "no complete rows"),
         (
             da.from_array(np.array([[1], [2], [3], [np.nan]]), chunks=2),

@@ -178,7 +178,7 @@ def test_a_column_that_is_constant_for_long(kind, level, scale, shift):
 
 @every_regression
 def test_as_many_coefficients_as_rows_have_no_errors(kind):
-    model = kind(penalty=1 if kind is sacpp.LogisticRegression else 0).fit([[0], [1]], [0, 1])
+    model = kind(penalty=1 if kind is sacpp.LogisticRegression else 0).fit([[0], [1]], [1, 2])
     assert np.isnan(model.std_error_).all()
 
 

@@ -16,7 +16,7 @@ SETTING = """
 import pickle, re, resource, sys
 import numpy as np, pytest, sacpp
 
-X, y = np.random.default_rng(0).normal(size=(30, 9999)), np.arange(30) % 2
+X, y = np.random.default_rng(0).normal(size=(30, 9999)), 1 + np.arange(30) % 2
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import sacpp
-from streams import distance, every_estimator, make, part, rows_for, stream
+from streams import LOG_LINKS, distance, every_estimator, make, part, rows_for, stream
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +146,7 @@ def test_intervals_cover(kind, method):
     truths = {"Covariance": np.eye(3) + 0.25} | {
         f"{name}Regression": slopes for name in ("Linear", "Logistic", "Quantile")
     }
-    truth, held = truths.get(kind.__name__, 0), []
+    truth, held = np.divide(slopes, 2) if kind in LOG_LINKS else truths.get(kind.__name__, 0), []
     for seed in range(150):
         model = make(kind, method).partial_fit(*rows_for(kind, 20_000, seed))
         low, high = np.moveaxis(model.conf_int(), -1, 0)

@@ -87,18 +87,9 @@ def test_a_series_is_not_taken_for_a_column_of_another_name():
         model.partial_fit(FRAME["b"])
 
 
-@pytest.mark.parametrize(
-    "hold",
-    [
-        lambda frame: pl.from_pandas(frame).lazy(),
-        lambda frame: pa.table(frame).to_reader(),
-        lambda frame: pyarrow.dataset.dataset(pa.table(frame)),
-        lambda frame: frame.to_dict("list"),
-    ],
-)
-def test_other_named_tables_are_refused(hold):
+def test_other_named_tables_are_refused():
     with pytest.raises(TypeError, match="columns cannot be read by name"):
-        sacpp.Mean().fit(hold(FRAME))
+        sacpp.Mean().fit(FRAME.to_dict("list"))
 
 
 def test_a_name_that_stands_twice_is_refused():

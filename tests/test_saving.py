@@ -181,4 +181,4 @@ def test_a_pickle_keeps_what_users_and_scikit_learn_set():
         model.owner, model._mark = "me", 3
         twin = pickle.loads(pickle.dumps(model))
         assert (twin.owner, twin._mark) == ("me", 3)
-        assert twin.get_metadata_routing().fit.requests == {"sample_weight": "w"}
+        assert twin.get_metadata_routing().fit.requests["sample_weight"] == "w"

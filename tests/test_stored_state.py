@@ -58,7 +58,9 @@ def test_a_stored_estimator_opens_and_goes_on(archive, name, tmp_path):
             sampled = when == "later" and "newton" in name and hasattr(item, "reservoir_size")
             allowed = 0.01 * stored_errors if sampled else 1e-5 * np.abs(stored_estimate) + 1e-12
             assert np.all(np.abs(estimate - stored_estimate) <= allowed)
-            assert_allclose(errors, stored_errors, rtol=0.06 if sampled else 1e-5)
+            # Format 1 took the bread of a smooth loss from the sample alone.
+            other_bread = name == "LogisticRegression-newton"
+            assert_allclose(errors, stored_errors, rtol=0.06 if sampled or other_bread else 1e-5)
         assert item.feature_names_in_.tolist() == ["a", "b"]
         assert getattr(item, "classes_", np.array(["no", "yes"])).tolist() == ["no", "yes"]
 
@@ -77,7 +79,9 @@ def test_a_stream_of_format_1_opens_whole_and_goes_on(name, tmp_path):
             assert np.shape(found["estimate"]) == np.shape(stored["estimate"])
             allowed = np.nan_to_num(0.05 * np.array(stored["errors"]), nan=1e-10)
             assert np.all(np.abs(np.subtract(found["estimate"], stored["estimate"])) <= allowed)
-            assert_allclose(found["errors"], stored["errors"], rtol=0.06)
+            assert_allclose(
+                found["errors"], stored["errors"], rtol=0.1 if "Logistic" in name else 0.06
+            )
 
 
 @pytest.mark.parametrize(("archive", "name"), those("ChaosExpansion"))

@@ -16,6 +16,9 @@ const std::vector<AnyEstimator>& blank_estimators() {
       LinearRegression(),
       LogisticRegression(),
       QuantileRegression(),
+      PoissonRegression(),
+      GammaRegression(),
+      TweedieRegression(),
   };
   return all;
 }
@@ -26,8 +29,6 @@ const detail::Model& model_named(const std::string& kind) {
   }
   throw InputError("there is no estimator called " + kind);
 }
-
-using Column = std::optional<py::array>;
 
 void bind_estimator_options(py::module_& module) {
   py::native_enum<NanPolicy>(module, "NanPolicy", "enum.Enum")
@@ -57,7 +58,9 @@ void bind_estimator_options(py::module_& module) {
       .def_readwrite("penalty", &Options::penalty)
       .def_readwrite("levels", &Options::levels)
       .def_readwrite("std_errors", &Options::std_errors)
-      .def_readwrite("reservoir_size", &Options::reservoir_size);
+      .def_readwrite("reservoir_size", &Options::reservoir_size)
+      .def_readwrite("power", &Options::power)
+      .def_readwrite("classes", &Options::classes);
 }
 
 void bind_result(py::module_& module) {
@@ -71,6 +74,9 @@ void bind_result(py::module_& module) {
       .def_readonly("undetermined", &Result::undetermined)
       .def_readonly("streamed", &Result::streamed)
       .def_readonly("converged", &Result::converged)
+      .def_readonly("deviance", &Result::deviance)
+      .def_readonly("clusters", &Result::clusters)
+      .def_readonly("grouped", &Result::grouped)
       .def_property_readonly("settled", [](const Result& result) {
         return result.converged && result.collinear.empty() && result.separated.empty() &&
                result.undetermined.empty() && result.streamed.empty();
@@ -83,6 +89,61 @@ auto getter(Value (AnyEstimator::*member)() const) {
   return [member](Estimator& self) {
     return self.peek([&](const AnyEstimator& core) { return (core.*member)(); });
   };
+}
+
+/// One that takes a chunk.
+auto taker(AnyEstimator& (AnyEstimator::*member)(const Table&)) {
+  return [member](Estimator& self, const Chunk& chunk) {
+    self.work([&](AnyEstimator& core) { (core.*member)(chunk.table()); });
+  };
+}
+
+/// A function of an estimator.
+template <class Value, class... Arguments>
+auto reader(Value (*function)(const AnyEstimator&, Arguments...)) {
+  return [function](Estimator& self, Arguments... arguments) {
+    return self.work([&](const AnyEstimator& core) { return function(core, arguments...); });
+  };
+}
+
+template <class Object>
+py::bytes sealed(const Object& object, const std::string& note) {
+  return without_gil(
+      [&] { return detail::seal(object.model().kind(), note, detail::Archive::save(object)); });
+}
+
+void bind_chunks(py::module_& module) {
+  py::class_<Windows>(module, "Windows")
+      .def(py::init<py::function, Index, Index, Index>(), "convert"_a, "rows"_a, "cols"_a,
+           "length"_a);
+  py::class_<Compressed>(module, "Compressed")
+      .def(py::init<const py::array&, const py::array&, const py::array&, Index>());
+  using Column = const Chunk::Column&;
+  py::class_<Chunk>(module, "Chunk")
+      .def(py::init<std::vector<py::object>, std::optional<Vector>, std::vector<Chunk::Levels>,
+                    Column, Column, Column, Column>(),
+           "x"_a, "epsilons"_a, "factors"_a, "y"_a = py::none(), "weights"_a = py::none(),
+           "offset"_a = py::none(), "clusters"_a = py::none())
+      .def("__len__", [](const Chunk& chunk) { return chunk.table().rows(); });
+  module.def("cluster_ids", [](const std::vector<std::string>& names) {
+    Vector ids(names.size());
+    for (Index k = 0; k < ids.size(); ++k) ids[k] = cluster_id(names[k]);
+    return ids;
+  });
+  // Only the thread that has a pass uses it.
+  py::class_<Pass>(module, "Pass")
+      .def(py::init([](const py::bytes& bytes) {
+        const detail::Envelope envelope{std::string_view(bytes)};
+        auto pass = std::make_unique<Pass>(model_named(envelope.kind()));
+        detail::Value state = envelope.state();
+        detail::Archive::load(state, *pass);
+        return pass;
+      }))
+      .def("to_bytes", [](const Pass& pass) { return sealed(pass, ""); })
+      .def("add",
+           [](Pass& pass, const Chunk& chunk) { without_gil([&] { pass.add(chunk.table()); }); })
+      .def("merge", &Pass::merge)
+      .def_property_readonly("number", &Pass::number);
 }
 
 void bind_estimator(py::module_& module) {
@@ -105,9 +166,7 @@ void bind_estimator(py::module_& module) {
           }))
       .def("to_bytes",
            [](Estimator& self, const std::string& note) {
-             return py::bytes(self.work([&](const AnyEstimator& core) {
-               return detail::seal(core.model().kind(), note, detail::Archive::save(core));
-             }));
+             return self.peek([&](const AnyEstimator& core) { return sealed(core, note); });
            })
       .def_static("from_bytes",
                   [](const py::bytes& bytes) {
@@ -122,13 +181,17 @@ void bind_estimator(py::module_& module) {
              return new Estimator(self.work([](const AnyEstimator& core) { return core; }));
            })
       .def("take_chunk", take_chunk)
-      .def("absorb",
-           [](Estimator& self, const Panels& x, const Column& y, const Column& weights,
-              bool exactly, const std::optional<Vector>& epsilons) {
-             Table table = table_of(x, y, weights);
-             if (epsilons) mark_converted(table, *epsilons);
-             self.work(
-                 [&](AnyEstimator& core) { exactly ? core.fit(table) : core.partial_fit(table); });
+      .def("fit", taker(&AnyEstimator::fit))
+      .def("partial_fit", taker(&AnyEstimator::partial_fit))
+      .def("first_pass", taker(&AnyEstimator::first_pass))
+      .def("finish_fit",
+           [](Estimator& self, const py::function& read) {
+             // Python gets a pass of its own, since a traceback may keep it.
+             const auto lend = [&](Pass& pass) {
+               const Gil gil;
+               pass = std::move(call(read, std::move(pass)).cast<Pass&>());
+             };
+             self.work([&](AnyEstimator& core) { core.finish_fit(lend); });
            })
       .def("merge",
            [](Estimator& self, Estimator& other) {
@@ -145,11 +208,26 @@ void bind_estimator(py::module_& module) {
              return self.work([&](const AnyEstimator& core) { return core.conf_int(confidence); });
            })
       .def("predict",
-           [](Estimator& self, const Panels& x, bool linear) {
-             const Table table = table_of(x);
-             return self.work([&](const AnyEstimator& core) {
-               return linear ? linear_predictors(core, table) : fitted_values(core, table);
-             });
+           [](Estimator& self, const Chunk& chunk, bool linear) {
+             return reader(linear ? linear_predictors : fitted_values)(self, chunk.table());
+           })
+      .def("predict_conf_int",
+           [](Estimator& self, const Chunk& chunk, double confidence) {
+             return reader(predict_conf_int)(self, chunk.table(), confidence);
+           })
+      .def("p_values", reader(p_values))
+      .def("covariance", reader(estimate_covariance))
+      .def("wald_test",
+           [](Estimator& self, const Matrix& contrasts) {
+             const WaldTest test = reader(wald_test)(self, contrasts);
+             return std::tuple(test.statistic, test.df, test.p_value);
+           })
+      .def("terms",
+           [](Estimator& self) {
+             std::vector<std::pair<Index, std::optional<std::string>>> all;
+             for (const Regressor& term : reader(regressors)(self))
+               all.emplace_back(term.column, term.level);
+             return all;
            })
       .def("set_options",
            [](Estimator& self, const Options& options) {
@@ -159,6 +237,15 @@ void bind_estimator(py::module_& module) {
       .def_property_readonly("names", getter(&AnyEstimator::names))
       .def_property_readonly("n_features", getter(&AnyEstimator::n_features))
       .def_property_readonly("n_samples_seen", getter(&AnyEstimator::n_samples_seen))
+      .def_property_readonly("factors",
+                             [](Estimator& self) {
+                               return self.peek([](const AnyEstimator& core) {
+                                 return core.format().coding()
+                                            ? core.format().coding()->factor_positions()
+                                            : Indices();
+                               });
+                             })
+      .def_property_readonly("n_passes", getter(&AnyEstimator::n_passes))
       .def_property_readonly("n_omitted", getter(&AnyEstimator::n_omitted));
 }
 
@@ -178,10 +265,9 @@ bool are_labels(const py::array& y) {
 }
 
 void bind_batch_solvers(py::module_& module) {
-  module.def("weiszfeld", [](const Panels& x, const Column& weights, const Vector& theta0,
-                             double tol, int max_iter) {
-    const Table table = table_of(x, {}, weights);
-    const WeiszfeldRun run = without_gil([&] { return weiszfeld(table, theta0, tol, max_iter); });
+  module.def("weiszfeld", [](const Chunk& chunk, const Vector& theta0, double tol, int max_iter) {
+    const WeiszfeldRun run =
+        without_gil([&] { return weiszfeld(chunk.table(), theta0, tol, max_iter); });
     return std::tuple(run.theta, Count{run.iterations}, run.converged);
   });
   module.def("gradient_descent", [](const py::function& gradient, const Vector& theta0,
@@ -197,9 +283,8 @@ void bind_batch_solvers(py::module_& module) {
 }  // namespace
 
 void bind_estimators(py::module_& module) {
-  py::class_<Windows>(module, "Windows")
-      .def(py::init<py::function, Index, Index, Index>(), "convert"_a, "rows"_a, "cols"_a,
-           "length"_a);
+  bind_chunks(module);
+  module.attr("max_classes") = max_classes;
   module.def("are_labels", are_labels);
   bind_estimator_options(module);
   bind_result(module);

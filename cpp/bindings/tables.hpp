@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
+#include <string>
+#include <tuple>
 #include <vector>
 
 #include "common.hpp"
@@ -90,27 +93,61 @@ class Windows : public RowReader {
   mutable std::map<std::thread::id, Window> windows_;
 };
 
-/// The panels of X: prepared arrays, or `Windows`.
-using Panels = std::vector<py::object>;
+/// A SciPy matrix of compressed rows.
+struct Compressed {
+  std::array<py::array, 3> arrays;  ///< indptr, indices and data.
+  SparseMatrix matrix;
 
-/// The objects must outlive the table.
-inline Table table_of(const Panels& x, const std::optional<py::array>& y = {},
-                      const std::optional<py::array>& weights = {}) {
-  Table table;
-  for (const py::object& panel : x) {
-    table.x.push_back(py::isinstance<py::array>(panel) ? prepared_panel(panel)
-                                                       : panel.cast<const Windows&>().panel());
+  Compressed(const py::array& starts, const py::array& columns, const py::array& values, Index cols)
+      : arrays{starts, columns, values},
+        matrix(prepared_panel(starts), prepared_panel(columns), prepared_panel(values), cols) {}
+};
+
+/// A table, and the Python objects that it views.
+class Chunk {
+ public:
+  using Column = std::optional<py::array>;
+  /// The members of a `FactorColumn`.
+  using Levels = std::tuple<Index, py::array, std::vector<std::string>, std::vector<double>, bool,
+                            std::string>;
+
+  /// The panels of X are prepared arrays, `Windows` or `Compressed`. `epsilons` has the machine
+  /// epsilon of the type that Python converted each of their columns from.
+  Chunk(std::vector<py::object> x, std::optional<Vector> epsilons, std::vector<Levels> factors,
+        const Column& y, const Column& weights, const Column& offset, const Column& clusters)
+      : kept_(std::move(x)), epsilons_(std::move(epsilons)) {
+    for (const py::object& panel : kept_) {
+      table_.x.push_back(py::isinstance<py::array>(panel) ? prepared_panel(panel)
+                         : py::isinstance<Windows>(panel)
+                             ? panel.cast<const Windows&>().panel()
+                             : panel.cast<const Compressed&>().matrix.panel());
+    }
+    for (auto& [position, codes, levels, ranks, ordered, type] : factors) {
+      table_.factors.push_back(
+          {position, *keep(codes), std::move(levels), std::move(ranks), ordered, std::move(type)});
+    }
+    table_.y = keep(y);
+    table_.weights = keep(weights);
+    table_.offset = keep(offset);
+    table_.clusters = keep(clusters);
+    if (!epsilons_) return;
+    require(epsilons_->size() == table_.numeric_columns(),
+            "X changed its shape while it was being read");
+    const double* next = epsilons_->data();
+    for (Panel& panel : table_.x) next += panel.converted_from(next).cols();
   }
-  if (y) table.y = prepared_panel(*y);
-  if (weights) table.weights = prepared_panel(*weights);
-  return table;
-}
 
-/// Gives each column of X the machine epsilon of the type that Python converted it from.
-inline void mark_converted(Table& table, const Vector& epsilons) {
-  require(epsilons.size() == table.features(), "X changed its shape while it was being read");
-  const double* next = epsilons.data();
-  for (Panel& panel : table.x) next += panel.converted_from(next).cols();
-}
+  const Table& table() const { return table_; }
+
+ private:
+  std::optional<Panel> keep(const Column& column) {
+    if (!column) return std::nullopt;
+    return prepared_panel(kept_.emplace_back(*column));
+  }
+
+  std::vector<py::object> kept_;
+  std::optional<Vector> epsilons_;
+  Table table_;
+};
 
 }  // namespace sacpp::bindings

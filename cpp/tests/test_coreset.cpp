@@ -16,9 +16,7 @@ struct Fed {
   Index most_rows = 0;  ///< That the reservoir has held.
 
   explicit Fed(std::shared_ptr<const Loss> own)
-      : loss(std::move(own)),
-        options(small()),
-        coreset(regression_objective({2, loss, true}), options) {}
+      : loss(std::move(own)), options(small()), coreset(objective_of({2, loss, true}), options) {}
 
   static Options small() {
     Options options;
@@ -121,7 +119,7 @@ const check::Case unbiased("far from its point it is unbiased, and knows its var
     fed.coreset.solve(problem, Precision::rough);
     const ExpansionPoint there{from_raw(problem.coordinates).parameter(far)};
     Quadratic meat(there.theta);
-    meat.hessian = streaming_meat(fed.coreset, problem, there);
+    meat.hessian = streaming_meat(fed.coreset, problem, there, Expanded::hessian);
     claimed = to_raw(problem.coordinates).quadratic(meat).hessian.diagonal();
   }
   CHECK_BELOW((sum / squares.sqrt()).abs().maxCoeff(), 3);

@@ -29,11 +29,15 @@ from ._common.options import Box as Box
 from ._common.options import PowerGrowth as PowerGrowth
 from ._common.options import PowerStep as PowerStep
 from ._common.summary import Summary as Summary
+from ._estimators.base import WaldTest as WaldTest
 from ._estimators.batch_solvers import gradient_descent as gradient_descent
 from ._estimators.batch_solvers import weiszfeld as weiszfeld
+from ._estimators.logistic import LogisticRegression as LogisticRegression
+from ._estimators.regressions import GammaRegression as GammaRegression
 from ._estimators.regressions import LinearRegression as LinearRegression
-from ._estimators.regressions import LogisticRegression as LogisticRegression
+from ._estimators.regressions import PoissonRegression as PoissonRegression
 from ._estimators.regressions import QuantileRegression as QuantileRegression
+from ._estimators.regressions import TweedieRegression as TweedieRegression
 from ._estimators.statistics import Covariance as Covariance
 from ._estimators.statistics import GeometricMedian as GeometricMedian
 from ._estimators.statistics import Mean as Mean

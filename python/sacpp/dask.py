@@ -1,16 +1,21 @@
 """Fitting on Dask arrays and data frames. It needs the extra ``dask``."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import dask
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
+from tqdm.auto import tqdm
 
+from sacpp import _core
 from sacpp._common.options import whole
 from sacpp._estimators.base import Estimator
-from sacpp._estimators.regressions import LogisticRegression
-from sacpp._input.labels import classes_in, distinct, label_array, two_classes
+from sacpp._estimators.logistic import LogisticRegression, classes_among, some_labels
+from sacpp._estimators.state import Note
+from sacpp._input.labels import given_classes, label_array
 from sacpp._input.partitions import (
     Extent,
     check_extents,
@@ -23,6 +28,7 @@ from sacpp._input.partitions import (
 __all__ = ["fit"]
 
 _Model = TypeVar("_Model", bound=Estimator)
+_CHANGED = "the rows cannot be paired: a partition's length changed between passes"
 
 
 def fit(
@@ -31,22 +37,30 @@ def fit(
     y: Any = None,
     sample_weight: Any = None,
     *,
+    offset: Any = None,
+    clusters: Any = None,
+    exact: bool = True,
+    progress: bool = False,
     classes: ArrayLike | None = None,
     split_every: int = 8,
     **compute_options: Any,
 ) -> _Model:
-    """Fit `estimator` afresh: each partition is streamed, and the results are merged as a tree.
+    """Fit `estimator` afresh: the same passes as its `fit`, with the partitions side by side.
 
     Parameters
     ----------
     estimator
         Any sacpp estimator. It is returned, and after an error it is as it was.
     X : Dask array, data frame or series
-    y, sample_weight : Dask array or series, or an array in memory
+    y, sample_weight, offset, clusters : Dask array or series, or an array in memory
         Paired with the rows of X by position, or refused if their order may differ from that of X.
         For a data frame, each may name one of its columns.
+    exact : bool
+        If false, there is one pass: the partitions' streams are merged, as by `merge`.
+    progress : bool
+        Whether to show a bar that counts the passes.
     classes : optional
-        The two labels of a logistic regression. Giving them saves a pass over y.
+        The labels of a logistic regression. Giving them saves a pass over y.
     split_every : int
         How many results one task merges.
     **compute_options
@@ -64,47 +78,67 @@ def fit(
         raise TypeError(f"classes applies to LogisticRegression, not to {estimator._kind}")
     split_every = whole(split_every, "split_every", 2)
     blank = clone(estimator)
-    blank._new_state(None)  # Bad options are refused before any work is sent out.
+    blank._new_state({})  # Bad options are refused before any work is sent out.
 
-    given = _with_named_columns(X, {"y": y, "sample_weight": sample_weight})
+    beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "clusters": clusters}
+    given = _with_named_columns(X, beside)
     if np.isscalar(given.get("y")):
         raise ValueError(f"y must have one value a row, or be the text name of a column, got {y!r}")
     constants: dict[str, Any] = {name: value for name, value in given.items() if np.isscalar(value)}
     columns = {name: _column(value, name) for name, value in given.items() if name not in constants}
     check_shuffles({name: c.parts if is_dask(given[name]) else None for name, c in columns.items()})
-    if isinstance(estimator, LogisticRegression):
-        constants["classes"] = (
-            _classes(columns["y"], compute_options) if classes is None else two_classes(classes)
-        )
+    note: Note = {}
+    if classes is not None:
+        note["classes"] = given_classes(classes)
+    elif isinstance(estimator, LogisticRegression):
+        labels = map(dask.delayed(some_labels), columns["y"].parts)
+        note["classes"] = classes_among(list(dask.compute(*labels, **compute_options)))
 
-    def tree(parts: dict[str, list[Any]]) -> Any:
+    def tree(read: Callable[..., Any], join: Callable[..., Any], job: Any) -> Any:
+        """`read(job, X, beside)` on each partition, and `join` of the results."""
+        job = dask.delayed(job, traverse=False)
         rows = [dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True)]
-        fits = [
-            dask.delayed(_fit_partition)(blank, number, row, constants)
+        results = [
+            dask.delayed(_on_partition)(read, job, number, row, constants)
             for number, row in enumerate(rows)
         ]
-        while len(fits) > 1:
-            groups = [fits[i : i + split_every] for i in range(0, len(fits), split_every)]
-            fits = [dask.delayed(_merged)(*group) for group in groups]
-        return fits[0]
+        while len(results) > 1:
+            groups = [results[i : i + split_every] for i in range(0, len(results), split_every)]
+            results = [dask.delayed(join)(*group) for group in groups]
+        return results[0]
 
+    def make(one_pass: Any) -> Any:
+        bar.update()
+        job = _Job(blank, total._note(), one_pass.to_bytes())
+        sums = tree(_summed, _added, job).compute(**compute_options)
+        if sums is None:
+            raise ValueError(_CHANGED)
+        return _core.Pass(sums)
+
+    parts = {name: column.parts for name, column in columns.items()}
+    first = _Job(blank, note, "first_pass" if exact else "partial_fit")
     # Columns of one table are cut alike, so the pass that measures the partitions also fits them.
     # Only if the cuts prove to differ are the data read again.
     alike = len({len(column.parts) for column in columns.values()}) == 1
     total, extents = dask.compute(
-        tree({name: column.parts for name, column in columns.items()}) if alike else None,
+        tree(_streamed, _merged, first) if alike else None,
         {name: column.extents for name, column in columns.items() if len(columns) > 1},
         **compute_options,
     )
     check_extents(extents)
     if total is None:
-        cut = {name: _cut_like(c.parts, extents[name], extents["X"]) for name, c in columns.items()}
-        total = tree(cut).compute(**compute_options)
+        parts = {name: _cut_like(own, extents[name], extents["X"]) for name, own in parts.items()}
+        total = tree(_streamed, _merged, first).compute(**compute_options)
     if total is None:
-        raise ValueError("the rows cannot be paired: a partition's length changed between passes")
+        raise ValueError(_CHANGED)
     if total.n_samples_seen_ == 0:
         raise ValueError("X has no complete rows, but fit needs at least one")
-    estimator._adopt(total._state, total._note())
+    if exact:
+        with tqdm(unit=" passes", disable=not progress) as bar:
+            total._state.finish_fit(make)
+            bar.update()
+    named = {name: column for name, column in beside.items() if isinstance(column, str)}
+    estimator._adopt(total._state, total._note() | {"named": named})
     estimator._result()
     return estimator
 
@@ -122,7 +156,7 @@ def _with_named_columns(X: Any, beside: dict[str, Any]) -> dict[str, Any]:
     if missing := [name for name in named if name not in getattr(X, "columns", ())]:
         raise ValueError(f"X has no column {missing[0]!r}")
     given = {name: X[c] if isinstance(c, str) else c for name, c in beside.items() if c is not None}
-    return {"X": X.drop(columns=named) if named else X} | given
+    return {"X": X.drop(columns=list(set(named))) if named else X} | given
 
 
 def _column(values: Any, name: str) -> _Column:
@@ -157,29 +191,46 @@ def _cut(part: Any, first: int, last: int) -> NDArray[Any]:
     return label_array(part.iloc[first:last] if hasattr(part, "iloc") else part[first:last])
 
 
-def _some_labels(part: Any) -> NDArray[Any]:
-    """Three labels are enough to show that there are more than two."""
-    return distinct(label_array(part))[:3]
+@dataclass(frozen=True)
+class _Job:
+    """What a task needs: an estimator without rows, what is known of them, and what to do."""
+
+    blank: Any
+    note: Note
+    work: Any
 
 
-def _classes(y: _Column, compute_options: dict[str, Any]) -> NDArray[Any]:
-    seen = dask.compute(*map(dask.delayed(_some_labels), y.parts), **compute_options)
-    found = distinct(np.concatenate([labels for labels in seen if len(labels)] or seen))
-    if len(found) > 2:
-        raise ValueError(f"y must have two classes, but its labels include {found[:3].tolist()}")
-    return classes_in(found)
-
-
-def _fit_partition(blank: _Model, number: int, rows: dict[str, Any], options: Any) -> _Model | None:
+def _on_partition(read: Any, job: _Job, number: int, rows: dict[str, Any], constants: Any) -> Any:
     """None if the arguments are cut differently here."""
     if len(set(map(len, rows.values()))) > 1:
         return None
     try:
         # Indexes are compared whole, by `check_extents`: here they may differ through the cuts.
         beside = {name: label_array(part, name) for name, part in rows.items() if name != "X"}
-        return clone(blank).partial_fit(rows["X"], **beside, **options)
+        return read(job, rows["X"], beside | constants)
     except (TypeError, ValueError) as error:
         raise type(error)(f"in partition {number}: {error}") from None
+
+
+def _streamed(job: _Job, X: Any, beside: dict[str, Any]) -> Any:
+    estimator = clone(job.blank)
+    estimator._take(job.work, X, beside, job.note)
+    return estimator
+
+
+def _summed(job: _Job, X: Any, beside: dict[str, Any]) -> bytes:
+    one_pass = _core.Pass(job.work)
+    one_pass.add(job.blank._chunk(X, beside, dict(job.note)))
+    return one_pass.to_bytes()
+
+
+def _added(*parts: Any) -> bytes | None:
+    if any(part is None for part in parts):
+        return None
+    total = _core.Pass(parts[0])
+    for part in parts[1:]:
+        total.merge(_core.Pass(part))
+    return total.to_bytes()
 
 
 def _merged(*parts: Any) -> Any:

@@ -1,9 +1,11 @@
 """A table of results, as text and as HTML."""
 
+import importlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 from sacpp._common.public import public
 
@@ -29,11 +31,19 @@ class Summary:
     columns: Mapping[str, Sequence[float]]
     notes: Sequence[str] = ()
 
+    def to_frame(self) -> Any:
+        """The table as a pandas frame, indexed by name."""
+        return importlib.import_module("pandas").DataFrame(dict(self.columns), list(self.names))
+
     def _cells(self) -> list[list[str]]:
         body = []
         for name, *values in zip(self.names, *self.columns.values(), strict=True):
             error = dict(zip(self.columns, values, strict=True)).get("std error", 0)
-            body.append([str(name), *(_number(value, error) for value in values)])
+            cells = zip(self.columns, values, strict=True)
+            texts = (
+                f"{x:.3g}" if column == "p-value" else _number(x, error) for column, x in cells
+            )
+            body.append([str(name), *texts])
         return [["", *self.columns], *body]
 
     def __repr__(self) -> str:

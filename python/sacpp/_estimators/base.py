@@ -1,50 +1,47 @@
-"""What every estimator shares: taking rows, merging, reading results and storing state."""
+"""What every estimator shares: taking rows, merging, and reading results."""
 
-import threading
 from collections.abc import Sequence
-from typing import Any, ClassVar, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from sacpp import _core
-from sacpp._common.arrays import Floats
+from sacpp._common.arrays import Floats, as_floats
 from sacpp._common.errors import UnavailableError, warn
 from sacpp._common.options import PowerStep, real
+from sacpp._common.public import public
 from sacpp._common.summary import Summary
+from sacpp._estimators import passes
 from sacpp._estimators.cautions import cautions
-from sacpp._estimators.options import (
-    OPTION_NAMES,
-    can_change_in_place,
-    change_options,
-    native_options,
-    python_options,
-)
+from sacpp._estimators.state import Beside, Note, Stateful
 from sacpp._input.names import same_names
-from sacpp._input.pairing import paired
-from sacpp._input.tables import Columns, check_start, columns_of, row_of, weights_of
-from sacpp._storage.checkpoint import Checkpointable
+from sacpp._input.sources import Source, source_of
+from sacpp._input.tables import row_of
 
 _Self = TypeVar("_Self", bound="Estimator")
-_starting: "WeakValueDictionary[int, Any]" = WeakValueDictionary()
 
 
-class _Indirect:
-    """Stands where rows cannot go straight to the core: it takes none of them."""
+@public
+class WaldTest(NamedTuple):
+    """The result of `wald_test`.
 
-    @staticmethod
-    def take_chunk(X: Any, y: Any, sample_weight: Any) -> bool:
-        return False
+    Attributes
+    ----------
+    statistic : float
+        On the scale of a chi-square.
+    df : int
+        The contrasts tested. Those that others imply, or that have no finite error, are left out.
+    p_value : float
+        From the F law where the errors have finite degrees of freedom, and else the chi-square.
+    """
 
-    @staticmethod
-    def take_row(x: Any, y: Any) -> bool:
-        return False
+    statistic: float
+    df: int
+    p_value: float
 
 
-class Estimator(Checkpointable, BaseEstimator):
+class Estimator(Stateful):
     """The base of the streaming estimators.
 
     Parameters
@@ -66,14 +63,7 @@ class Estimator(Checkpointable, BaseEstimator):
         Threads; -1 is every core and -2 all but one. They never change a result.
     """
 
-    _kind: ClassVar[str]
-    _takes_y: ClassVar[bool] = False
-    _internal = frozenset({"_state", "_direct", "_names", "_flat", "_warned_at", "_unchecked"})
-    _direct: Any = _Indirect  # The state, once plain arrays need no conversion to reach it.
-    _names: list[Any] | None = None
-    _flat = False
-    _warned_at = -1
-    _unchecked = False  # Whether the parameters may differ from the options of the state.
+    _separated = "its rows are separated, since all their y are 0"
 
     def __init__(
         self,
@@ -95,33 +85,73 @@ class Estimator(Checkpointable, BaseEstimator):
         own["weight_type"] = weight_type
         own["n_jobs"] = n_jobs
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """A new option is checked against the stream when that is next used."""
-        super().__setattr__(name, value)
-        if name in OPTION_NAMES and self._state is not None:
-            self._doubt_options()
+    def fit(
+        self: _Self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        clusters: Any = None,
+        progress: bool = False,
+    ) -> _Self:
+        """Start afresh, and find the exact estimate of these rows.
 
-    def __setstate__(self, pickled: dict[str, Any]) -> None:
-        super().__setstate__(pickled)
-        if self._state is not None:
-            self._doubt_options()
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or source
+            A source is read two or three times, a chunk at a time: a polars ``LazyFrame``, a
+            pyarrow ``Dataset``, a DuckDB relation, or a function that returns a fresh iterable of
+            frames.
+        y, sample_weight : array-like or str, optional
+            One value a row. Text names a column of X, which then leaves X.
+        offset : array-like or str, optional
+            Added to a regression's linear predictor.
+        clusters : array-like or str, optional
+            An id for each row, numbers or text. The errors are then cluster-robust.
+        progress : bool
+            Whether to show a bar for each pass over a source.
 
-    def fit(self: _Self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> _Self:
-        """Start afresh on rows in memory; by default, with the exact M-estimate."""
-        self._start(*self._rows(X, y, sample_weight, None), exactly=True)
+        Returns
+        -------
+        self
+            After an error, it is as it was.
+        """
+        beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "clusters": clusters}
+        if (source := source_of(X)) is None:
+            self._start("fit", X, beside, {})
+        else:
+            fresh = self._fitted_on(source, beside, progress)
+            self._adopt(fresh._state, fresh._note())
         self._result()
         return self
 
-    def partial_fit(self: _Self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> _Self:
-        """Take the next chunk of rows. Memory does not grow with the stream."""
-        if not self._direct.take_chunk(X, y, sample_weight):
-            self._take(*self._rows(X, y, sample_weight, self._names))
-        return self
+    def partial_fit(
+        self: _Self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        clusters: Any = None,
+        progress: bool = False,
+    ) -> _Self:
+        """Take the next rows, in one pass. Memory does not grow with the stream.
+
+        The arguments are those of `fit`. X may also be an iterator of frames.
+        """
+        if offset is clusters is None and self._direct.take_chunk(X, y, sample_weight):
+            return self
+        beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "clusters": clusters}
+        return self._stream(X, beside, {}, progress)
 
     def update(self: _Self, x: Any, y: Any = None) -> _Self:
         """Take one row: a flat array, a number, or a dict of values by name."""
         if not self._direct.take_row(x, y):
-            self._take(row_of(x, self._names), None if y is None else [y], None)
+            note = self._note()
+            mixed = note["categorical"] or note.get("factors")
+            row = [x] if mixed else row_of(x, note.get("names"))
+            self._take("partial_fit", row, {"y": None if y is None else [y]})
         return self
 
     def merge(self: _Self, other: _Self) -> _Self:
@@ -130,16 +160,17 @@ class Estimator(Checkpointable, BaseEstimator):
             raise TypeError(f"other must be a {self._kind}, got {type(other).__name__}")
         if other._state is None:
             return self
-        if self._names and other._names and not same_names(other._names, self._names):
-            raise ValueError(f"other has the columns {other._names}, not {self._names}")
+        ours, theirs = self._note().get("names"), other._known["names"]
+        if ours and theirs and not same_names(theirs, ours):
+            raise ValueError(f"other has the columns {theirs}, not {ours}")
         if self._state is None:
-            state = self._new_state(other._names)
+            state = self._new_state(other._known)
             state.merge(other._current_state())
-            self._adopt(state, other._note())
+            self._adopt(state, other._known | self._note())
         else:
             self._check_mergeable(other)
             self._current_state().merge(other._current_state())
-            self._names = self._names or other._names
+            self._known["names"] = ours or theirs
         return self
 
     @property
@@ -155,13 +186,53 @@ class Estimator(Checkpointable, BaseEstimator):
             raise UnavailableError(result.no_errors)
         return self._shaped(result.std_error)
 
+    @property
+    def estimate_names_(self) -> list[str]:
+        """A name for each entry of the flat estimate, such as ``"age"`` or ``"dest[SJU]"``."""
+        self._current_state(reading=True)
+        return self._entry_names()
+
+    @property
+    def estimate_covariance_(self) -> Floats:
+        """The covariance of the flat estimate. Its diagonal is the square of `std_error_`."""
+        self._result()
+        return self._state.covariance()
+
+    @property
+    def p_value_(self) -> Any:
+        """Two-sided, for each entry of `estimate_` being 0."""
+        self._result()
+        return self._shaped(self._state.p_values())
+
     def conf_int(self, confidence: float = 0.95) -> Floats:
         """Intervals, in the shape of `estimate_` with a last axis (low, high)."""
         self._result()
         return self._state.conf_int(real(confidence, "confidence")).reshape(*self._shape(), 2)
 
+    def wald_test(self, what: Any) -> WaldTest:
+        """Test that some entries of the estimate, or contrasts of them, are all 0.
+
+        Parameters
+        ----------
+        what : str, list of str, or array-like
+            A column of X, with all its levels and classes; an entry of `estimate_names_`; a list
+            of those; or a matrix R, one contrast a row, to test ``R @ estimate_ == 0``.
+
+        Returns
+        -------
+        WaldTest
+        """
+        size = len(self._result().estimate)
+        listed = [what] if np.ndim(what) == 0 else list(what)
+        if np.ndim(what) > 0 and not any(isinstance(item, str) for item in listed):
+            return WaldTest(*self._state.wald_test(np.atleast_2d(as_floats(what, "what"))))
+        entries = sorted({j for name in listed for j in self._entries_of(str(name))})
+        contrasts = np.zeros((len(entries), size))
+        contrasts[range(len(entries)), entries] = 1
+        return WaldTest(*self._state.wald_test(contrasts))
+
     def summary(self, confidence: float = 0.95) -> Summary:
-        """A table of the estimates, their standard errors and intervals."""
+        """A table of the estimates, their standard errors, intervals and p-values."""
         result, options = self._result(), self._state.options
         columns = {"estimate": result.estimate}
         notes = [result.no_errors] if result.no_errors else []
@@ -169,14 +240,26 @@ class Estimator(Checkpointable, BaseEstimator):
             low, high = self.conf_int(confidence).reshape(-1, 2).T
             share = f"{100 * confidence:g}%"
             columns |= {"std error": result.std_error, f"{share} low": low, f"{share} high": high}
+            columns["p-value"] = self._state.p_values()
             exact = options.method == _core.Method.newton or self._kind in ("Mean", "Covariance")
             kind = options.cov_type.name if exact and not options.step else "batch means"
+            if result.clusters:
+                groups = "groups of clusters" if result.grouped else "clusters"
+                kind = f"cluster-robust, from {result.clusters:,} {groups}"
             notes.append(f"Standard errors: {kind}. Weights, if any: {options.weight_type.name}.")
-        notes += [text for _, text in cautions(result, self._entry_names)]
+        notes += [
+            *self._remarks(),
+            *(text for _, text in cautions(result, self._entry_names, self._separated)),
+        ]
         omitted = f", {self.n_omitted_:,} omitted" if self.n_omitted_ else ""
         title = f"{self._kind} ({options.method.name}): {self.n_samples_seen_:,} rows{omitted}"
         table = {name: values.tolist() for name, values in columns.items()}
         return Summary(title, self._entry_names(), table, notes)
+
+    @property
+    def n_passes_(self) -> int:
+        """How often `fit` read the rows; 1 for a stream."""
+        return self._fitted_state().n_passes + self._known.get("scans", 0)
 
     @property
     def n_samples_seen_(self) -> int:
@@ -190,116 +273,60 @@ class Estimator(Checkpointable, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The columns of X. A factor counts once."""
         return self._fitted_state().n_features
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
-        if self._names is None or not all(isinstance(name, str) for name in self._names):
+        """Their names, if X had text ones."""
+        names = self._note().get("names")
+        if names is None or not all(isinstance(name, str) for name in names):
             raise AttributeError("the columns of X had no text names")
-        return np.array(self._names, dtype=object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._state is not None
+        return np.array(names, dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.sparse = True
         return tags
 
-    def _shape(self) -> tuple[int, ...]:
-        return () if self._flat else (self.n_features_in_,)
+    def _stream(self: _Self, X: Any, beside: Beside, note: Note, progress: bool) -> _Self:
+        if (source := source_of(X)) is None:
+            self._take("partial_fit", X, beside, note)
+        else:
+            passes.stream(self, source, beside, note, progress)
+        return self
 
-    def _entry_names(self) -> list[str]:
-        return self._column_names()
-
-    def _rows(
-        self, X: Any, y: Any, weights: Any, names: Sequence[Any] | None
-    ) -> tuple[Columns, Any, Any]:
-        y = y if self._takes_y else None
-        if y is not None or weights is not None:
-            X, y, weights = paired(X=X, y=y, sample_weight=weights)
-        return self._columns(X, names), y, weights
-
-    def _columns(self, X: Any, names: Sequence[Any] | None) -> Columns:
-        return columns_of(X, names)
-
-    def _response(self, y: Any, note: dict[str, Any]) -> NDArray[Any] | None:
-        """y for the core. What it shows about the stream goes in `note`."""
-        return None
+    def _fitted_on(self, source: Source, beside: Beside, progress: bool) -> Any:
+        return passes.fitted(self, source, beside, {}, progress)
 
     def _check_mergeable(self: _Self, other: _Self) -> None:
         pass
 
-    def _note(self) -> dict[str, Any]:
-        return {"names": self._names, "flat": self._flat}
+    def _shape(self) -> tuple[int, ...]:
+        return () if self._known["flat"] else (self.n_features_in_,)
 
-    def _adopt(self, state: Any, note: dict[str, Any]) -> None:
-        own = self.__dict__
-        own["_names"] = note.get("names") if note else state.names or None
-        own["_flat"] = note.get("flat", False)
-        own["_warned_at"] = -1
-        own["_unchecked"] = can_change_in_place(own)
-        own["_state"] = own["_direct"] = state
+    def _entry_names(self) -> list[str]:
+        return self._column_names()
 
-    def _new_state(self, names: list[Any] | None) -> Any:
-        options = native_options(vars(self))
-        return _core.Estimator(self._kind, options, [str(name) for name in names or ()])
+    def _entry_groups(self) -> Sequence[Sequence[str]]:
+        """The names by which `wald_test` knows each entry."""
+        return [[name] for name in self._entry_names()]
 
-    def _fitted_state(self) -> Any:
-        if self._state is None:
-            raise NotFittedError(f"this {self._kind} has seen no rows: call fit or partial_fit")
-        return self._state
+    def _entries_of(self, name: str) -> list[int]:
+        if entries := [j for j, names in enumerate(self._entry_groups()) if name in names]:
+            return entries
+        raise ValueError(f"{name!r} is neither a column with a coefficient nor in estimate_names_")
 
-    def _doubt_options(self) -> None:
-        self.__dict__.update(_unchecked=True, _direct=_Indirect)
-
-    def _current_state(self, reading: bool = False) -> Any:
-        """The state under the options that `repr` shows, or an error if its rows needed others."""
-        state = self._fitted_state()
-        if self._unchecked:
-            change_options(state, native_options(vars(self)), reading)
-            warned_at = self._warned_at
-            self._adopt(state, self._note())
-            self._warned_at = warned_at
-        return state
-
-    def _start(self, X: Columns, y: Any, weights: Any, exactly: bool, **note: Any) -> None:
-        rows = X.rows
-        if X.width == 0:
-            raise ValueError(
-                f"X has 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required."
-            )
-        if rows == 0 and exactly:
-            raise ValueError("X has 0 sample(s), but fit needs at least one row")
-        check_start(self.theta0, X.names)
-        state = self._new_state(X.names)
-        note |= {"names": X.names, "flat": X.flat}
-        response = self._response(y, note)
-        try:
-            state.absorb(X.panels, response, weights_of(weights, rows), exactly, X.epsilons)
-        finally:
-            # An interruption keeps the rows taken; an error leaves none.
-            if state.n_samples_seen or (state.n_omitted and not exactly):
-                self._adopt(state, note)
-
-    def _take(self, X: Columns, y: Any, weights: Any, **note: Any) -> None:
-        if self._state is None:
-            # Two threads with a first chunk each must not both start a stream.
-            with _starting.setdefault(id(self), threading.RLock()):
-                if self._state is None:
-                    return self._start(X, y, weights, False, **note)
-        response = self._response(y, self._note())
-        weights = weights_of(weights, X.rows)
-        self._current_state().absorb(X.panels, response, weights, False, X.epsilons)
-        if X.names and not self._names:
-            self._names = X.names
+    def _remarks(self) -> list[str]:
+        return []
 
     def _result(self) -> Any:
         """The core's result. What the data cannot settle is warned of once for these rows."""
         state = self._current_state(reading=True)
         result = state.result()
         if not result.settled and self._warned_at != state.n_samples_seen:
-            for category, text in cautions(result, self._entry_names):
+            for category, text in cautions(result, self._entry_names, self._separated):
                 warn(text, category)
             self._warned_at = state.n_samples_seen
         return result
@@ -308,19 +335,6 @@ class Estimator(Checkpointable, BaseEstimator):
         return values.copy().reshape(self._shape() if shape is None else shape)[()]
 
     def _column_names(self) -> list[str]:
-        if self._names is not None:
-            return [str(name) for name in self._names]
-        return ["x"] if self._flat else [f"x{j}" for j in range(self.n_features_in_)]
-
-    def _state_to_save(self) -> Any:
-        return self._new_state(None) if self._state is None else self._current_state(reading=True)
-
-    @classmethod
-    def _from_checkpoint(cls, state: Any, note: dict[str, Any], **callbacks: Any) -> Any:
-        if callbacks:
-            raise TypeError(f"a {cls._kind} takes no callbacks, got {', '.join(callbacks)}")
-        options = python_options(state.options, note.get("listed", False))
-        estimator = cls(**{name: options[name] for name in cls._get_param_names()})
-        if state.n_features:
-            estimator._adopt(state, note)
-        return estimator
+        if self._known["names"] is not None:
+            return [str(name) for name in self._known["names"]]
+        return ["x"] if self._known["flat"] else [f"x{j}" for j in range(self.n_features_in_)]

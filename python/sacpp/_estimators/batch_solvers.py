@@ -13,7 +13,7 @@ from sacpp._common.errors import ConvergenceWarning
 from sacpp._common.options import Ball, Box, PowerStep, native_bounds, native_step, real, whole
 from sacpp._common.public import public
 from sacpp._input.pairing import paired
-from sacpp._input.tables import check_start, columns_of, weights_of
+from sacpp._input.tables import check_start, columns_of, one_a_row
 
 
 def _finished(run: tuple[Floats, int, bool], shape: tuple[int, ...], solver: str) -> Any:
@@ -74,8 +74,8 @@ def weiszfeld(
     X, sample_weight = paired(X=X, sample_weight=sample_weight)
     columns = columns_of(X)
     check_start(theta0, columns.names)
-    weights = weights_of(sample_weight, columns.rows)
+    weights = one_a_row(sample_weight, columns.rows)
     start = np.empty(0) if theta0 is None else as_floats(theta0, "theta0").ravel()
     limits = real(tol, "tol"), min(whole(max_iter, "max_iter", 1), 2**31 - 1)
-    run = _core.weiszfeld(columns.panels, weights, start, *limits)
+    run = _core.weiszfeld(columns.chunk(weights=weights), start, *limits)
     return _finished(run, () if columns.flat else (-1,), "weiszfeld")

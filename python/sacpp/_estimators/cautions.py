@@ -5,6 +5,7 @@ from typing import Any
 
 from sacpp._common.errors import ConvergenceWarning, IdentifiabilityWarning
 
+_MOST_NAMES = 50
 # For each list of entries in a result: what it says of them.
 _ABOUT_ENTRIES: dict[str, tuple[type[Warning], str]] = {
     "collinear": (
@@ -13,7 +14,7 @@ _ABOUT_ENTRIES: dict[str, tuple[type[Warning], str]] = {
     ),
     "separated": (
         IdentifiabilityWarning,
-        "the classes are separated, so no finite coefficient fits; a penalty gives one",
+        "{separated}, so no finite coefficient fits; a penalty gives one",
     ),
     "undetermined": (
         IdentifiabilityWarning,
@@ -27,12 +28,16 @@ _ABOUT_ENTRIES: dict[str, tuple[type[Warning], str]] = {
 }
 
 
-def cautions(result: Any, entry_names: Callable[[], list[str]]) -> list[tuple[type[Warning], str]]:
+def cautions(
+    result: Any, entry_names: Callable[[], list[str]], separated: str
+) -> list[tuple[type[Warning], str]]:
     found: list[tuple[type[Warning], str]] = []
     for attribute, (category, text) in _ABOUT_ENTRIES.items():
         if entries := getattr(result, attribute):
             names = entry_names()
-            found.append((category, f"{', '.join(repr(names[j]) for j in entries)}: {text}."))
+            listed = ", ".join(repr(names[j]) for j in entries[:_MOST_NAMES])
+            more = f" and {len(entries) - _MOST_NAMES} more" if len(entries) > _MOST_NAMES else ""
+            found.append((category, f"{listed}{more}: {text.format(separated=separated)}."))
     if not result.converged:
         found.append((ConvergenceWarning, "The solver did not converge on these rows."))
     return found

@@ -1,7 +1,7 @@
 """An estimator's parameters, to and from the core's options."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,7 @@ _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "n_jobs": lambda value, _: native_jobs(value),
     "theta0": lambda value, name: as_floats(value, name).ravel(),
     "penalty": real,
+    "power": real,
     "reservoir_size": lambda value, name: whole(value, name, 1),
     "fit_intercept": _flag,
     "std_errors": _flag,
@@ -66,13 +67,23 @@ _DEFAULTS = dict.fromkeys(("step", "theta0", "penalty", "reservoir_size")) | {
     "fit_intercept": True,
     "std_errors": False,
     "level": 0.5,
+    "power": 1.5,
 }
-OPTION_NAMES = frozenset(_CONVERTERS)
+OPTION_NAMES = frozenset(_CONVERTERS) | {"categorical"}
 
 
 def can_change_in_place(params: Mapping[str, Any]) -> bool:
     """Whether an option is a list or an array, which can change with no assignment."""
-    return hasattr(params.get("level"), "__setitem__") or hasattr(params["theta0"], "__setitem__")
+    return any(hasattr(params.get(n), "__setitem__") for n in ("level", "theta0", "categorical"))
+
+
+def listed_columns(categorical: Any) -> list[Any]:
+    """`categorical` as a list of names and positions."""
+    if categorical is None:
+        return []
+    if isinstance(categorical, str) or not isinstance(categorical, Iterable):
+        return [categorical]
+    return list(categorical)
 
 
 def native_options(params: Mapping[str, Any]) -> _core.Options:
@@ -90,9 +101,8 @@ def change_options(state: Any, options: _core.Options, reading: bool) -> None:
     `reading` says that results are wanted for the rows so far, and not after further rows.
     """
     old = state.options
+    options.classes = old.classes
     try:
-        if options.method != _core.Method.newton and not np.array_equal(options.theta0, old.theta0):
-            raise ValueError("theta0 cannot change in the middle of a stream: call fit")
         if reading and options.cov_type != old.cov_type and _would_move(state, options):
             raise ValueError("cov_type cannot change after an exact fit of so many rows: call fit")
         state.set_options(options)
@@ -123,6 +133,7 @@ def python_options(options: _core.Options, listed: bool) -> dict[str, Any]:
         "n_jobs": options.n_jobs,
         "fit_intercept": options.fit_intercept,
         "penalty": options.penalty,
+        "power": options.power,
         "reservoir_size": options.reservoir_size or None,
         "std_errors": options.std_errors,
         "level": levels if listed or len(levels) > 1 else levels[0],

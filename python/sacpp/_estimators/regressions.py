@@ -1,7 +1,7 @@
 """Regressions on a stream. Their shared options are those of `Estimator`."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,33 +9,29 @@ from sklearn.exceptions import DataConversionWarning
 
 from sacpp._common import plots
 from sacpp._common.arrays import Floats
-from sacpp._common.errors import warn
-from sacpp._common.options import PowerStep
-from sacpp._estimators.base import Estimator, _Indirect
-from sacpp._estimators.scores import ClassifierMixin, RegressorMixin
-from sacpp._input.labels import (
-    are_zero_and_one,
-    classes_in,
-    encode,
-    label_array,
-    same_classes,
-    two_classes,
-)
-from sacpp._input.pairing import paired
-from sacpp._input.tables import Columns, numbers, weights_of
+from sacpp._common.errors import UnavailableError, warn
+from sacpp._common.options import PowerStep, real
+from sacpp._estimators.base import Estimator
+from sacpp._estimators.options import listed_columns
+from sacpp._estimators.scores import RegressorMixin
+from sacpp._estimators.state import Note
+from sacpp._input.containers import column_names
+from sacpp._input.pairing import paired, with_named_columns
+from sacpp._input.tables import Categorical, Columns, columns_of, numbers, one_a_row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_Classifier = TypeVar("_Classifier", bound="LogisticRegression")
-
 
 class Regression(Estimator):
-    """The base of the regressions. A subclass needs only the `_kind` of its core estimator.
+    """The base of the regressions, which also take the parameters of `Estimator`.
 
     Parameters
     ----------
     fit_intercept : bool
+    categorical : list, optional
+        The names or positions of columns that are factors. Columns of a category, enum or
+        dictionary type are factors without being named. Each level but the first has a coefficient.
     penalty : float
         Adds ``penalty * sum(coef_**2) / 2`` to the summed loss. The intercept is not penalised.
     reservoir_size : int, optional
@@ -43,11 +39,13 @@ class Regression(Estimator):
     """
 
     _takes_y = True
+    categorical: Any = None
 
     def __init__(
         self,
         fit_intercept: bool = True,
         *,
+        categorical: Any = None,
         penalty: float | None = 0.0,
         method: str = "newton",
         step: PowerStep | float | None = None,
@@ -69,58 +67,123 @@ class Regression(Estimator):
         )
         own = self.__dict__
         own["fit_intercept"] = fit_intercept
+        own["categorical"] = categorical
         own["penalty"] = penalty
         own["reservoir_size"] = reservoir_size
 
     @property
     def coef_(self) -> Floats:
-        """One coefficient a column of X."""
-        return self.estimate_[-self.n_features_in_ :]
+        """One coefficient for each numeric column of X, and for each level but a factor's first."""
+        return self._by_predictor()[..., self._state.options.fit_intercept :]
 
     @property
-    def intercept_(self) -> float:
-        estimate = self.estimate_
-        return estimate[0] if len(estimate) > self.n_features_in_ else 0.0
+    def intercept_(self) -> Any:
+        """0 without `fit_intercept`."""
+        entries = self._by_predictor()
+        return entries[..., : self._state.options.fit_intercept].sum(axis=-1)
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The fitted value at each row."""
-        return self._fitted_values(X)
+    @property
+    def deviance_(self) -> float:
+        """Twice the summed loss above the least that any fit could have, after an exact `fit`."""
+        if np.isnan(deviance := self._result().deviance):
+            raise UnavailableError(
+                "deviance_ needs an exact fit: call fit, with the default method"
+            )
+        return deviance
+
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
+        """The fitted mean or quantile at each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            A frame may still have the columns that `fit` took for y and the like.
+        offset : array-like or str, optional
+            By default the column that `fit` took it from, if X has that, and otherwise 0.
+        """
+        return self._fitted_values(X, offset)
+
+    def predict_conf_int(self, X: Any, confidence: float = 0.95, *, offset: Any = None) -> Floats:
+        """An interval (low, high) for each fitted mean or quantile; not for a new row's y.
+
+        For two classes it is for the probability of ``classes_[1]``. For K > 2 the shape is
+        (rows, K, 2). X and `offset` are as in `predict`.
+        """
+        chunk = self._chunk_to_predict(X, offset)
+        ends = self._state.predict_conf_int(chunk, real(confidence, "confidence"))
+        return ends if ends.shape[1] == 2 else ends.reshape(len(ends), ends.shape[1] // 2, 2)
 
     def plot(
         self, ax: "Axes | None" = None, *, confidence: float = 0.95, intercept: bool = True
     ) -> "Axes":
         """The coefficients with their intervals."""
-        shown = slice(None if intercept else -self.n_features_in_, None)
         estimate, known = self.estimate_, not self._result().no_errors
         ends = self.conf_int(confidence) if known else np.full((len(estimate), 2), np.nan)
+        width = len(estimate) // len(self._predictor_names())
+        hidden = self._state.options.fit_intercept and not intercept
+        shown = [j for j in range(len(estimate)) if j % width or not hidden]
+        names = self._entry_names()
         return plots.intervals(
-            ax, self._entry_names()[shown], estimate[shown], ends[shown], confidence
+            ax, [names[j] for j in shown], estimate[shown], ends[shown], confidence
         )
 
-    def _fitted_values(self, X: ArrayLike, linear: bool = False) -> Floats:
-        """The loss's inverse link at each row or, if `linear`, the linear predictor."""
+    def _by_predictor(self) -> Floats:
+        """The estimate; with several predictors, a row of zeros and then a row for each."""
+        estimate, count = self.estimate_, len(self._predictor_names())
+        return estimate if count == 1 else np.insert(estimate.reshape(count, -1), 0, 0.0, axis=0)
+
+    def _chunk_to_predict(self, X: Any, offset: Any) -> Any:
         self._result()
-        values = self._state.predict(self._columns(X, self._names).panels, linear)
+        named = self._known["named"]
+        if offset is None and "offset" in named and named["offset"] in column_names(X):
+            offset = named["offset"]
+        X, beside, own = with_named_columns(X, {"offset": offset})
+        if offset is not None:
+            X, offset = paired(X=X, **beside)
+        columns = self._columns(X, self._known, {*named.values(), *own.values()})
+        return columns.chunk(offset=one_a_row(offset, columns.rows, "offset"))
+
+    def _fitted_values(self, X: Any, offset: Any, linear: bool = False) -> Floats:
+        """The loss's inverse link at each row or, if `linear`, the linear predictor."""
+        chunk = self._chunk_to_predict(X, offset)
+        values = self._state.predict(chunk, linear)
         return values[:, 0] if values.shape[1] == 1 else values
 
     def _to_score(self, X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
         self._fitted_state()
-        X, y, weights = paired(X=X, y=y, sample_weight=weights)
+        X, beside, named = with_named_columns(X, {"y": y, "sample_weight": weights})
+        X, y, weights = paired(X=X, **beside)
         response = np.asarray(self._response(y, self._note()), dtype=float)
         if np.isnan(response).any():
             raise ValueError(
                 f"y contains NaN at row {np.isnan(response).argmax()}: it has no score"
             )
-        return X, response, weights_of(weights, len(response))
+        X = X.drop(list(named.values())) if named else X
+        return X, response, one_a_row(weights, len(response))
 
     def _shape(self) -> tuple[int, ...]:
         return (-1,)
 
-    def _entry_names(self) -> list[str]:
-        return ["intercept"] * self._state.options.fit_intercept + self._column_names()
+    def _predictor_names(self) -> list[str]:
+        """What each predictor puts before the names of its entries."""
+        return [""]
 
-    def _columns(self, X: Any, names: Sequence[Any] | None) -> Columns:
-        columns = super()._columns(X, names)
+    def _entry_names(self) -> list[str]:
+        return [names[0] for names in self._entry_groups()]
+
+    def _entry_groups(self) -> Sequence[Sequence[str]]:
+        columns = self._column_names()
+        terms = [("intercept", "intercept")] * self._state.options.fit_intercept
+        for j, level in self._state.terms():
+            terms.append((columns[j] if level is None else f"{columns[j]}[{level}]", columns[j]))
+        return [(own + term[0], *term) for own in self._predictor_names() for term in terms]
+
+    def _columns(self, X: Any, note: Note, left_out: Collection[Any]) -> Columns:
+        known = "factors" in note
+        named = [] if known else listed_columns(self.categorical)
+        columns = columns_of(
+            X, note.get("names"), Categorical(named, note.get("factors", ())), left_out
+        )
         if columns.flat:
             raise ValueError(
                 "X must be 2-D, one row an observation. Reshape your data with X.reshape(-1, 1) "
@@ -128,7 +191,7 @@ class Regression(Estimator):
             )
         return columns
 
-    def _response(self, y: Any, note: dict[str, Any]) -> NDArray[Any] | None:
+    def _response(self, y: Any, note: Note) -> NDArray[Any] | None:
         return self._one_a_row(y if y is None else numbers(y, "y"))
 
     def _one_a_row(self, y: NDArray[Any] | None) -> NDArray[Any]:
@@ -144,7 +207,7 @@ class Regression(Estimator):
 
 
 class LinearRegression(RegressorMixin, Regression):
-    """Least squares.
+    """Least squares. The parameters are those of `Regression`.
 
     >>> LinearRegression().partial_fit([[1], [2], [3]], [3, 5, 7]).predict([[4]]).round(9)
     array([9.])
@@ -154,7 +217,15 @@ class LinearRegression(RegressorMixin, Regression):
 
 
 class QuantileRegression(RegressorMixin, Regression):
-    """The linear conditional quantile at `level`, by the pinball loss."""
+    """The linear conditional quantile, by the pinball loss.
+
+    Parameters
+    ----------
+    level : float
+        Strictly between 0 and 1.
+
+    The other parameters are those of `Regression`.
+    """
 
     _kind = "QuantileRegression"
 
@@ -163,6 +234,7 @@ class QuantileRegression(RegressorMixin, Regression):
         level: float = 0.5,
         fit_intercept: bool = True,
         *,
+        categorical: Any = None,
         penalty: float | None = 0.0,
         method: str = "newton",
         step: PowerStep | float | None = None,
@@ -175,6 +247,7 @@ class QuantileRegression(RegressorMixin, Regression):
     ) -> None:
         super().__init__(
             fit_intercept,
+            categorical=categorical,
             penalty=penalty,
             method=method,
             step=step,
@@ -188,71 +261,72 @@ class QuantileRegression(RegressorMixin, Regression):
         self.__dict__["level"] = level
 
 
-class LogisticRegression(ClassifierMixin, Regression):
-    """Two classes, by maximum likelihood. The coefficients are log-odds of ``classes_[1]``."""
-
-    _kind = "LogisticRegression"
-    _internal = Regression._internal | {"_classes"}
-    _classes: NDArray[Any] | None = None
-
-    def partial_fit(
-        self: _Classifier,
-        X: ArrayLike,
-        y: Any = None,
-        sample_weight: Any = None,
-        classes: ArrayLike | None = None,
-    ) -> _Classifier:
-        """Take the next chunk. `classes` is needed only if the first may lack one, and the labels
-        are not 0 and 1."""
-        if classes is None:
-            return super().partial_fit(X, y, sample_weight)
-        given = two_classes(classes)
-        if self._classes is not None and not same_classes(self._classes, given):
-            raise ValueError(f"classes is {given.tolist()}, not {self._classes.tolist()} as before")
-        self._take(*self._rows(X, y, sample_weight, self._names), classes=given)
-        return self
-
-    @property
-    def classes_(self) -> NDArray[Any]:
-        self._fitted_state()
-        return np.array(self._classes)
-
-    def decision_function(self, X: ArrayLike) -> Floats:
-        """The log-odds of ``classes_[1]``."""
-        return self._fitted_values(X, linear=True)
-
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        """One column of probabilities for each of `classes_`."""
-        return self._fitted_values(X)
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        log_odds = self.decision_function(X)
-        if self.nan_policy == "omit" and np.isnan(log_odds).any():
-            raise ValueError(
-                f"X contains NaN at row {np.isnan(log_odds).argmax()}: it has no class"
-            )
-        return self.classes_.take((log_odds > 0).view(np.uint8))
-
+class _LogLink(RegressorMixin, Regression):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.target_tags.positive_only = True
         return tags
 
-    def _response(self, y: Any, note: dict[str, Any]) -> NDArray[Any] | None:
-        labels = self._one_a_row(y if y is None else label_array(y))
-        if note.get("classes") is None:
-            note["classes"] = classes_in(labels)
-        return encode(labels, np.asarray(note["classes"]))
 
-    def _check_mergeable(self, other: "LogisticRegression") -> None:
-        if not same_classes(self.classes_, other.classes_):
-            raise ValueError(f"other has the classes {other.classes_}, not {self.classes_}")
+class PoissonRegression(_LogLink):
+    """Counts or rates, with a log link. Give the logarithm of the exposure as `offset`.
 
-    def _note(self) -> dict[str, Any]:
-        return super()._note() | {"classes": self._classes}
+    The default errors do not assume that the variance equals the mean. The parameters are those of
+    `Regression`.
 
-    def _adopt(self, state: Any, note: dict[str, Any]) -> None:
-        classes = self.__dict__["_classes"] = np.asarray(note.get("classes", [0, 1]))
-        super()._adopt(state, note)
-        if not are_zero_and_one(classes):
-            self._direct = _Indirect
+    >>> PoissonRegression().fit([[0], [0], [1], [1]], [1, 3, 7, 9]).predict([[1]]).round(6)
+    array([8.])
+    """
+
+    _kind = "PoissonRegression"
+
+
+class GammaRegression(_LogLink):
+    """Positive amounts, with a log link. The parameters are those of `Regression`."""
+
+    _kind = "GammaRegression"
+
+
+class TweedieRegression(_LogLink):
+    """Amounts that may be 0, with a log link.
+
+    Parameters
+    ----------
+    power : float
+        From 1 (Poisson) to 2 (gamma): the variance is in proportion to this power of the mean.
+
+    The other parameters are those of `Regression`.
+    """
+
+    _kind = "TweedieRegression"
+
+    def __init__(
+        self,
+        power: float = 1.5,
+        fit_intercept: bool = True,
+        *,
+        categorical: Any = None,
+        penalty: float | None = 0.0,
+        method: str = "newton",
+        step: PowerStep | float | None = None,
+        theta0: ArrayLike | None = None,
+        nan_policy: str = "raise",
+        cov_type: str = "robust",
+        weight_type: str = "sampling",
+        n_jobs: int = 1,
+        reservoir_size: int | None = None,
+    ) -> None:
+        super().__init__(
+            fit_intercept,
+            categorical=categorical,
+            penalty=penalty,
+            method=method,
+            step=step,
+            theta0=theta0,
+            nan_policy=nan_policy,
+            cov_type=cov_type,
+            weight_type=weight_type,
+            n_jobs=n_jobs,
+            reservoir_size=reservoir_size,
+        )
+        self.__dict__["power"] = power

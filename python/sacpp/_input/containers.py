@@ -33,13 +33,19 @@ def labelled(values: Any, name: str) -> nw.DataFrame[Any] | nw.Series[Any] | Non
     if is_xarray(values):
         return labelled(values.to_pandas(), name)
     if hasattr(kind, "toarray"):
-        raise TypeError(f"{name} is a sparse matrix: pass dense chunks, such as {name}.toarray()")
+        raise TypeError(f"{name} is a sparse matrix, which only X may be: pass {name}.toarray()")
     if isinstance(values, Mapping) or any(hasattr(kind, sign) for sign in _SIGNS_OF_NAMES):
         raise TypeError(
             f"{name} is a {kind.__name__}, whose columns cannot be read by name: collect it into a "
             "pandas, polars or Arrow frame, whole or a chunk at a time"
         )
     return None
+
+
+def column_names(X: Any) -> list[Any]:
+    """Those of a frame in memory, and none of anything else."""
+    frame = None if hasattr(type(X), "tocsr") or is_dask(X) else labelled(X, "X")
+    return frame.columns if isinstance(frame, nw.DataFrame) else []
 
 
 def named_row(row: Any) -> tuple[list[Any], list[Any]] | None:

@@ -14,6 +14,7 @@ from sacpp import _core
 from sacpp._common.arrays import as_floats, is_readable
 
 _WINDOW = 2**19  # The values converted at a time.
+_AS_FACTOR = "name it in a regression's categorical=, "
 _LONG = 2**16  # The rows from which it pays to fetch the columns one by one.
 
 
@@ -27,7 +28,7 @@ def series_of(frame: nw.DataFrame[Any]) -> Iterator[nw.Series[Any]]:
     return cast("Iterator[nw.Series[Any]]", frame.iter_columns())
 
 
-def _is_typed(series: nw.Series[Any]) -> bool:
+def is_typed(series: nw.Series[Any]) -> bool:
     """Whether its type says that it holds numbers. Narwhals does not know all of NumPy's types."""
     if series.implementation.is_pandas_like() and series.to_native().dtype.kind in "biuf":
         return True
@@ -52,7 +53,7 @@ def _has_numpy_type(series: nw.Series[Any]) -> bool:
 
 def series_numbers(series: nw.Series[Any], name: str) -> NDArray[Any]:
     """An array that the core reads, with NaN for each missing value."""
-    if _is_typed(series):
+    if is_typed(series):
         values = _typed_numbers(series)
         return values if is_readable(values) else as_floats(values, name)
     if series.null_count() == len(series):
@@ -61,7 +62,10 @@ def series_numbers(series: nw.Series[Any], name: str) -> NDArray[Any]:
     objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
     if objects or series.dtype in (nw.Object, nw.Unknown):
         return as_floats(series.to_numpy(), name)
-    raise TypeError(f"{name} must hold numbers, got {series.dtype}: encode it or leave it out")
+    advice = _AS_FACTOR if name.startswith("X column") else ""
+    raise TypeError(
+        f"{name} must hold numbers, got {series.dtype}: {advice}encode it or leave it out"
+    )
 
 
 def _lies_as_array(series: nw.Series[Any]) -> bool:
@@ -75,7 +79,7 @@ def _lies_as_array(series: nw.Series[Any]) -> bool:
 
 def series_panel(series: nw.Series[Any], name: str) -> Any:
     """A column for the core. Objects are converted whole, so that a bad one is refused at once."""
-    if len(series) <= _WINDOW or not _is_typed(series) or _lies_as_array(series):
+    if len(series) <= _WINDOW or not is_typed(series) or _lies_as_array(series):
         return series_numbers(series, name)
     return in_windows(lambda first, last: series_numbers(series[first:last], name), len(series), 1)
 
@@ -106,8 +110,8 @@ def _frame_numbers(frame: nw.DataFrame[Any]) -> NDArray[Any]:
 def frame_panels(frame: nw.DataFrame[Any], dtypes: list[Any], order: list[int]) -> list[Any]:
     """The columns at these positions, for the core."""
     rows = len(frame)
-    numeric = _is_numeric(frame, dtypes)
-    if not numeric or (rows >= _LONG and all(map(_lies_as_array, series_of(frame)))):
+    whole = len(order) == len(dtypes) and _is_numeric(frame, dtypes)
+    if not whole or (rows >= _LONG and all(map(_lies_as_array, series_of(frame)))):
         names, columns = frame.columns, list(series_of(frame))
         return [series_panel(columns[j], f"X column {names[j]!r}") for j in order]
     taken = slice(None) if order == sorted(order) else order

@@ -1,4 +1,4 @@
-"""Two class labels of any type, as the 0 and 1 that the core takes."""
+"""Class labels of any type, as the 0, 1, ... that the core takes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -73,23 +73,25 @@ def distinct(labels: NDArray[Any]) -> NDArray[Any]:
     return np.array(found) if plain else np.fromiter(found, object, len(found))
 
 
-def are_zero_and_one(classes: NDArray[Any]) -> bool:
-    return classes.dtype.kind in "biuf" and classes.tolist() == [0, 1]
+def count_from_zero(classes: NDArray[Any]) -> bool:
+    return classes.dtype.kind in "biuf" and classes.tolist() == list(range(len(classes)))
 
 
 def same_classes(ours: NDArray[Any], theirs: NDArray[Any]) -> bool:
-    return all(_equal(theirs, ours, k)[k] or _equal(ours, theirs, k)[k] for k in range(len(ours)))
+    return len(ours) == len(theirs) and all(
+        _equal(theirs, ours, k)[k] or _equal(ours, theirs, k)[k] for k in range(len(ours))
+    )
 
 
-def two_classes(classes: Any) -> NDArray[Any]:
+def given_classes(classes: Any) -> NDArray[Any]:
     found = distinct(label_array(classes, "classes"))
-    if len(found) != 2:
-        raise ValueError(f"classes must be two different labels, got {classes!r}")
+    if len(found) < 2:
+        raise ValueError(f"classes must be two or more different labels, got {classes!r}")
     return found
 
 
 def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
-    """The two classes that a first chunk shows. Zeros and ones need not both be there."""
+    """The classes that a first chunk shows. Zeros and ones need not both be there."""
     if labels.dtype.kind in "biuf":
         if _core.are_labels(labels if is_readable(labels) else labels.astype(float)):
             return np.array([0, 1], dtype=labels.dtype)
@@ -105,15 +107,10 @@ def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
         raise ValueError(f"Unknown label type: y is continuous, with {labels[row]} at row {row}")
     if len(found) == 1:
         raise ValueError(
-            f"y has only one class, {found.tolist()[0]!r}: name both with partial_fit(classes=...)"
+            f"y has only one class, {found.tolist()[0]!r}: name all with partial_fit(classes=...)"
         )
-    if len(found) > 2:
-        rows = [_equal(labels, found, k) for k in range(min(len(found), 10))]
-        rarest = int(np.argmin([np.count_nonzero(row) for row in rows]))
-        raise ValueError(
-            f"Only binary classification is supported. y has {len(found)} classes, "
-            f"among them the label {found.tolist()[rarest]!r} at row {rows[rarest].argmax()}"
-        )
+    if len(found) > _core.max_classes:
+        raise ValueError(f"y has {len(found)} classes, and at most {_core.max_classes} are taken")
     return found
 
 
@@ -125,17 +122,23 @@ def _equal(labels: NDArray[Any], classes: NDArray[Any], k: int) -> NDArray[np.bo
 
 
 def encode(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
-    """1 for the second class, 0 for the first, and NaN where a label is missing."""
-    if is_readable(labels) and are_zero_and_one(classes):
+    """Each label's place among the classes, and NaN where it is missing."""
+    if is_readable(labels) and count_from_zero(classes):
         return labels
-    first, second = _equal(labels, classes, 0), _equal(labels, classes, 1)
-    if (first | second).all():
-        return second
+    known = _equal(labels, classes, 0).copy()
+    codes = np.zeros(len(labels), np.uint8)
+    for k in range(1, len(classes)):
+        found = _equal(labels, classes, k)
+        known |= found
+        codes += found * np.uint8(k)
+    if known.all():
+        return codes
     missing = _missing(labels)
-    if not (known := first | second | missing).all():
+    if not (known := known | missing).all():
         row = int(known.argmin())
         raise ValueError(
-            f"y has the label {labels[row : row + 1].tolist()[0]!r} at row {row}, "
-            f"which is neither class of {classes.tolist()}"
+            f"y has the label {labels[row : row + 1].tolist()[0]!r} at row {row}, which is "
+            f"{'neither' if len(classes) == 2 else 'no'} class of {classes.tolist()}: name them "
+            "all in the first partial_fit(classes=...)"
         )
-    return np.where(missing, np.nan, second)
+    return np.where(missing, np.nan, codes)

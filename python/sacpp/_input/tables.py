@@ -1,6 +1,6 @@
 """Users' tables as arrays that the core reads in place."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -8,8 +8,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from sacpp import _core
 from sacpp._common.arrays import Floats, as_floats, is_readable
 from sacpp._input.containers import labelled, named_row
+from sacpp._input.factors import Factor, factor_of, flat_values, is_categorical
 from sacpp._input.frames import (
     frame_panels,
     in_windows,
@@ -33,6 +35,34 @@ class Columns(NamedTuple):
     names: list[Any] | None = None
     flat: bool = False
     epsilons: Floats | None = None  # Of the columns' types, if some were narrow before conversion.
+    factors: Sequence[Factor] = ()  # The columns that are in no panel.
+
+    def chunk(self, **beside: NDArray[Any] | None) -> Any:
+        """For the core, with any of y, weights, offset and clusters."""
+        return _core.Chunk(self.panels, self.epsilons, self.factors, **beside)
+
+
+class Categorical(NamedTuple):
+    """The columns that are factors, beside those whose type says so: by name, or by position."""
+
+    named: Sequence[Any] = ()
+    positions: Sequence[int] = ()
+
+    def among(self, names: Sequence[Any] | None, width: int) -> set[int]:
+        found = set(self.positions)
+        for column in self.named:
+            if names is not None and column in names:
+                found.add(list(names).index(column))
+            elif (
+                isinstance(column, Integral)
+                and not isinstance(column, bool)
+                and -width <= int(column) < width
+            ):
+                found.add(int(column) % width)
+            else:
+                has = f"{width} columns without names" if names is None else f"the columns {names}"
+                raise ValueError(f"categorical has {column!r}, but X has {has}")
+        return found
 
 
 def numbers(values: Any, name: str) -> NDArray[Any]:
@@ -48,17 +78,26 @@ def numbers(values: Any, name: str) -> NDArray[Any]:
     return np.array(columns, np.float64).reshape(len(columns), len(table)).T
 
 
-def columns_of(X: Any, expected: Sequence[Any] | None = None) -> Columns:
-    """A data frame, a series, an array of one or two axes, or a list of rows."""
-    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+def columns_of(
+    X: Any,
+    expected: Sequence[Any] | None = None,
+    categorical: Categorical | None = None,
+    left_out: Collection[Any] = (),
+) -> Columns:
+    """A data frame, a series, an array of one or two axes, a sparse matrix, or a list of rows.
+
+    Without `categorical`, no column may be a factor. A frame's `left_out` columns are not X's.
+    """
+    has_factors = categorical is not None and any(map(len, categorical))
+    if type(X) is np.ndarray and X.dtype.kind in "biuf" and not has_factors:
         return _array_columns(X)
+    if hasattr(type(X), "tocsr"):
+        return _sparse_columns(X, has_factors)
     table = labelled(X, "X")
     if isinstance(table, nw.DataFrame):
-        found, dtypes = table.columns, native_dtypes(table)
-        order = positions(found, expected)
-        panels = frame_panels(table, dtypes, order) if order else [np.empty((len(table), 0))]
-        names, epsilons = [found[j] for j in order], type_epsilons(dtypes[j] for j in order)
-        return Columns(panels, len(table), len(order), names, epsilons=epsilons)
+        return _frame_columns(table, expected, categorical, left_out)
+    if categorical is not None and has_factors and table is None:
+        return _mixed_columns(X, expected, categorical)
     if table is not None:
         if expected is not None and len(expected) == 1 and table.name not in (None, ""):
             positions([table.name], expected)
@@ -75,6 +114,70 @@ def columns_of(X: Any, expected: Sequence[Any] | None = None) -> Columns:
     columns = _array_columns(numbers(X, "X"))
     epsilons = row_epsilons(X, columns.width)
     return columns if epsilons is None else columns._replace(epsilons=epsilons)
+
+
+def _frame_columns(
+    frame: nw.DataFrame[Any],
+    expected: Sequence[Any] | None,
+    categorical: Categorical | None,
+    left_out: Collection[Any],
+) -> Columns:
+    found, dtypes = frame.columns, native_dtypes(frame)
+    own = [j for j, name in enumerate(found) if name not in left_out]
+    order = [own[k] for k in positions([found[j] for j in own], expected)]
+    names = [found[j] for j in order]
+    coded = set()
+    if categorical is not None:
+        coded = categorical.among(names, len(names))
+        coded |= {k for k, j in enumerate(order) if is_categorical(dtypes[j])}
+    factors = [
+        factor_of(frame.get_column(names[k]), k, f"X column {names[k]!r}")
+        for k in sorted(coded)
+        if k < len(names)
+    ]
+    order = [j for k, j in enumerate(order) if k not in coded]
+    panels = frame_panels(frame, dtypes, order) if order else [np.empty((len(frame), 0))]
+    epsilons = type_epsilons(dtypes[j] for j in order)
+    return Columns(panels, len(frame), len(names), names, False, epsilons, factors)
+
+
+def _mixed_columns(X: Any, expected: Sequence[Any] | None, categorical: Categorical) -> Columns:
+    """An array, or rows that may have names, of which some columns are factors."""
+    names = None
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        names = [X.dtype.names[j] for j in positions(X.dtype.names, expected)]
+        columns = [X[name] for name in names]
+    else:
+        if isinstance(X, list | tuple) and X and named_row(X[0]) is not None:
+            names = _in_order(X[0], expected)[0]
+            X = [_in_order(row, names or expected)[1] for row in X]
+        array = flat_values(X)
+        if array.ndim != 2:
+            raise ValueError(f"X must be 2-D to have factors, got shape {array.shape}")
+        columns = list(array.T)
+    coded = categorical.among(names, len(columns))
+    panels, factors, dtypes = [np.empty((len(X), 0))], [], []
+    for k, column in enumerate(columns):
+        name = f"X column {names[k] if names else k!r}"
+        if k in coded:
+            factors.append(factor_of(column, k, name))
+        else:
+            panels.append(numbers(column, name))
+            dtypes.append(column.dtype)
+    return Columns(panels, len(X), len(columns), names, False, type_epsilons(dtypes), factors)
+
+
+def _sparse_columns(X: Any, has_factors: bool) -> Columns:
+    if X.ndim != 2:
+        raise ValueError(f"a sparse X must have two axes, got shape {X.shape}")
+    if has_factors:
+        raise ValueError("a sparse X has no factors: pass a frame, or leave out categorical=")
+    rows = X.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    panel = _core.Compressed(rows.indptr, rows.indices, numbers(rows.data, "X"), X.shape[1])
+    return Columns([panel], X.shape[0], X.shape[1])
 
 
 def _array_columns(array: NDArray[Any]) -> Columns:
@@ -104,16 +207,22 @@ def _row_columns(rows: Sequence[Any], expected: Sequence[Any] | None) -> Columns
 
 def row_of(x: Any, expected: Sequence[Any] | None) -> Columns:
     """One row as a table: a number, a flat sequence, or values by name."""
-    names, named = None, named_row(x)
-    if named is not None and not _is_unlabelled(x, named[0], expected):
-        keys, values = named[0], list(named[1])
-        order = positions(keys, expected, "x")
-        names, x = [keys[j] for j in order], [values[j] for j in order]
+    names, x = _in_order(x, expected)
     array = numbers(x, "x")
     if array.ndim > 1:
         raise ValueError(f"x must be one flat row, got shape {array.shape}: use partial_fit")
     epsilons = row_epsilons(x, array.size)
     return Columns([array.reshape(1, -1)], 1, array.size, names, array.ndim == 0, epsilons)
+
+
+def _in_order(x: Any, expected: Sequence[Any] | None) -> tuple[list[Any] | None, Any]:
+    """A row's names, if it has any, and its values in the order expected."""
+    named = named_row(x)
+    if named is None or _is_unlabelled(x, named[0], expected):
+        return None, x
+    keys, values = named[0], list(named[1])
+    order = positions(keys, expected, "x")
+    return [keys[j] for j in order], [values[j] for j in order]
 
 
 def _is_unlabelled(x: Any, keys: list[Any], expected: Sequence[Any] | None) -> bool:
@@ -129,10 +238,11 @@ def check_start(theta0: Any, names: Sequence[Any] | None) -> None:
         check_order(named[0], names, "theta0")
 
 
-def weights_of(sample_weight: Any, rows: int) -> NDArray[Any] | None:
-    if sample_weight is None:
+def one_a_row(values: Any, rows: int, name: str = "sample_weight") -> NDArray[Any] | None:
+    """Weights or offsets. One number stands for every row's."""
+    if values is None:
         return None
-    weights = numbers(sample_weight, "sample_weight")
-    if weights.ndim > 1:
-        raise ValueError(f"sample_weight must have one axis, got shape {weights.shape}")
-    return np.broadcast_to(weights, rows) if weights.ndim == 0 else weights
+    array = numbers(values, name)
+    if array.ndim > 1:
+        raise ValueError(f"{name} must have one axis, got shape {array.shape}")
+    return np.broadcast_to(array, rows) if array.ndim == 0 else array

@@ -20,6 +20,11 @@ struct InputError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+/// The input is valid, but past a stated limit.
+struct LimitError : InputError {
+  using InputError::InputError;
+};
+
 /// The iterates left the range of floating-point numbers.
 struct DivergenceError : std::runtime_error {
   using std::runtime_error::runtime_error;

@@ -28,6 +28,10 @@ inline constexpr Index max_matrix_columns = 10'000;
 inline constexpr Index max_columns = 1'000'000;
 inline constexpr Index max_levels = 10'000;
 
+/// The most classes of a logistic regression. A row's curvature has the square of that many
+/// entries.
+inline constexpr Index max_classes = 100;
+
 /// An estimator's options. Each estimator reads those that apply to it.
 struct Options {
   Method method = Method::newton;
@@ -42,6 +46,8 @@ struct Options {
   bool std_errors = false;             ///< Whether a covariance keeps its fourth moments.
   Index reservoir_size = 0;            ///< The rows kept for corrections and errors; 0 chooses.
   WeightType weight_type = WeightType::sampling;
+  double power = 1.5;  ///< Of the mean, to which a Tweedie variance is in proportion.
+  Index classes = 2;   ///< Of a logistic regression.
 
   void validate() const {
     require(method <= Method::sgd && nan_policy <= NanPolicy::omit && cov_type <= CovType::HC0 &&
@@ -56,6 +62,8 @@ struct Options {
     require(!levels.empty() && levels.size() <= max_levels, "level must have from 1 to ",
             max_levels, " values, got ", levels.size());
     for (const double level : levels) checked_probability(level, "level");
+    require(classes >= 2 && classes <= max_classes, "y must have from 2 to ", max_classes,
+            " classes, got ", classes);
     require(reservoir_size == 0 || (reservoir_size >= 1024 && reservoir_size <= 1 << 24),
             "reservoir_size must be from 1024 to 2^24, got ", reservoir_size);
   }
@@ -77,6 +85,8 @@ struct Options {
     if (fit_intercept != other.fit_intercept) return "fit_intercept";
     if (penalty != other.penalty) return "penalty";
     if (levels != other.levels) return "level";
+    if (power != other.power) return "power";
+    if (classes != other.classes) return "classes";
     if (std_errors != other.std_errors) return "std_errors";
     return reservoir_size != other.reservoir_size ? "reservoir_size" : nullptr;
   }
@@ -86,7 +96,7 @@ struct Options {
     archive("method", method)("step", step)("theta0", theta0)("nan_policy", nan_policy)(
         "cov_type", cov_type)("n_jobs", n_jobs)("fit_intercept", fit_intercept)("penalty", penalty)(
         "levels", levels)("std_errors", std_errors)("reservoir_size", reservoir_size);
-    archive("weight_type", weight_type);
+    archive("weight_type", weight_type).added("power", power).added("classes", classes);
     validate();
   }
 };

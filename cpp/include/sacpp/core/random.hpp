@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 namespace sacpp {
@@ -10,6 +11,13 @@ constexpr std::uint64_t scramble(std::uint64_t bits) {
   bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9ULL;
   bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebULL;
   return bits ^ (bits >> 31U);
+}
+
+/// A number's bits, for a hash. Both zeros give the same.
+inline std::uint64_t bits_of(double value) {
+  std::uint64_t bits = 0;
+  if (value != 0) std::memcpy(&bits, &value, sizeof bits);
+  return bits;
 }
 
 /// A random stream named by a seed and an index, the same on every platform. Giving each block of

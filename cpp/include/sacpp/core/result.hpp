@@ -20,6 +20,10 @@ struct Result {
   std::vector<Index> undetermined;  ///< Entries that too few rows decide to show an error.
   std::vector<Index> streamed;  ///< Entries whose error due to streaming exceeds that of sampling.
   bool converged = true;
+  double deviance =
+      undefined;         ///< Twice a regression's summed loss above the least; only after `fit`.
+  Index clusters = 0;    ///< Those behind the errors, or 0 if the rows have none.
+  bool grouped = false;  ///< Whether a stream has hashed them into that many groups.
 
   /// The result of no rows.
   static Result unknown(Index size, Index companions = 0) {
@@ -42,6 +46,7 @@ struct Result {
     archive("sides", sides)("companion", companion);
     archive("collinear", collinear)("separated", separated)("converged", converged);
     archive.added("undetermined", undetermined).added("streamed", streamed);
+    archive.added("deviance", deviance).added("clusters", clusters).added("grouped", grouped);
     const Index size = estimate.size();
     archive.expect(!no_errors.empty() || std_error.size() == size);
     archive.expect(dof.size() == 1 || dof.size() == size);

@@ -35,7 +35,7 @@ struct QuantileModel final : Model {
             "level has too many values for this many columns: the product may be at most ", most);
     if (self_scaled) return stream_of(spec.features, SelfScaledQuantiles(spec.features, options));
     if (!is_textbook(options)) {
-      return stream_of(spec.features, QuantileSummary(spec.features, options));
+      return stream_of(spec.features, QuantileSummary(spec.features, options, spec.clustered));
     }
     return textbook_locations(
         std::vector<fields::Quantile>(options.levels.begin(), options.levels.end()), spec, options);

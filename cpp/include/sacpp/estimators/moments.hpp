@@ -15,12 +15,13 @@ struct MeanModel final : Model {
   MeanModel() : Model(name) {}
 
   Index max_features(const Options& /*options*/) const override { return max_columns; }
+  bool takes_clusters(const Options& options) const override { return !is_textbook(options); }
 
   std::unique_ptr<MethodState> method(const Specification& spec,
                                       const Options& options) const override {
     if (is_textbook(options))
       return textbook_locations(std::vector<fields::Mean>(1), spec, options, true);
-    return stream_of(spec.features, MeanSummary(spec.features, options));
+    return stream_of(spec.features, MeanSummary(spec.features, options, spec.clustered));
   }
 };
 
@@ -34,6 +35,7 @@ struct CovarianceModel final : Model {
   }
 
   Index max_features(const Options& /*options*/) const override { return max_matrix_columns; }
+  bool takes_clusters(const Options& /*options*/) const override { return false; }
 
   Index size(const Specification& spec, const Options& /*options*/) const override {
     return spec.features * spec.features;

@@ -13,7 +13,10 @@ class Logistic final : public Elementwise<Logistic> {
  public:
   static constexpr const char* kind = "LogisticRegression";
 
-  Logistic() : Elementwise({Smoothness::smooth, 1, 0, 0.5, "label", "is neither class (0 or 1)"}) {}
+  Logistic()
+      : Elementwise(
+            {Smoothness::smooth, 1, 0, 0.5, "label",
+             "is neither class (0 or 1): a stream with more must name its classes at the start"}) {}
 
   bool admits(const Eigen::Map<const Array>& y) const override {
     return (y * (1 - y)).abs().sum() == 0;

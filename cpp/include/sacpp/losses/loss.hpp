@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 
 #include "sacpp/detail/kernels/attributes.hpp"
 #include "sacpp/detail/kernels/kernels.hpp"
@@ -33,6 +34,14 @@ struct LossProperties {
   /// For the message "y has the value 2 at row 7, which this loss does not take".
   const char* y_is = "value";
   const char* refusal = "this loss does not take";
+
+  /// For a log link, the d with loss(eta + log a, a y) = a^d loss(eta, y) but for a term in y. The
+  /// solvers then measure the loss in the unit of the mean y, and know that only a row with y = 0
+  /// can be fitted ever better.
+  std::optional<double> log_degree = {};
+
+  /// Whether the variance of y is known only up to a factor, which classical errors then estimate.
+  bool free_dispersion = false;
 };
 
 /// The loss of one row of a regression, as a convex function of its linear predictors
@@ -54,6 +63,9 @@ class Loss {
   /// The loss, up to a term in y alone.
   virtual void values(const Array& eta, const Array& y, Array& values) const = 0;
 
+  /// The least of it that any eta gives each y, from which the deviance is measured.
+  virtual Array least_values(const Array& y) const { return Array::Zero(y.size()); }
+
   /// Its first and second derivatives in eta.
   virtual void derivatives(const Array& eta, const Array& y, Array& gradient,
                            Array& curvature) const = 0;
@@ -70,6 +82,19 @@ class Loss {
   /// The inverse link, one row for each row of eta: the fitted mean or quantile, or the probability
   /// of each class.
   virtual Matrix inverse_link(Matrix eta) const { return eta; }
+
+  /// The low and the high end of an interval for each fitted value, side by side. `spread` is each
+  /// row's covariance of eta, laid out as a curvature is, times the square of its critical value.
+  /// With one predictor, the value is the inverse link's last.
+  virtual Matrix intervals(const Matrix& eta, const Array& spread) const {
+    Matrix ends(eta.rows(), 2);
+    for (const Index side : {0, 1}) {
+      Matrix end = eta;
+      Array::Map(end.data(), end.size()) += (side == 0 ? -1.0 : 1.0) * spread.sqrt();
+      ends.col(side) = inverse_link(std::move(end)).rightCols(1);
+    }
+    return ends;
+  }
 
  private:
   LossProperties properties_;

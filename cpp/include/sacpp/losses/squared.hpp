@@ -9,7 +9,7 @@ class Squared final : public Elementwise<Squared> {
  public:
   static constexpr const char* kind = "LinearRegression";
 
-  Squared() : Elementwise({Smoothness::quadratic, 1, 2}) {}
+  Squared() : Elementwise({Smoothness::quadratic, 1, 2, 0.5, "", "", {}, true}) {}
 
   void values(const Array& eta, const Array& y, Array& values) const override {
     values = (eta - y).square() / 2;

@@ -8,24 +8,24 @@
 namespace sacpp::detail {
 
 /// The summed gradient of each batch of the stream at `point`, for serial errors. `rows` is the
-/// coreset's sample or, if `whole`, every row of the stream.
+/// coreset's sample.
 inline BatchScores batch_scores(const Coreset& coreset, Index pending_rows, const WorkingRows& rows,
-                                bool whole, const ExpansionPoint& point) {
+                                const ExpansionPoint& point) {
   const Batches<Quadratic> batches = long_batches(coreset.control().batches_with(pending_rows));
   const std::vector<double> cuts = batches.ends();
   const auto count = static_cast<Index>(cuts.size());
   BatchScores scores{Matrix::Zero(rows.size(), count), Vector(count)};
   for (Index k = 0; k < count; ++k) {
     scores.sizes[k] = static_cast<double>(batches.all()[k].size);
-    if (whole || !coreset.is_sampled()) continue;
+    if (!coreset.is_sampled()) continue;
     scores.sums.col(k) = CoordinateChange(coreset.coordinates(), rows.coordinates)
                              .quadratic(batches.all()[k].summary)
                              .gradient_at(point.theta);
   }
   Derivatives run;
-  auto next = static_cast<double>(whole ? 0 : coreset.rows());
+  auto next = static_cast<double>(coreset.rows());
   rows.source.for_each([&](const Block& block, Index number) {
-    const bool sampled = !whole && number < coreset.reservoir().page_count();
+    const bool sampled = number < coreset.reservoir().page_count();
     const auto position = [&](Index i) {
       return sampled ? coreset.reservoir().note(number, Reservoir::position)[i]
                      : next + static_cast<double>(i);

@@ -6,10 +6,10 @@
 
 #include "sacpp/detail/coreset/capacity.hpp"
 #include "sacpp/detail/coreset/drift.hpp"
-#include "sacpp/detail/coreset/duplicates.hpp"
 #include "sacpp/detail/coreset/quadratic_control.hpp"
 #include "sacpp/detail/coreset/row_order.hpp"
 #include "sacpp/detail/coreset/sampling_rule.hpp"
+#include "sacpp/detail/data/duplicates.hpp"
 #include "sacpp/detail/fits/minimise.hpp"
 
 namespace sacpp::detail {
@@ -32,22 +32,26 @@ class Coreset {
     bool thinned = false;
     Quadratic control;
     Vector gradient;
-    Matrix kept;  ///< At its top, the picked rows.
+    BlockBuffer arranged;  ///< The rows as the sample keeps them, if they arrive otherwise.
+    BlockBuffer kept;
   };
 
-  Coreset(std::shared_ptr<const Objective> objective, const Options& options)
+  /// An estimator that has an exact summary of its own needs no control variate.
+  Coreset(std::shared_ptr<const Objective> objective, const Options& options,
+          bool has_control = true)
       : objective_(std::move(objective)),
         penalty_(options.penalty),
         reservoir_size_(options.reservoir_size),
-        reservoir_(spec().columns()),
-        control_(options.cov_type == CovType::serial) {}
+        has_control_(has_control),
+        reservoir_(spec()),
+        control_(options.cov_type == CovType::serial, spec().clustered) {}
 
   const Objective& objective() const { return *objective_; }
   const Specification& spec() const { return objective_->spec(); }
   const Reservoir& reservoir() const { return reservoir_; }
   const QuadraticControl& control() const { return control_; }
   Count rows() const { return rows_; }
-  Index block_rows() const { return reservoir_.page_rows(); }
+  Index block_rows() const { return detail::block_rows(spec().columns()); }
   Index footprint() const { return reservoir_.footprint() + control_.footprint(); }
 
   /// Whether any row may have been dropped. Only then has it coordinates.
@@ -65,14 +69,21 @@ class Coreset {
 
   /// The rows that stand for the stream: the reservoir's, and then those not yet absorbed.
   Source sample(int n_jobs, const Block* pending = nullptr) const {
-    std::vector<Block> blocks = reservoir_.pages();
-    if (pending != nullptr && pending->rows() > 0) blocks.push_back(*pending);
-    return {std::move(blocks), reservoir_.columns(), thread_count(n_jobs)};
+    return reservoir_.source(thread_count(n_jobs), pending);
   }
 
-  /// `ahead` rows are to be absorbed before this block.
-  bool digest(const Block& block, Count ahead, Digest& out) const {
-    out.thinned = rule_ && !drift_.found() && rule_->assess(objective(), block, out);
+  /// As `Sample::recode`.
+  void recode(const std::shared_ptr<const Coding>& coding, const std::vector<int>& ids) {
+    reservoir_.recode(coding, ids);
+    if (rule_ && !ids.empty()) rule_->renumber(ids, coding->ids());
+  }
+
+  /// `ahead` rows are to be absorbed before these.
+  bool digest(const Block& arriving, Count ahead, Digest& out) const {
+    out.thinned = rule_ && !drift_.found();
+    if (!out.thinned) return false;
+    const Block block = reservoir_.arranged(arriving, out.arranged);
+    out.thinned = rule_->assess(objective(), block, out);
     if (!out.thinned) return false;
     const Count first = rows_ + ahead;
     const auto note = [&](Index i, Reservoir::Note which) {
@@ -80,32 +91,42 @@ class Coreset {
       return which == Reservoir::position ? static_cast<double>(first + i) : 0.0;
     };
     out.draw(block, note, latest_point(), Random(seed_, 2 * first));
-    block.gather(out.picks, out.kept);
+    out.kept.gather(block, out.picks);
     if (!has_control()) return true;
-    out.control.reset(rule_->point().theta);
-    add_removed(out, out.control);
-    out.gradient.setZero(spec().size());
+    out.gradient.setZero(coordinates().size());
     out.derivatives.add_gradients(block.weights, out.gradient);
+    // Sparse rows cost less than a matrix of their own would, and go straight to Q.
+    if (reservoir_.is_sparse()) return true;
+    out.control.reset(rule_->point().theta);
+    out.derivatives.add_expansions(removed_weights(out).data(), out.control, digits());
     return true;
   }
 
   /// Returns whether digests made before this call are now stale.
-  bool absorb(const Block& block, Digest& digest) {
-    if (rows_ == 0) seed_ = seed_from_order(block);
+  bool absorb(const Block& arriving, Digest& digest) {
+    if (rows_ == 0) {
+      seed_ = seed_from_order(arriving);
+      reservoir_.choose_dense(arriving);
+    }
+    const Block block = digest.thinned && digest.arranged.rows() > 0
+                            ? digest.arranged.block()
+                            : reservoir_.arranged(arriving, digest.arranged);
+    reservoir_.see(block);
     control_.extend(block.rows());
     drift_.add_weight(block.total_weight());
     if (digest.thinned && has_control()) {
-      drift_.watch(digest.gradient, digest.derivatives, spec().is_regression(),
-                   rule_->point().trust_radius);
+      drift_.add_gradient(digest.gradient);
+      if (is_time_to_watch())
+        drift_.watch(digest, spec().is_regression(), rule_->point().trust_radius);
     }
     if (rule_ && !digest.thinned) drift_.declare();
     if (digest.thinned && !drift_.found()) {
-      if (has_control()) control_.add(digest.control);
-      add_by_batch(block, digest, [&](Index i) { return static_cast<double>(rows_ + i); });
-      const Matrix& kept = digest.kept;
-      reservoir_.append(
-          {kept.data(), Index(digest.picks.size()), kept.cols(), kept.rows(), nullptr},
-          digest.notes);
+      if (has_control()) {
+        reservoir_.is_sparse() ? control_.add(digest.derivatives, removed_weights(digest), digits())
+                               : control_.add(digest.control);
+      }
+      add_by_part(block, digest, [&](Index i) { return static_cast<double>(rows_ + i); });
+      reservoir_.append(digest.kept.block(), digest.notes);
     } else {
       Reservoir::first_notes(block, rows_, digest.notes);
       reservoir_.append(block, digest.notes);
@@ -119,8 +140,8 @@ class Coreset {
   /// a thinning at the minimum.
   void make_room(const Options& options) {
     if (!is_full()) return;
-    if (rule_ && drift_.can_step()) {
-      rule_->advance(drift_.step(spec().size()));
+    if (rule_ && drift_.can_step(rule_->point().trust_radius)) {
+      rule_->advance(drift_.step(coordinates().size()));
       drift_.restart();
       thin(options.n_jobs);
       if (reservoir_.rows() <= roomy()) return;
@@ -141,14 +162,7 @@ class Coreset {
       *this = other;
       return;
     }
-    for (Index k = 0; k < other.reservoir_.page_count(); ++k) {
-      Matrix notes = other.reservoir_.notes_of(k).values;
-      for (Index i = 0; i < notes.rows(); ++i) {
-        notes(i, Reservoir::expansion_point) += static_cast<double>(points_.size());
-        notes(i, Reservoir::position) += static_cast<double>(rows_);
-      }
-      reservoir_.append(other.reservoir_.page(k), notes);
-    }
+    reservoir_.join(other.reservoir_, rows_, Index(points_.size()));
     rows_ += other.rows_;
     ordered_ = ordered_ || other.ordered_;
     seed_ = scramble(seed_ ^ other.seed_) + rows_;
@@ -178,14 +192,14 @@ class Coreset {
     archive("rows", rows_)("seed", seed_)("ordered", ordered_)("reservoir", reservoir_);
     archive("sampling_rule", rule_, spec())("expansion_points", points_);
     archive("control", control_)("drift", drift_);
-    const Index size = rule_ ? spec().size() : 0;
+    const Index size = rule_ ? coordinates().size() : 0;
+    archive.expect(!rule_ || reservoir_.suits(coordinates().spec().layout.get()));
     archive.expect(rows_ >= reservoir_.rows() && rows_ < most_rows &&
                    (rows_ == 0) == (reservoir_.rows() == 0));
     archive.expect(rule_.has_value() != points_.empty() && control_.fits(size, rows_) &&
                    drift_.size() == (has_control() ? size : 0));
     for (const ExpansionPoint& point : points_) archive.expect(point.theta.size() == size);
     for (Index k = 0; archive.loading() && k < reservoir_.page_count(); ++k) {
-      archive.expect(admits(spec(), reservoir_.page(k)));
       for (Index i = 0; i < reservoir_.page(k).rows(); ++i) {
         archive.expect(reservoir_.note(k, Reservoir::weight_variance)[i] == 0 ||
                        reservoir_.note(k, Reservoir::expansion_point)[i] <= latest_point());
@@ -194,12 +208,13 @@ class Coreset {
   }
 
  private:
-  /// Least squares has an exact summary of its own, and needs only the sample.
-  bool has_control() const { return objective_->kind() != Objective::Kind::quadratic; }
+  bool has_control() const { return has_control_; }
 
   double latest_point() const { return static_cast<double>(points_.size()) - 1; }
 
-  Index capacity() const { return reservoir_capacity(objective(), reservoir_size_, ordered_); }
+  Index capacity() const {
+    return reservoir_capacity(objective(), reservoir_, reservoir_size_, ordered_);
+  }
 
   bool is_full() const { return reservoir_.rows() + block_rows() > capacity(); }
 
@@ -211,9 +226,13 @@ class Coreset {
   Solution solve_with_control(Problem& problem, Precision precision) const {
     constexpr double farthest_start = 1e6;  // In working units. Beyond it, 0 is the safer start.
     std::optional<Vector> start;
-    if (rule_ && rule_->point().theta.lpNorm<Eigen::Infinity>() < farthest_start) {
-      start =
-          start_from(rule_->point().theta + drift_.step(problem.size()), coordinates(), problem);
+    // A band about a plane that the stream has left would miss, where a pilot fit's does not.
+    const bool left_behind =
+        drift_.found() && objective_->kind() == Objective::Kind::piecewise_linear;
+    if (rule_ && !left_behind && rule_->point().theta.lpNorm<Eigen::Infinity>() < farthest_start) {
+      Vector step = drift_.step(coordinates().size());
+      if (!Drift::is_tame(step, rule_->point().trust_radius)) step.setZero();
+      start = start_from(rule_->point().theta + step, coordinates(), problem);
     }
     Solution solution = minimise(problem, start, precision);
     if (solution.converged || !problem.control) return solution;
@@ -256,7 +275,7 @@ class Coreset {
     points_ = std::move(points);
     control_ = std::move(control);
     thin(n_jobs);
-    drop_unused_points();
+    drop_unused_points(reservoir_, points_);
   }
 
   /// Drops rows at the rule's point.
@@ -280,8 +299,9 @@ class Coreset {
       rule_->assess(objective(), page, work);
       if (k == 0) work.probabilities[0] = 1;  // The sample is never empty.
       work.draw(page, note, latest_point(), Random(seeds[k]));
-      if (has_control()) add_removed(work, removed.sum);
-      add_by_batch(page, work, [&](Index i) { return note(i, Reservoir::position); });
+      if (has_control())
+        work.derivatives.add_expansions(removed_weights(work).data(), removed.sum, digits());
+      add_by_part(page, work, [&](Index i) { return note(i, Reservoir::position); });
       picks[k] = work.picks;
       for (Index which = 0; which < Reservoir::notes; ++which) {
         double* const noted = reservoir_.note(k, static_cast<Reservoir::Note>(which));
@@ -289,25 +309,42 @@ class Coreset {
           noted[picks[k][i]] = work.notes(i, which);
       }
     };
-    // The batches of serial errors are added to in order.
-    const Source rows = sample(control_.batches() ? 1 : n_jobs);
+    // Batches and groups are added to in order.
+    const Source rows = sample(control_.batches() || spec().clustered ? 1 : n_jobs);
     control_.add(rows.reduce(Removal{Quadratic(rule_->point().theta), {}}, thin_page).sum);
     reservoir_.keep(picks, thread_count(n_jobs));
   }
 
   /// Rows that are fitted with certainty leave nothing, or their noise would steer a separated fit.
-  void add_removed(Thinning& rows, Quadratic& control) const {
+  const Array& removed_weights(Thinning& rows) const {
     constexpr double certain = 1e-9;  // A smooth loss's score is then this small a probability.
     if (objective_->kind() == Objective::Kind::smooth && rows.scores.minCoeff() <= certain) {
       for (Index i = 0; i < rows.removed.size(); ++i) {
         if (rows.scores[i] <= certain) rows.removed[i] = 0;
       }
     }
-    rows.derivatives.add_expansions(rows.removed.data(), control, drift_.digits());
+    return rows.removed;
+  }
+
+  /// The expansions of a quadratic loss are exact, and so must their sums be.
+  Digits digits() const {
+    return objective_->kind() == Objective::Kind::quadratic ? Digits::full : drift_.digits();
+  }
+
+  /// The step costs the square of the parameter's size, which sparse rows repay only in numbers.
+  bool is_time_to_watch() const {
+    constexpr Index terms_a_row = 32;
+    // Exact expansions hold anywhere, but the groups of clusters have no Hessian.
+    if (objective_->kind() == Objective::Kind::quadratic && !spec().clustered) return false;
+    if (!reservoir_.is_sparse()) return true;
+    return rows_ / block_rows() %
+               (1 + drift_.size() * drift_.size() / (terms_a_row * block_rows())) ==
+           0;
   }
 
   template <class Position>
-  void add_by_batch(const Block& block, const Thinning& rows, const Position& position) {
+  void add_by_part(const Block& block, const Thinning& rows, const Position& position) {
+    control_.add_by_group(block, rows.derivatives, rows.removed);
     if (!control_.batches()) return;
     Derivatives run;
     for_each_run(
@@ -317,35 +354,15 @@ class Coreset {
         });
   }
 
-  void drop_unused_points() {
-    constexpr std::size_t many = 64;
-    if (points_.size() < many) return;
-    std::vector<double> renumbered(points_.size(), -1);
-    std::vector<ExpansionPoint> used;
-    for (Index k = 0; k < reservoir_.page_count(); ++k) {
-      for (Index i = 0; i < reservoir_.page(k).rows(); ++i) {
-        if (reservoir_.note(k, Reservoir::weight_variance)[i] == 0) continue;
-        double& number = reservoir_.note(k, Reservoir::expansion_point)[i];
-        const auto old = static_cast<std::size_t>(number);
-        if (renumbered[old] < 0) {
-          renumbered[old] = static_cast<double>(used.size());
-          used.push_back(points_[old]);
-        }
-        number = renumbered[old];
-      }
-    }
-    used.push_back(rule_->point());
-    points_ = std::move(used);
-  }
-
   std::shared_ptr<const Objective> objective_;
   double penalty_;
   Index reservoir_size_;
 
+  bool has_control_;
   Count rows_ = 0;
   std::uint64_t seed_ = 0;
   bool ordered_ = false;  ///< Whether the stream has been seen to change.
-  Reservoir reservoir_;
+  Sample reservoir_;
   std::optional<SamplingRule> rule_;
   std::vector<ExpansionPoint> points_;  ///< Those that rows name; the last is the rule's.
   QuadraticControl control_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sacpp/detail/coreset/thinning.hpp"
 #include "sacpp/detail/objective/problem.hpp"
 
 namespace sacpp::detail {
@@ -36,10 +37,17 @@ class Drift {
 
   /// Whether that step can be the next expansion point: the rows have followed this one, and the
   /// stream has not outgrown the rows that J and the sampling rule were measured on.
-  bool can_step() const {
+  bool can_step(double trust_radius) const {
     constexpr double most_growth =
         6;  // Each thinning doubles the stream, so every third one solves.
-    return !found_ && weight_ < most_growth * weight_before_;
+    return !found_ && weight_ < most_growth * weight_before_ && is_tame(step(size()), trust_radius);
+  }
+
+  /// The probed rows do not show the step of a rare regressor, which is wild where its loss is
+  /// flat.
+  static bool is_tame(const Vector& step, double trust_radius) {
+    constexpr double most_radii = 4;
+    return step.size() == 0 || step.lpNorm<Eigen::Infinity>() <= most_radii * trust_radius;
   }
 
   /// Starts again from there.
@@ -55,21 +63,25 @@ class Drift {
 
   void add_weight(double weight) { weight_ += weight; }
 
-  /// Takes the summed gradient of a block, whose derivatives are `rows`.
-  void watch(const Vector& gradient, const Derivatives& rows, bool is_regression,
-             double trust_radius) {
+  void add_gradient(const Vector& gradient) { gradient_ += gradient; }
+
+  /// Tries the step on the last rows of a block. Those that are sure to be kept need no expansion.
+  void watch(const Thinning& block, bool is_regression, double trust_radius) {
     constexpr double tolerance = 0.1;  // Of the radius. The gradient's error is its square.
     constexpr Index probed_rows = 32;  // Enough to tell a typical change of fitted value.
-    gradient_ += gradient;
+    const Derivatives& rows = block.derivatives;
     const Vector move = step(gradient_.size());
     double square = move.squaredNorm();
     if (is_regression) {
       const Index count = std::min(rows.rows(), probed_rows);
-      const Design last = rows.directions.part(rows.rows() - count, count);
+      const Index first = rows.rows() - count;
+      const Design last = rows.directions.part(first, count);
       Array changes(count);
       square = 0;
       for (Index k = 0; k < rows.predictors; ++k) {
-        kernel.times(last.left(rows.width), &move[k * rows.width], changes.data());
+        last.times(&move[k * rows.width], rows.width, changes.data());
+        for (Index i = 0; last.sparse() && i < count; ++i)
+          changes[i] *= block.probabilities[first + i] < 1 ? 1 : 0;
         square += kernel.dot(changes.data(), changes.data(), count) / static_cast<double>(count);
       }
     }

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "sacpp/core/random.hpp"
-#include "sacpp/detail/coreset/reservoir.hpp"
+#include "sacpp/detail/data/reservoir.hpp"
 #include "sacpp/detail/data/standardisation.hpp"
 
 // What the order of the rows tells. Both answers rest on comparisons, so no unit changes them.

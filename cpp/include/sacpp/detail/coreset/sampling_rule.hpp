@@ -21,7 +21,7 @@ class SamplingRule {
   SamplingRule(const Problem& problem, ExpansionPoint point, Index keep)
       : coordinates_(problem.coordinates), point_(std::move(point)) {
     const Objective& objective = problem.objective;
-    if (objective.spec().is_regression()) leverage_ = Leverage(problem.moments / problem.weight);
+    if (objective.spec().is_regression()) leverage_ = problem.leverage();
     Array leverages(problem.source.rows());
     Array scores(problem.source.rows());
     struct ScoreSum {
@@ -40,6 +40,9 @@ class SamplingRule {
     constexpr double perfect_fit = 1e-30;  // Scores that are all rounding must not count.
     mean_score_ =
         std::max(problem.source.reduce(ScoreSum(), add).sum / problem.weight, perfect_fit);
+    // Least squares has no unit of its own, but that of its residuals.
+    if (objective.kind() == Objective::Kind::quadratic)
+      point_.trust_radius = std::sqrt(mean_score_);
     apply_scores(1, scores, leverages);
     factor_ = factor_keeping(leverages, static_cast<double>(keep));
   }
@@ -65,28 +68,46 @@ class SamplingRule {
     const bool held = total / factor_ + residuals < Standardisation::largest_square &&
                       !leave_the_span(out.probabilities, total);
     block.weigh(out.probabilities);
-    return held;
+    return static_cast<double>(keep_new_levels(block, out)) <=
+               many * static_cast<double>(block.rows()) &&
+           held;
+  }
+
+  /// Gives the levels of its layout new ids.
+  void renumber(const std::vector<int>& ids, Index count) {
+    const Layout& before = *coordinates_.spec().layout;
+    auto after = std::make_shared<Layout>(before);
+    after->features.assign(count, -1);
+    for (Index id = 0; id < Index(ids.size()); ++id)
+      after->features[ids[id]] = static_cast<int>(before.feature_of(id));
+    coordinates_ = coordinates_.for_rows(std::move(after));
   }
 
   template <class Archive>
   void serialize(Archive& archive, const Specification& spec) {
-    Standardisation standardisation = coordinates_.standardisation();
-    archive("standardisation", standardisation)("point", point_)("leverage", leverage_);
-    archive("mean_score", mean_score_)("factor", factor_);
-    archive.expect(standardisation.columns() == spec.columns() &&
-                   point_.theta.size() == spec.size() &&
-                   leverage_.size() == (spec.is_regression() ? spec.width() : 0));
-    Whitening whitening = coordinates_.whitening();
-    archive.added("whitening", whitening);
-    archive.expect(whitening.fits(spec.is_regression() ? spec.width() : 0));
-    if (!archive.loading()) return;
-    coordinates_ = {spec, standardisation};
-    coordinates_.whiten(std::move(whitening));
+    coordinates_.serialize(archive, spec);
+    archive("point", point_)("leverage", leverage_)("mean_score", mean_score_)("factor", factor_);
+    archive.expect(point_.theta.size() == coordinates_.size() &&
+                   leverage_.size() == (spec.is_regression() ? coordinates_.spec().width() : 0));
   }
 
  private:
   /// Every row keeps some probability, in case the fit moves far from this point.
   static constexpr double least_score = 0.5;
+  /// The share of rows that may lie outside the rule's span. So few take long to fill the
+  /// reservoir.
+  static constexpr double many = 1.0 / 16;
+
+  /// A row of a level that the coordinates lack has no expansion, and is kept. Returns their count.
+  Index keep_new_levels(const Block& block, Thinning& out) const {
+    const std::vector<int>& rows = out.derivatives.directions.incomplete_rows;
+    for (const int i : rows) {
+      out.probabilities[i] = 1;
+      for (Index k = 0; k < out.derivatives.predictors; ++k)
+        out.derivatives.gradient[k * block.rows() + i] = 0;
+    }
+    return Index(rows.size());
+  }
 
   /// Writes the rows' scores, and their leverages as the probabilities.
   void measure(const Objective& objective, const Block& block, Thinning& out) const {
@@ -103,7 +124,7 @@ class SamplingRule {
   /// part. Under this rule all would be kept, and would crowd out the earlier ones.
   bool leave_the_span(const Array& probabilities, double total) const {
     constexpr double vast_leverage = 1e5;  // Far above any that is common within the span.
-    constexpr double many = 1.0 / 16;      // Fewer take long to fill the reservoir.
+
     const double least = many * static_cast<double>(probabilities.size());
     if (total <= least * vast_leverage * factor_) return false;
     double count = 0;

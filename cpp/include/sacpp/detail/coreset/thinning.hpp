@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "sacpp/core/random.hpp"
-#include "sacpp/detail/coreset/reservoir.hpp"
+#include "sacpp/detail/data/reservoir.hpp"
 #include "sacpp/detail/objective/derivatives.hpp"
 
 namespace sacpp::detail {
@@ -12,13 +12,18 @@ namespace sacpp::detail {
 /// Picks each row with its probability, which is first clipped to [0, 1], by systematic sampling:
 /// whenever the running sum of probabilities passes a whole number. Spreading the picks out cancels
 /// most of the noise when neighbours are alike, as in a sorted file.
-inline void pick_systematically(Array& probabilities, Random& random, std::vector<int>& picks) {
+/// The picks of clustered rows are `independent` instead, so that each cluster's noise is known.
+inline void pick_systematically(Array& probabilities, Random& random, std::vector<int>& picks,
+                                bool independent = false) {
   // The sum then restarts at random, so that no cycle in the rows can lock on to it.
   constexpr double picks_in_a_run = 6;
   constexpr unsigned point = 52;                                     // The sum is in fixed point.
   for (double& p : probabilities) p = p < 1 ? std::max(p, 0.0) : 1;  // NaN becomes 1.
   const auto rows = static_cast<int>(probabilities.size());
-  const int run = static_cast<int>(rows / std::max(1.0, probabilities.sum() / picks_in_a_run)) + 1;
+  const int run =
+      independent
+          ? 1
+          : static_cast<int>(rows / std::max(1.0, probabilities.sum() / picks_in_a_run)) + 1;
   picks.resize(rows);
   std::uint64_t count = 0;
   for (int first = 0; first < rows; first += run) {
@@ -31,6 +36,28 @@ inline void pick_systematically(Array& probabilities, Random& random, std::vecto
     }
   }
   picks.resize(count);
+}
+
+/// Once there are many expansion points, keeps those that rows name, and the last.
+inline void drop_unused_points(Reservoir& rows, std::vector<ExpansionPoint>& points) {
+  constexpr std::size_t many = 64;
+  if (points.size() < many) return;
+  std::vector<double> renumbered(points.size(), -1);
+  std::vector<ExpansionPoint> used;
+  for (Index k = 0; k < rows.page_count(); ++k) {
+    for (Index i = 0; i < rows.page(k).rows(); ++i) {
+      if (rows.note(k, Reservoir::weight_variance)[i] == 0) continue;
+      double& number = rows.note(k, Reservoir::expansion_point)[i];
+      const auto old = static_cast<std::size_t>(number);
+      if (renumbered[old] < 0) {
+        renumbered[old] = static_cast<double>(used.size());
+        used.push_back(points[old]);
+      }
+      number = renumbered[old];
+    }
+  }
+  used.push_back(points.back());
+  points = std::move(used);
 }
 
 /// The fate of one block's rows in a thinning.
@@ -49,7 +76,7 @@ struct Thinning {
   /// numbers this thinning's expansion point.
   template <class Note>
   void draw(const Block& block, const Note& note, double point, Random random) {
-    pick_systematically(probabilities, random, picks);
+    pick_systematically(probabilities, random, picks, block.clusters != nullptr);
     removed = block.row_weights();
     notes.resize(block.rows(), Reservoir::notes);
     Index at = 0;

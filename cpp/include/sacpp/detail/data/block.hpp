@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "sacpp/detail/kernels/kernels.hpp"
+#include "sacpp/detail/linalg/sparse.hpp"
 
 namespace sacpp::detail {
 
-/// A view of clean rows, column by column: finite values and positive weights.
+/// A view of clean rows: finite values and positive weights. The dense ones lie column by column.
 struct Block {
   using Values = Eigen::Map<const Matrix, 0, Eigen::OuterStride<>>;
 
@@ -20,6 +20,8 @@ struct Block {
   Values values;
   const double* weights;      ///< Null when every row counts once.
   const double* own_weights;  ///< Those that a sample's rows had in the stream; null if the same.
+  SparseRows sparse;          ///< Its columns are the ids of regressors: see `Layout`.
+  const double* clusters = nullptr;
 
   Index rows() const { return values.rows(); }
   Index cols() const { return values.cols(); }
@@ -58,25 +60,15 @@ struct Block {
   }
 
   Block part(Index first, Index count) const {
-    return {values.data() + first,
-            count,
-            cols(),
-            values.outerStride(),
-            weights != nullptr ? weights + first : nullptr,
-            own_weights != nullptr ? own_weights + first : nullptr};
+    const auto from = [&](const double* each) { return each != nullptr ? each + first : nullptr; };
+    Block rows(values.data() + first, count, cols(), values.outerStride(), from(weights),
+               from(own_weights));
+    rows.sparse = sparse.from(first);
+    rows.clusters = from(clusters);
+    return rows;
   }
 
   Block column(Index j) const { return {col(j).data(), rows(), 1, values.outerStride(), weights}; }
-
-  /// Copies the picked rows, without weights, to the top of `out`, which grows if it must.
-  Block gather(const std::vector<int>& picks, Matrix& out) const {
-    const auto count = static_cast<Index>(picks.size());
-    if (out.rows() < count || out.cols() != cols()) out.resize(count, cols());
-    for (Index j = 0; j < cols(); ++j) {
-      for (Index i = 0; i < count; ++i) out(i, j) = values(picks[i], j);
-    }
-    return {out.data(), count, cols(), out.rows(), nullptr};
-  }
 };
 
 /// Rows in a block of this many columns: enough to repay a Gram update, few enough for the cache,
@@ -102,9 +94,10 @@ class BlockBuffer {
   Index cols() const { return values_.cols(); }
   Index capacity() const { return values_.rows(); }
 
-  Block block() const {
-    return {values_.data(), rows_, cols(), capacity(), weighted_ ? weights_.data() : nullptr};
-  }
+  Block block() const { return rows_from(0, rows_); }
+
+  /// The first rows of the draft.
+  Block drafted(Index count) const { return rows_from(rows_, count); }
 
   /// Makes room for `count` more rows. Storage doubles, but not past `limit` unless it must.
   void reserve(Index count, Index limit) {
@@ -127,10 +120,30 @@ class BlockBuffer {
     return {values_.block(rows_, 0, count, cols()), weighted_ ? weights_.data() + rows_ : nullptr};
   }
 
-  /// Copies one row of the draft over another.
+  /// The draft's sparse part, to which its rows are then appended.
+  SparseBuffer& draft_sparse() {
+    sparse_.truncate(rows_);
+    return sparse_;
+  }
+
+  /// Room for the draft's clusters.
+  double* draft_clusters(Index count) {
+    clusters_.resize(rows_ + count);
+    return clusters_.data() + rows_;
+  }
+
+  /// Gives the sparse columns new ids.
+  void renumber(const std::vector<int>& ids) {
+    if (!sparse_.starts.empty()) sparse_.truncate(rows_);
+    for (int& column : sparse_.columns) column = ids[column];
+  }
+
+  /// Copies one row of the draft over an earlier one.
   void move_draft_row(Index from, Index to) {
     for (Index j = 0; j < cols(); ++j) values_(rows_ + to, j) = values_(rows_ + from, j);
     if (weighted_) weights_[rows_ + to] = weights_[rows_ + from];
+    if (!clusters_.empty()) clusters_[rows_ + to] = clusters_[rows_ + from];
+    if (!sparse_.starts.empty()) sparse_.move_row(rows_ + from, rows_ + to);
   }
 
   /// A negative count takes rows back.
@@ -140,7 +153,26 @@ class BlockBuffer {
     Draft room = draft(rows.rows(), rows.weights != nullptr, limit);
     room.values = rows.values;
     if (rows.weights != nullptr) std::copy_n(rows.weights, rows.rows(), room.weights);
+    if (rows.sparse) draft_sparse().append(rows.sparse, rows.rows());
+    if (rows.clusters != nullptr) {
+      std::copy_n(rows.clusters, rows.rows(), draft_clusters(rows.rows()));
+    }
     commit(rows.rows());
+  }
+
+  /// Replaces its rows by the picked ones, without their weights.
+  Block gather(const Block& rows, const std::vector<int>& picks) {
+    const auto count = static_cast<Index>(picks.size());
+    clear();
+    if (capacity() < count || cols() != rows.cols()) values_.resize(count, rows.cols());
+    for (Index j = 0; j < cols(); ++j) {
+      for (Index i = 0; i < count; ++i) values_(i, j) = rows.values(picks[i], j);
+    }
+    if (rows.sparse) draft_sparse().append(rows.sparse, picks.data(), count);
+    clusters_.resize(rows.clusters != nullptr ? count : 0);
+    for (std::size_t i = 0; i < clusters_.size(); ++i) clusters_[i] = rows.clusters[picks[i]];
+    commit(count);
+    return block();
   }
 
   void clear() {
@@ -153,7 +185,11 @@ class BlockBuffer {
     Matrix values = values_.topRows(rows_);
     Vector weights = Vector::Map(weights_.data(), weighted_ ? rows_ : 0);
     archive("values", values)("weights", weights);
+    if (!sparse_.starts.empty()) sparse_.truncate(rows_);
+    clusters_.resize(clusters_.empty() ? 0 : rows_);
+    archive.added("sparse", sparse_, values.rows()).added("clusters", clusters_);
     if (!archive.loading()) return;
+    archive.expect(clusters_.empty() || Index(clusters_.size()) == values.rows());
     archive.expect(values.cols() == cols() && kernel.are_finite(values.data(), values.size()));
     archive.expect(weights.size() == 0 || weights.size() == values.rows());
     for (const double weight : weights) archive.expect(weight > 0 && weight < infinity);
@@ -164,8 +200,18 @@ class BlockBuffer {
   }
 
  private:
+  Block rows_from(Index first, Index count) const {
+    Block rows(values_.data() + first, count, cols(), capacity(),
+               weighted_ ? weights_.data() + first : nullptr);
+    rows.sparse = sparse_.view().from(first);
+    if (!clusters_.empty()) rows.clusters = clusters_.data() + first;
+    return rows;
+  }
+
   Matrix values_;
   Vector weights_;
+  SparseBuffer sparse_;
+  std::vector<double> clusters_;
   Index rows_ = 0;
   bool weighted_ = false;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sacpp/data/table.hpp"
+#include "sacpp/detail/data/layout.hpp"
 
 namespace sacpp::detail {
 
@@ -30,6 +31,15 @@ class Rounding {
       }
       first += panel.cols();
     }
+  }
+
+  /// The same for the features of a layout, in place of the columns of X.
+  Rounding of_features(const Layout& layout) const {
+    Rounding moved;
+    for (Index id = 0; id < Index(epsilons_.size()); ++id) {
+      if (layout.feature_of(id) >= 0) moved.coarsen(layout.feature_of(id), epsilons_[id]);
+    }
+    return moved;
   }
 
   void merge(const Rounding& other) {

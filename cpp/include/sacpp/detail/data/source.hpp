@@ -6,7 +6,9 @@
 
 #include "sacpp/core/interrupt.hpp"
 #include "sacpp/core/random.hpp"
+#include "sacpp/detail/base/owned.hpp"
 #include "sacpp/detail/base/parallel.hpp"
+#include "sacpp/detail/data/row_sums.hpp"
 #include "sacpp/detail/data/screen.hpp"
 
 namespace sacpp::detail {
@@ -23,6 +25,15 @@ class Source {
     for (const Block& block : blocks_) rows_ += block.rows();
   }
 
+  /// The same where some regressors are sparse. `storage` keeps the last block alive, if need be.
+  Source(std::vector<Block> blocks, const Specification& spec, int threads,
+         std::shared_ptr<const BlockBuffer> storage = nullptr)
+      : Source(std::move(blocks), spec.columns(), threads) {
+    layout_ = spec.layout;
+    rows_a_copy_ = rows_for_a_matrix(spec);
+    storage_ = std::move(storage);
+  }
+
   /// The caller's table, converted block by block so that it is never copied whole.
   Source(const Table& table, const Screen& screen, int threads)
       : table_(&table),
@@ -32,6 +43,7 @@ class Source {
         threads_(threads) {}
 
   Index columns() const { return columns_; }
+  const std::shared_ptr<const Layout>& layout() const { return layout_; }
 
   /// Counts the rows that screening drops, too.
   Index rows() const { return rows_; }
@@ -48,21 +60,81 @@ class Source {
   /// joins the copies. The slices are fixed, so the result is the same on any number of threads.
   template <class Sum, class Add>
   Sum reduce(const Sum& zero, const Add& add) const {
+    const Index slices = slices_for(rows_a_copy_);
     Sum total = zero;
+    if (slices == 1) {
+      for_each([&](const Block& block, Index number) { add(total, block, number); });
+      return total;
+    }
     const auto sums = std::make_unique<Sum[]>(threads_);
-    in_slices([&](Index k) { sums[k] = zero; },
-              [&](Index k, const Block& block, Index number) { add(sums[k], block, number); },
-              [&](Index k) { total.merge(sums[k]); });
+    in_slices(
+        slices, [&](Index k) { sums[k] = zero; },
+        [&](Index k, const Block& block, Index number) { add(sums[k], block, number); },
+        [&](Index k) { total.merge(sums[k]); });
     return total;
   }
 
+  /// Adds every row to each of the sums. Threads work on copies of the `blanks`, which are the same
+  /// sums without any rows.
+  void add_to(const std::vector<RowSums*>& sums, const std::vector<const RowSums*>& blanks) const {
+    struct Slice {
+      std::vector<Owned<RowSums>> sums;
+      BlockBuffer buffer;
+    };
+    const Indices dense = table_ != nullptr ? screen_->spec().dense_ids() : Indices();
+    const auto add = [&](const auto& all, const Block& block, BlockBuffer& buffer) {
+      std::optional<Block> moved;
+      for (const auto& each : all) {
+        const Layout* const layout = table_ != nullptr ? each->layout() : nullptr;
+        const bool as_they_are = layout == nullptr || layout->dense == dense;
+        if (!as_they_are && !moved) moved.emplace(rearranged(block, dense, layout->dense, buffer));
+        each->add(as_they_are ? block : *moved);
+      }
+    };
+    Count rows_a_copy = 0;
+    for (const RowSums* each : sums) rows_a_copy = std::max(rows_a_copy, each->rows_a_copy());
+    const Index slices = slices_for(rows_a_copy);
+    std::vector<Slice> work(threads_);
+    if (slices == 1) {
+      return for_each([&](const Block& block, Index) { add(sums, block, work[0].buffer); });
+    }
+    in_slices(
+        slices,
+        [&](Index k) {
+          for (const RowSums* blank : blanks) work[k].sums.emplace_back(blank->clone());
+        },
+        [&](Index k, const Block& block, Index) { add(work[k].sums, block, work[k].buffer); },
+        [&](Index k) {
+          for (std::size_t j = 0; j < sums.size(); ++j) sums[j]->merge(*work[k].sums[j]);
+          work[k].sums.clear();
+        });
+  }
+
+  /// A `MakePass` over these rows.
+  void operator()(const std::vector<RowSums*>& sums) const {
+    std::vector<std::unique_ptr<RowSums>> copies;
+    std::vector<const RowSums*> blanks;
+    for (const RowSums* each : sums) {
+      if (slices_for(each->rows_a_copy()) > 1) {
+        blanks.push_back(copies.emplace_back(each->clone()).get());
+      }
+    }
+    add_to(sums, blanks);
+  }
+
  private:
+  Index slices_for(Count rows_a_copy) const {
+    constexpr Index most = 16;
+    constexpr Index blocks_a_slice = 16;
+    const auto repaid = static_cast<Index>(rows_ / std::max<Count>(rows_a_copy, 1));
+    return std::clamp<Index>(std::min(block_count() / blocks_a_slice, repaid), 1, most);
+  }
+
   /// Runs a slice of the blocks on each thread k, between `open(k)` and `close(k)`.
-  void in_slices(const std::function<void(Index)>& open,
+  void in_slices(Index slices, const std::function<void(Index)>& open,
                  const std::function<void(Index, const Block&, Index)>& add,
                  const std::function<void(Index)>& close) const {
     const Index blocks = block_count();
-    const Index slices = std::clamp<Index>(blocks / 16, 1, 16);
     const Crew crew;
     for (Index first = 0; first < slices; first += threads_) {
       const Index count = std::min<Index>(threads_, slices - first);
@@ -98,6 +170,9 @@ class Source {
   Index columns_;
   Index rows_ = 0;
   int threads_;
+  std::shared_ptr<const Layout> layout_;
+  Count rows_a_copy_ = 0;
+  std::shared_ptr<const BlockBuffer> storage_;
 };
 
 /// A stratified sample of about `count` rows: one from each equal stretch, weighted to stand for
@@ -115,6 +190,7 @@ inline BlockBuffer subsample(const Source& source, Index count) {
       const double weight = block.weight(next) * static_cast<double>(stride);
       Block row = block.part(next, 1);
       row.weights = &weight;
+      row.clusters = nullptr;
       sample.append(row, source.rows());
     }
     stretch -= block.rows();

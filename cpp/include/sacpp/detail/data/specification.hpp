@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "sacpp/core/options.hpp"
+#include "sacpp/detail/data/layout.hpp"
 #include "sacpp/losses/loss.hpp"
 
 namespace sacpp::detail {
@@ -16,6 +17,10 @@ struct Specification {
   bool intercept = false;
   bool offset = false;
   WeightType weight_type = WeightType::sampling;
+  bool clustered = false;
+  /// Null if the features are a block's first columns. That of a stream's rows as they arrive has
+  /// only `dense`, and its features are the numeric columns of X.
+  std::shared_ptr<const Layout> layout = nullptr;
 
   bool is_regression() const { return loss != nullptr; }
   Index predictors() const { return loss ? loss->properties().predictors : 1; }
@@ -26,8 +31,29 @@ struct Specification {
   /// A loss that lets y be shifted sees y - offset, and needs no column for the offset.
   bool has_offset_column() const { return offset && degree() == 0; }
 
-  /// A block's columns are X, then the offset's if it has one, then y.
-  Index columns() const { return features + Index{has_offset_column()} + Index{is_regression()}; }
+  Index dense_features() const { return layout ? Index(layout->dense.size()) : features; }
+  Indices dense_ids() const { return layout ? layout->dense : first_indices(features); }
+
+  /// A block's dense columns are those features, then the offset if it has a column, then y.
+  Index columns() const { return variables() - features + dense_features(); }
+
+  /// The same with every feature: what a standardisation has entries for.
+  Index variables() const { return features + Index{has_offset_column()} + Index{is_regression()}; }
+
+  /// The variable that a block's dense column is.
+  Index variable_of(Index column) const {
+    if (column >= dense_features()) return column - dense_features() + features;
+    return layout ? layout->features[layout->dense[column]] : column;
+  }
+
+  /// With the features of another layout, unless that is null.
+  Specification with(std::shared_ptr<const Layout> other) const {
+    Specification changed = *this;
+    if (!other) return changed;
+    changed.features = Index(other->ids().size());
+    changed.layout = std::move(other);
+    return changed;
+  }
 
   /// The entries of the parameter for one predictor, and for all.
   Index width() const { return features + Index{intercept}; }

@@ -52,20 +52,26 @@ class Standardisation {
   explicit Standardisation(Index columns = 0)
       : centre_(Array::Zero(columns)), scale_(Array::Ones(columns)) {}
 
-  /// Centres on the medians of `typical` rows, or on 0.
-  Standardisation(const Extent& extent, const Block& typical, bool centred)
-      : centre_(Array::Zero(typical.cols())), scale_(Array::Constant(typical.cols(), infinity)) {
-    const Index count = std::min(typical.rows(), typical_rows);
-    Array values(count);
-    for (Index j = 0; centred && j < columns(); ++j) {
-      for (Index i = 0; i < count; ++i) values[i] = typical.values(i * typical.rows() / count, j);
-      std::nth_element(values.data(), values.data() + count / 2, values.data() + count);
-      centre_[j] = values[count / 2];
-    }
+  Standardisation(const Extent& extent, Array centre)
+      : centre_(std::move(centre)), scale_(Array::Constant(centre_.size(), infinity)) {
     cover(extent);
   }
 
-  Standardisation(const Block& rows, bool centred) : Standardisation(Extent(rows), rows, centred) {}
+  /// The median of each column over a few of these rows, or 0 if they are not to be `centred`.
+  static Array centres(const Block& typical, bool centred) {
+    const Index count = std::min(typical.rows(), typical_rows);
+    Array values(count);
+    Array centre = Array::Zero(typical.cols());
+    for (Index j = 0; centred && j < centre.size(); ++j) {
+      for (Index i = 0; i < count; ++i) values[i] = typical.values(i * typical.rows() / count, j);
+      std::nth_element(values.data(), values.data() + count / 2, values.data() + count);
+      centre[j] = values[count / 2];
+    }
+    return centre;
+  }
+
+  Standardisation(const Block& rows, bool centred)
+      : Standardisation(Extent(rows), centres(rows, centred)) {}
 
   Index columns() const { return scale_.size(); }
   const Array& centre() const { return centre_; }
@@ -88,6 +94,24 @@ class Standardisation {
     return wider;
   }
 
+  /// This, with its column j at `places[j]` among those of `other`. A column that it lacks was 0.
+  Standardisation placed_in(const Standardisation& other, const Indices& places) const {
+    Standardisation wider = other;
+    wider.centre_.setZero();
+    for (Index j = 0; j < columns(); ++j) {
+      wider.centre_[places[j]] = centre_[j];
+      wider.scale_[places[j]] = scale_[j];
+    }
+    return wider;
+  }
+
+  /// The same scales about other centres, which are within the columns' ranges.
+  Standardisation about(Array centre) const {
+    Standardisation moved = *this;
+    moved.centre_ = std::move(centre);
+    return moved;
+  }
+
   /// Gives every column one scale, so that distances keep their meaning.
   void make_isotropic() { scale_.setConstant(scale_.minCoeff()); }
 
@@ -103,9 +127,12 @@ class Standardisation {
     const Index lead = intercept ? 1 : 0;
     design.reset(rows.rows(), lead + columns());
     if (intercept) design[0] = {rows.values.data(), 0, 1};
-    for (Index j = 0; j < columns(); ++j) {
-      design[lead + j] = {rows.col(j).data(), scale_[j], -centre_[j] * scale_[j]};
-    }
+    for (Index j = 0; j < columns(); ++j) design[lead + j] = column(j, rows.col(j).data());
+  }
+
+  /// These raw values of column j, in working units.
+  Column column(Index j, const double* raw) const {
+    return {raw, scale_[j], -centre_[j] * scale_[j]};
   }
 
   Array to_raw(const Array& z) const { return (z + centre_ * scale_) / scale_; }

@@ -12,12 +12,13 @@ namespace sacpp::detail {
 /// Minimise sum_i w_i rho(y_i - z_i'theta) + linear'theta + theta' ridge theta / 2, where
 /// rho(r) = r (level - 1{r < 0}), with the `pinned` entries of theta held where they start.
 struct KinkedProgramme {
-  Block rows;  ///< The regressors z, and then y.
+  Block rows;  ///< The regressors z, and then y. Sparse columns are entries of theta.
   double level;
   Vector linear;
   Ridge ridge;
   Mask pinned;
   double pooled_weight = 0;  ///< That of the rows which were summed into single ones.
+  Indices places = {};       ///< The entry of each dense regressor, if some are sparse.
 };
 
 /// Mehrotra's predictor-corrector method. With the residual split as u - v and a dual variable a in
@@ -33,7 +34,9 @@ class InteriorPoint {
         design_(programme.rows.values),
         weights_(programme.rows.row_weights()),
         total_weight_(weights_.sum()),
-        k_(barrier_weight()) {}
+        k_(barrier_weight()) {
+    design_.set_sparse(programme.rows.sparse, programme.places);
+  }
 
   /// Moves theta to the minimum, or returns false.
   bool solve(Vector& theta) {
@@ -92,7 +95,7 @@ class InteriorPoint {
     constexpr double rounding = 1e-14;  // Of a residual in working units.
     Array residuals;
     design_.times(theta, residuals);
-    residuals = programme_.rows.col(theta.size()) - residuals;
+    residuals = programme_.rows.col(programme_.rows.cols() - 1) - residuals;
     const Index count = residuals.size();
     Array sizes = residuals.abs();
     const auto size_at = [&](double share) {

@@ -14,7 +14,7 @@ inline Solution minimise(const Problem& problem, const std::optional<Vector>& st
   const Vector zero = Vector::Zero(problem.size());
   switch (problem.objective.kind()) {
     case Objective::Kind::quadratic:
-      return solve_normal_equations(problem);
+      return solve_normal_equations(problem, start.value_or(zero));
     case Objective::Kind::piecewise_linear:
       return PreprocessedFit(problem).solve(start, precision);
     case Objective::Kind::distance:
@@ -29,7 +29,7 @@ inline Solution minimise(const Problem& problem, const std::optional<Vector>& st
     Solution warm = NewtonFit::run(problem, *start, precision);
     if (warm.converged) return warm;
   }
-  return NewtonFit::run(problem, zero, precision);
+  return NewtonFit::run(problem, problem.flat_start, precision);
 }
 
 /// A parameter of other coordinates, as a start for this problem.

@@ -38,7 +38,8 @@ class LocalModels {
  public:
   explicit LocalModels(const Problem& problem)
       : problem_(problem),
-        digits_(problem.size() > narrowest_single && problem.source.rows() >= fewest_rows
+        digits_(!problem.spec().layout && problem.size() > narrowest_single &&
+                        problem.source.rows() >= fewest_rows
                     ? Digits::single
                     : Digits::full) {}
 
@@ -49,7 +50,7 @@ class LocalModels {
       if (problem_.objective.has_kink()) return;
       Array values(block.rows());
       problem_.objective.spec().loss->values(rows.eta, rows.y, values);
-      sum.value += block.weighted_sum(values.data());
+      sum.value += problem_.coordinates.loss_scale() * block.weighted_sum(values.data());
       sum.curvature += rows.total_curvature(block);
     };
     LocalModel model = problem_.reduce(point, LocalModel{Quadratic(point.theta)}, add);
@@ -73,37 +74,85 @@ class LocalModels {
 /// Minimises a smooth loss by Newton's method, with backtracking on its value.
 class NewtonFit final : private NewtonSystem {
  public:
+  using ModelAt = std::function<LocalModel(const Vector&)>;
+  /// Whether this step from a model's point is known to end the search.
+  using IsLast = std::function<bool(const LocalModel&, const Vector&)>;
+
   static Solution run(const Problem& problem, const Vector& start, Precision precision) {
+    LocalModels models(problem);
+    return run(problem, start, precision, [&](const Vector& theta) { return models.at({theta}); });
+  }
+
+  /// The same where the models come from other rows than the problem's.
+  static Solution run(const Problem& problem, const Vector& start, Precision precision,
+                      const ModelAt& model_at, const IsLast& is_last = {}) {
     constexpr int iterations = 100;        // Separated classes take about 40.
     constexpr double least_share = 1e-18;  // A step from where the loss is flat can be this wild.
-    NewtonFit fit(problem, start, precision);
+    NewtonFit fit(problem, start, precision, model_at, is_last);
     fit.solve(iterations, least_share);
     return {std::move(fit.theta_), fit.converged_, std::move(fit.model_.expansion.hessian)};
   }
 
  private:
-  NewtonFit(const Problem& problem, const Vector& start, Precision precision)
+  NewtonFit(const Problem& problem, const Vector& start, Precision precision,
+            const ModelAt& model_at, IsLast is_last)
       : problem_(problem),
         precision_(precision),
-        models_(problem),
+        model_at_(model_at),
+        is_last_(std::move(is_last)),
         theta_(start),
-        model_(models_.at({start})) {}
+        model_(model_at(start)) {}
 
   bool find_step() override {
     step_ = model_.newton_step(problem_);
     const double decrement = -step_.dot(model_.expansion.gradient);
     if (!std::isfinite(decrement)) return false;
+    // Where the loss falls as an exponential does, each step leaves 1 / e of what there is to gain.
+    constexpr double near_1_over_e = 0.07;
+    const double left = decrement / std::exchange(last_decrement_, decrement);
+    sliding_ = sliding_ || std::abs(left - std::exp(-1.0)) < near_1_over_e;
     // Under separation the steps stay long, while what is left to gain vanishes.
-    if (!is_short() && decrement >= negligible * row_weight()) return true;
+    const bool is_last = is_last_ ? is_last_(model_, step_) : is_short();
+    if (!is_last && decrement >= negligible * row_weight()) return true;
     converged_ = !has_stalled();
     theta_ += step_;
     return false;
   }
 
   bool try_step(double share) override {
+    if (share < 1) return move_if_lower(share * step_);
+    if (sliding_ && (sliding_ = slide())) return true;
+    return move_if_lower(step_) || (tame() && move_if_lower(step_));
+  }
+
+  /// Takes several steps at once in the entries that lead a slide, as those of a separated level.
+  bool slide() {
+    constexpr double stride = 4;
+    constexpr double least_lead = 0.5;  // A slide moves a predictor by about 1 a step.
+    constexpr double leading_share = 0.25;
+    const double longest = step_.lpNorm<Eigen::Infinity>();
+    Vector stretched = step_;
+    for (double& entry : stretched) entry *= std::abs(entry) > leading_share * longest ? stride : 1;
+    return longest > least_lead && move_if_lower(stretched);
+  }
+
+  /// Where the loss is nearly flat in one entry, its step is wild, and shortening the whole step
+  /// would stop the others. Marquardt's damping, in proportion to the gradient, shortens it alone.
+  bool tame() {
+    constexpr double longest = 4;  // Of the few units over which a smooth loss bends.
+    if (!(step_.lpNorm<Eigen::Infinity>() > 2 * longest)) return false;
+    LocalModel damped = model_;
+    for (Index j = 0; j < step_.size(); ++j) {
+      damped.expansion.hessian(j, j) += std::abs(damped.expansion.gradient[j]) / longest;
+    }
+    step_ = damped.newton_step(problem_);
+    return true;
+  }
+
+  bool move_if_lower(const Vector& step) {
     constexpr double rounding = 1e-13;  // Of a sum of losses.
-    const Vector trial = theta_ + share * step_;
-    LocalModel there = models_.at({trial});
+    const Vector trial = theta_ + step;
+    LocalModel there = model_at_(trial);
     if (!(there.value <= model_.value + rounding * (std::abs(model_.value) + problem_.weight))) {
       return false;
     }
@@ -112,13 +161,19 @@ class NewtonFit final : private NewtonSystem {
     return true;
   }
 
-  /// Regressors are at most 2, so a step's 1-norm bounds the change of every linear predictor, and
-  /// a full Newton step leaves each entry an error of that times its own change.
+  /// A step's length bounds the change of every linear predictor, and a full Newton step leaves
+  /// each entry an error of that times its own change.
   bool is_short() const {
     constexpr double rough_length = 0.25;
     constexpr double streamed_length = 0.02;
     constexpr double full_error = 5e-7;  // One more step squares it.
-    const double length = step_.lpNorm<1>();
+    const double length = problem_.length_of(step_);
+    // An expansion point need only suit the typical row, unless some entry may be sliding.
+    constexpr double typical_move = 0.1;
+    constexpr double least_slide = 0.4;
+    if (precision_ == Precision::rough && step_.lpNorm<Eigen::Infinity>() < least_slide &&
+        last_decrement_ < typical_move * typical_move * model_.curvature)
+      return true;
     if (precision_ == Precision::full) return length * step_.lpNorm<Eigen::Infinity>() < full_error;
     return length < (precision_ == Precision::rough ? rough_length : streamed_length);
   }
@@ -147,23 +202,33 @@ class NewtonFit final : private NewtonSystem {
 
   const Problem& problem_;
   Precision precision_;
-  LocalModels models_;
+  const ModelAt& model_at_;
+  IsLast is_last_;
   Vector theta_;
   LocalModel model_;
   Vector step_;
+  double last_decrement_ = infinity;
+  bool sliding_ = false;
   bool converged_ = false;
 };
 
-/// One Newton step from 0, whose Hessian is the regressors' moments. The normal equations are good
-/// enough for an expansion point, which is all that this is used for.
-inline Solution solve_normal_equations(const Problem& problem) {
-  const Vector zero = Vector::Zero(problem.size());
-  const auto add = [](LocalModel& sum, const Block& block, const Derivatives& rows) {
-    rows.add_gradients(block.weights, sum.expansion.gradient);
+/// One Newton step, whose Hessian is the regressors' moments. It leaves an error of their condition
+/// number times the rounding of the step.
+inline Solution solve_normal_equations(const Problem& problem, const Vector& start) {
+  struct Gradient {
+    Vector sum;
+    void merge(const Gradient& other) { sum += other.sum; }
   };
-  LocalModel model = problem.reduce({zero}, LocalModel{Quadratic(zero)}, add);
+  const auto add = [](Gradient& gradient, const Block& block, const Derivatives& rows) {
+    rows.add_gradients(block.weights, gradient.sum);
+  };
+  LocalModel model;
+  model.expansion.gradient =
+      problem.reduce({start}, Gradient{Vector::Zero(start.size())}, add).sum +
+      problem.other_gradient(start);
   model.expansion.hessian = problem.penalised(problem.moments);
-  return {model.newton_step(problem), true};
+  Vector theta = start + model.newton_step(problem);
+  return {std::move(theta), true, std::move(model.expansion.hessian)};
 }
 
 }  // namespace sacpp::detail

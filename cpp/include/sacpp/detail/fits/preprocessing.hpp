@@ -4,9 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "sacpp/detail/fits/band_sums.hpp"
 #include "sacpp/detail/fits/interior_point.hpp"
-#include "sacpp/detail/objective/leverage.hpp"
-#include "sacpp/detail/objective/problem.hpp"
 
 namespace sacpp::detail {
 
@@ -15,11 +14,21 @@ namespace sacpp::detail {
 /// above and below. The solution is that of all the rows once no pooled row has changed side.
 class PreprocessedFit {
  public:
+  /// Makes a pass that adds every row to the sums.
+  using Sort = std::function<void(BandSums&)>;
+
   explicit PreprocessedFit(const Problem& problem)
+      : PreprocessedFit(problem, problem.source.rows(),
+                        [&](BandSums& sums) { problem.source({&sums}); }) {
+    is_sample_ = false;
+  }
+
+  /// The same for so many rows, of which the problem's are a weighted sample.
+  PreprocessedFit(const Problem& problem, Count rows, Sort sort)
       : problem_(problem),
-        level_(problem.objective.spec().loss->properties().level),
-        leverage_(problem.moments / problem.weight),
-        sides_(problem.source.block_count()) {}
+        rows_(static_cast<double>(rows)),
+        sort_(std::move(sort)),
+        level_(problem.spec().loss->properties().level) {}
 
   /// A fit on m of n rows is off by about sqrt(p / m) in rank, so the band must hold n sqrt(p / m)
   /// rows or so. The two cost the same at m = (n^2 p)^(1/3). The pilot also needs a few rows for
@@ -32,158 +41,163 @@ class PreprocessedFit {
     constexpr double least_pilots = 3;       // Fewer rows than so many pilots are solved whole.
     constexpr double band_from_start = 0.5;  // In pilots. A start that was given is the better fit.
     constexpr double band_from_pilot = 1.5;
-    const auto rows = static_cast<double>(problem_.source.rows());
     const auto size = static_cast<double>(problem_.size());
     const double tail = std::min(level_, 1 - level_);
     const double pilot =
-        std::max(pilot_factor * std::cbrt(rows * rows * size), rows_beyond * size / tail) +
+        std::max(pilot_factor * std::cbrt(rows_ * rows_ * size), rows_beyond * size / tail) +
         least_pilot;
-    if (least_pilots * pilot > rows) {
-      return solve_band(start ? *start : Vector(Vector::Zero(problem_.size())), 1, precision);
+    const Vector zero = Vector::Zero(problem_.size());
+    if (least_pilots * pilot > rows_ && !is_sample_) {
+      return solve_whole(start.value_or(zero), precision);
     }
-    const Vector theta = fit_pilot(static_cast<Index>(pilot), start);
+    const Vector theta = start ? *start : fit_pilot(static_cast<Index>(pilot));
+    leverage_ = problem_.leverage();
     // The band doubles until it holds every row.
-    for (double share = (start ? band_from_start : band_from_pilot) * pilot / rows;; share *= 2) {
-      Solution better = solve_band(theta, share < most_share ? share : 1, precision);
+    double share = (start ? band_from_start : band_from_pilot) * pilot / rows_;
+    // A start errs by about a standard error in each entry, and the band must hold the worst of
+    // them.
+    constexpr double margin = 6;
+    share = std::max(share,
+                     margin * std::sqrt(2 * std::log(size + 1) * tail * (1 - tail) * size / rows_));
+    for (;; share *= 2) {
+      if (share >= most_share && !is_sample_) return solve_whole(theta, precision);
+      Solution better =
+          solve_band(theta, share < most_share ? band_holding(share, theta) : infinity, precision);
       if (better.converged || share >= most_share) return better;
     }
   }
 
  private:
-  enum Side : std::int8_t { below, above, near };
+  /// The rows of a programme: in working coordinates, with y after the dense regressors.
+  struct Programme {
+    BlockBuffer rows;
+    Indices places;
+  };
 
-  Solution solve_rows(const Block& rows, Vector linear, Vector theta,
+  /// The control variate is not convex, so it is linearised afresh a few times.
+  int least_rounds(Precision precision) const {
+    constexpr int control_rounds = 3;
+    return precision != Precision::rough && problem_.control ? control_rounds : 1;
+  }
+
+  void append(const Block& rows, Index room, Programme& to) const {
+    Design design;
+    problem_.coordinates.design(rows, design);
+    if (to.rows.cols() == 0) to = {BlockBuffer(design.cols()), design.places()};
+    to.rows.reserve(room - to.rows.rows(), 0);
+    Matrix columns;
+    design.write_dense(design.cols(), columns);
+    Block working(columns.data(), rows.rows(), columns.cols(), rows.rows(), rows.weights);
+    working.sparse = design.sparse();
+    to.rows.append(working, 0);
+  }
+
+  /// The loss is homogeneous, so a pool is its rows' sum, scaled to a typical weight.
+  void append_pool(const Vector& pool, Programme& to) const {
+    const Index size = problem_.size();
+    const double weight = problem_.weight / rows_;
+    Vector dense = pool / weight;
+    SparseBuffer sparse;
+    if (problem_.spec().layout) {
+      Vector rest = std::exchange(dense, Vector(to.rows.cols()));
+      for (Index j = 0; j + 1 < dense.size(); ++j) dense[j] = std::exchange(rest[to.places[j]], 0);
+      dense[dense.size() - 1] = rest[size];
+      sparse.truncate(0);
+      for (Index j = 0; j < size; ++j) {
+        if (rest[j] != 0) sparse.add(j, rest[j]);
+      }
+      sparse.end_row();
+    }
+    Block row(dense.data(), 1, to.rows.cols(), 1, &weight);
+    row.sparse = sparse.view();
+    to.rows.append(row, 0);
+  }
+
+  Solution solve_rows(const Programme& rows, Vector theta, bool with_control,
                       double pooled_weight = 0) const {
+    Vector linear = Vector::Zero(theta.size());
+    if (with_control && problem_.control) linear = problem_.control->gradient_at(theta);
     const KinkedProgramme programme{
-        rows, level_, std::move(linear), problem_.ridge, problem_.collinear, pooled_weight};
+        rows.rows.block(),  level_,        std::move(linear), problem_.ridge,
+        problem_.collinear, pooled_weight, rows.places};
     const bool converged = InteriorPoint(programme).solve(theta);
     return {std::move(theta), converged};
   }
 
-  /// Draws the pilot sample, and fits it unless there is a start already.
-  Vector fit_pilot(Index rows, const std::optional<Vector>& start) {
-    constexpr Index enough_for_a_band = 4096;
-    const BlockBuffer pilot =
-        subsample(problem_.source, start ? std::min(rows, enough_for_a_band) : rows);
-    Design design;
-    problem_.coordinates.design(pilot.block(), design);
-    design.write(pilot_);
-    if (start) return *start;
-    const Vector zero = Vector::Zero(problem_.size());
-    const Block block(pilot_.data(), pilot.rows(), pilot_.cols(), pilot.rows(),
-                      pilot.block().weights);
-    return solve_rows(block, zero, zero).theta;
+  Vector fit_pilot(Index rows) const {
+    const BlockBuffer sample = subsample(problem_.source, rows);
+    Programme pilot;
+    append(sample.block(), sample.rows(), pilot);
+    return solve_rows(pilot, Vector::Zero(problem_.size()), false).theta;
   }
 
-  /// The residuals, and their sizes relative to how far each row's fitted value may move.
-  void locate(const Design& design, const Vector& theta) {
-    design.times(theta, residuals_);
-    residuals_ = design.last_col() - residuals_;
-    leverage_.score(design, margins_);
-    kernel.sqrt(margins_.data(), margins_.size());
-    margins_ = residuals_.abs() / margins_;
-  }
-
-  double band_holding(double share, const Vector& theta) {
-    constexpr double on_the_plane = 1e-11;  // Ties there belong to the band.
-    locate(Design(pilot_), theta);
-    if (!kernel.are_finite(margins_.data(), margins_.size())) return infinity;
-    double* const edge =
-        margins_.data() + static_cast<Index>(share * static_cast<double>(margins_.size()));
-    std::nth_element(margins_.data(), edge, margins_.data() + margins_.size());
-    return std::max(*edge, on_the_plane);
-  }
-
-  /// Fails if so many pooled rows change side that a wider band is cheaper.
-  Solution solve_band(Vector theta, double share, Precision precision) {
-    constexpr int most_rounds = 12;
-    constexpr int control_rounds = 3;  // It is not convex, so it is linearised afresh a few times.
-    constexpr Index rows_for_each_stray = 100;  // A rough fit lets so few be on the wrong side.
-    const double band = share < 1 ? band_holding(share, theta) : infinity;
-    const auto rows = static_cast<double>(problem_.source.rows());
-    near_ = BlockBuffer(problem_.size() + 1);
-    near_.reserve(static_cast<Index>(std::min(1.5 * share, 1.0) * rows) + 2, 0);
-    for (auto& sides : sides_) sides.clear();
-    regroup(theta, band);
-    const bool rough = precision == Precision::rough;
-    const int least_rounds = !rough && problem_.control ? control_rounds : 1;
-    for (int round = 1; round <= most_rounds; ++round) {
-      const Index kept = near_.rows();
-      Solution solution = solve_grouped(theta);
-      if (!solution.converged) return solution;
-      theta = solution.theta;
-      const Index moved = band < infinity ? regroup(theta, band, kept) : 0;
-      if (moved > kept) break;
-      if (moved <= (rough ? kept / rows_for_each_stray : 0) && round >= least_rounds) {
-        return solution;
-      }
+  Solution solve_whole(const Vector& start, Precision precision) const {
+    Programme all;
+    problem_.source.for_each(
+        [&](const Block& block, Index /*number*/) { append(block, problem_.source.rows(), all); });
+    Solution solution{start, true};
+    for (int round = 0; solution.converged && round < least_rounds(precision); ++round) {
+      solution = solve_rows(all, solution.theta, true);
     }
-    return {theta, false};
-  }
-
-  /// Assigns new rows to a group, and moves pooled rows that changed side to the near ones, up to
-  /// `most` of them. Returns how many changed side.
-  Index regroup(const Vector& theta, double band, Index most = 0) {
-    for (Vector& pool : pools_) pool.setZero(problem_.size() + 1);
-    pool_weights_ = {};
-    Index moved = 0;
-    Design design;
-    std::array<Array, 2> members;
-    problem_.source.for_each([&](const Block& block, Index number) {
-      problem_.coordinates.design(block, design);
-      locate(design, theta);
-      std::vector<Side>& sides = sides_[number];
-      const bool fresh = sides.empty();
-      sides.resize(block.rows());
-      for (Array& weights : members) weights.setZero(block.rows());
-      for (Index i = 0; i < block.rows(); ++i) {
-        const Side side = residuals_[i] > 0 ? above : below;
-        if (fresh) sides[i] = side;
-        if (sides[i] == near) continue;
-        const double weight = block.weight(i);
-        if (fresh ? !(margins_[i] > band) : sides[i] != side && ++moved <= most) {
-          sides[i] = near;
-          const Vector row = design.row(i);
-          near_.append({row.data(), 1, row.size(), 1, &weight}, near_.rows() * 9 / 8);
-        } else {
-          members[sides[i]][i] = weight;
-        }
-      }
-      for (const Side side : {below, above}) {
-        design.add_transposed_times(members[side].data(), pools_[side]);
-        pool_weights_[side] += members[side].sum();
-      }
-    });
-    return moved;
-  }
-
-  /// The loss is homogeneous, so a pool is its rows' sum, scaled to a typical weight.
-  Solution solve_grouped(const Vector& theta) {
-    const Index kept = near_.rows();
-    const double weight = problem_.mean_weight();
-    for (const Side side : {below, above}) {
-      if (pool_weights_[side] == 0) continue;
-      const Vector pooled = pools_[side] / weight;
-      near_.append({pooled.data(), 1, pooled.size(), 1, &weight}, 0);
-    }
-    Vector linear = Vector::Zero(theta.size());
-    if (problem_.control) linear = problem_.control->gradient_at(theta);
-    Solution solution = solve_rows(near_.block(), std::move(linear), theta,
-                                   pool_weights_[below] + pool_weights_[above]);
-    near_.commit(kept - near_.rows());
     return solution;
   }
 
+  double band_holding(double share, const Vector& theta) const {
+    constexpr double on_the_plane = 1e-11;  // Ties there belong to the band.
+    constexpr Index enough_rows = 4096;
+    const BlockBuffer sample = subsample(problem_.source, enough_rows);
+    Design design;
+    Array residuals;
+    Array margins;
+    problem_.coordinates.design(sample.block(), design);
+    locate(design, theta, leverage_, residuals, margins);
+    if (!kernel.are_finite(margins.data(), margins.size())) return infinity;
+    const double* const weights = is_sample_ ? sample.block().weights : nullptr;
+    return std::max(InverseCdf::of(margins.data(), weights, margins.size()).quantile(share),
+                    on_the_plane);
+  }
+
+  /// Fails if so many pooled rows change side that a wider band is cheaper.
+  Solution solve_band(const Vector& start, double band, Precision precision) const {
+    constexpr int most_rounds = 12;
+    // A rough fit lets a few rows be on the wrong side: few, even if all bear on one entry.
+    const Index rows_for_each_stray = 20 * problem_.size();
+    std::vector<Vector> planes{start};
+    Programme near;
+    Count kept = 0;
+    for (int round = 0; round <= most_rounds; ++round) {
+      BandSums sums(problem_.coordinates, leverage_, band, planes, round == 0 ? most_rows : kept);
+      sort_(sums);
+      if (round > 0 && sums.newly_near > kept) break;
+      const Count tolerated = precision == Precision::rough ? kept / rows_for_each_stray : 0;
+      if (round >= least_rounds(precision) && sums.newly_near <= tolerated) {
+        return {planes.back(), true};
+      }
+      const std::vector<Block> pages = sums.kept.pages();
+      Index room = near.rows.rows() + 2;
+      for (const Block& page : pages) room += page.rows();
+      for (const Block& page : pages) append(page, room, near);
+      if ((kept += sums.newly_near) == 0) break;
+      const Index own_rows = near.rows.rows();
+      double pooled_weight = 0;
+      for (const Vector& pool : sums.pools) {
+        pooled_weight += pool[pool.size() - 1];
+        if (pool[pool.size() - 1] > 0) append_pool(pool, near);
+      }
+      Solution solution = solve_rows(near, planes.back(), true, pooled_weight);
+      if (!solution.converged) return solution;
+      near.rows.commit(own_rows - near.rows.rows());
+      planes.push_back(std::move(solution.theta));
+    }
+    return {planes.back(), false};
+  }
+
   const Problem& problem_;
+  double rows_;
+  bool is_sample_ = true;
+  Sort sort_;
   double level_;
   Leverage leverage_;
-  std::vector<std::vector<Side>> sides_;
-  Matrix pilot_;
-  BlockBuffer near_;
-  std::array<Vector, 2> pools_;
-  std::array<double, 2> pool_weights_{};
-  Array residuals_;
-  Array margins_;
 };
 
 }  // namespace sacpp::detail

@@ -24,7 +24,7 @@ struct DistanceSums {
         if (!(rows.residual[i] == closest && closest < sum.least)) continue;
         Design design;
         problem.coordinates.design(block, design);
-        sum.nearest = design.row(i);
+        for (Index j = 0; j < design.cols(); ++j) sum.nearest[j] = design.col(j)[i];
         sum.least = closest;
       }
     };

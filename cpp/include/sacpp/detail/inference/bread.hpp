@@ -41,8 +41,7 @@ inline std::vector<Index> unbounded_entries(const Problem& problem, const Matrix
 
 /// Rows that are fitted with certainty carry no information. Where the others leave a direction
 /// free, the loss falls for ever along it: the rows are separated.
-inline Bread smooth_bread(const Problem& problem, const ExpansionPoint& point,
-                          const SandwichSums& sums) {
+inline Bread smooth_bread(const Problem& problem, const SandwichSums& sums) {
   // Newton's method takes separated rows far below this, and a finite fit leaves some row above it
   // in every direction. It is lower where the rows as a whole tell less, as with a rare class.
   constexpr double certain_share = 1e-5;
@@ -56,11 +55,12 @@ inline Bread smooth_bread(const Problem& problem, const ExpansionPoint& point,
     return {Cholesky(hessian, problem.collinear).inverse(), {}};
   }
   const auto add = [&](GramSum& sum, const Block& block, Derivatives& rows) {
+    if (problem.spec().loss->properties().log_degree) rows.inform_by_positive_rows();
     rows.flatten_uninformed(certain);
     rows.add_hessians(block.weights, sum.lower);
   };
   const Matrix informative =
-      problem.penalised(problem.reduce(point, GramSum(problem.size()), add).whole());
+      problem.penalised(problem.reduce(sums.point, GramSum(problem.size()), add).whole());
   const Cholesky factor(informative, problem.collinear);
   return {Cholesky(hessian, factor.dropped()).inverse(),
           unbounded_entries(problem, informative, factor)};
@@ -68,21 +68,21 @@ inline Bread smooth_bread(const Problem& problem, const ExpansionPoint& point,
 
 /// If every row lies on the plane there is no density, and no error either. A `classical` model has
 /// the same density at every row.
-inline Bread kinked_bread(const Problem& problem, const ExpansionPoint& point,
-                          const SandwichSums& sums, bool classical) {
+inline Bread kinked_bread(const Problem& problem, const SandwichSums& sums, bool classical) {
   // It keeps a direction that no row near the plane informs from passing for a known one.
   constexpr double least_density = 1e-6;
-  if (point.bandwidth == 0) return {Matrix::Zero(problem.size(), problem.size()), {}};
+  if (sums.point.bandwidth == 0) return {Matrix::Zero(problem.size(), problem.size()), {}};
   const double density = sums.curvature / problem.weight;
-  Matrix hessian = (classical ? 1 : least_density) * density * problem.moments;
+  const double level = problem.spec().loss->properties().level;
+  Matrix hessian = classical ? density / (level * (1 - level)) * sums.expected
+                             : least_density * density * problem.moments;
   if (!classical) add_lower(sums.hessian, hessian);
   return {Cholesky(problem.penalised(hessian), problem.collinear).inverse(), {}};
 }
 
 /// When one direction holds nearly all the spread, the curvature along it is a density, which needs
 /// the point's smoothing. Across it, smoothing would hide how few rows decide the median.
-inline Bread distance_bread(const Problem& problem, const ExpansionPoint& point,
-                            const SandwichSums& sums) {
+inline Bread distance_bread(const Problem& problem, const SandwichSums& sums) {
   constexpr double nearly_all = 0.9;
   constexpr int power_iterations = 30;  // Each gains a factor of 9 where the answer matters.
   const Index size = problem.size();
@@ -104,19 +104,19 @@ inline Bread distance_bread(const Problem& problem, const ExpansionPoint& point,
   }
   Matrix across = Matrix::Identity(size, size);
   add_product(-1, main, main, across, Transposed::right);
-  Matrix hessian = sandwich(across, SandwichSums::at(problem, {point.theta}).hessian);
+  Matrix hessian = sandwich(
+      across, SandwichSums::at(problem, {sums.point.theta}, SandwichSums::of_hessian).hessian);
   add_product(along(sums.hessian), main, main, hessian, Transposed::right);
   return {Cholesky(hessian).inverse(), {}};
 }
 
-inline Bread bread_of(const Problem& problem, const ExpansionPoint& point, const SandwichSums& sums,
-                      bool classical) {
+inline Bread bread_of(const Problem& problem, const SandwichSums& sums, bool classical) {
   const Objective::Kind kind = problem.objective.kind();
-  if (kind == Objective::Kind::distance) return distance_bread(problem, point, sums);
+  if (kind == Objective::Kind::distance) return distance_bread(problem, sums);
   if (kind == Objective::Kind::piecewise_linear) {
-    return kinked_bread(problem, point, sums, classical);
+    return kinked_bread(problem, sums, classical);
   }
-  return smooth_bread(problem, point, sums);
+  return smooth_bread(problem, sums);
 }
 
 }  // namespace sacpp::detail

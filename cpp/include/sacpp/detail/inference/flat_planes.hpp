@@ -26,7 +26,7 @@ inline bool fits_as_well(const SandwichParts& parts, double value, double step) 
       distance += other.distance;
     }
   };
-  const Specification& spec = parts.sample.objective.spec();
+  const Specification& spec = parts.sample.spec();
   const auto add = [&](Sums& sums, const Block& block, const Derivatives& each) {
     Array excess(block.rows());
     Array fitted(block.rows());
@@ -51,7 +51,7 @@ inline Matrix moves_to_flat_planes(const SandwichParts& parts) {
   constexpr double common = 0.05;     // A value of y that has less of the weight is no step of it,
   constexpr Index enough_rows = 512;  // and these show every one that has more.
   const WorkingRows& rows = parts.sample;
-  const Specification& spec = rows.objective.spec();
+  const Specification& spec = rows.spec();
   Matrix moves(rows.size(), 0);
   if (!spec.intercept) return moves;
   const BlockBuffer sample = subsample(rows.source, enough_rows);

@@ -32,9 +32,11 @@ class LeverageCorrection {
         rows_(parts.sample),
         raw_(to_raw(rows_.coordinates)),
         inverse_(inverse),
+        rank_(static_cast<double>(reported_entries(rows_.coordinates).size())),
         penalised_(penalised),
         is_hc2_(!penalised && parts.weights.are_equal()) {
-    const double mean_leverage = static_cast<double>(rows_.size()) * parts.weights.squares;
+    if (!is_hc2_) spread_ = sandwich(inverse, parts.model_meat);
+    const double mean_leverage = rank_ * parts.weights.squares;
     if (mean_leverage > 2 * high_leverage) return;
     bulk_factor_ = 1 / (1 - mean_leverage);
     choose_probes();
@@ -45,10 +47,14 @@ class LeverageCorrection {
     // such rows hold more than this share of its variance.
     constexpr double hidden_share = 0.01;
     const auto add = [&](Sums& sums, const Block& block, Index /*number*/) { visit(block, sums); };
-    const Matrix terms = rows_.source.reduce(Sums(rows_.size()), add).terms;
-    EntryVariances out(raw_.uncentred(inverse_), parts_.meat);
+    Sums sums = rows_.source.reduce(Sums(rows_.size()), add);
+    const Matrix& terms = sums.terms;
+    Matrix meat = bulk_factor_ * parts_.meat;
+    if (sums.added.size() > 0) add_lower(sums.added, meat);
+    mirror(meat);
+    EntryVariances out(rows_.coordinates, inverse_, std::move(meat));
     const Vector expected = sandwich_variances(out.bread, parts_.model_meat);
-    const double most = parts_.weights.rows - static_cast<double>(rows_.size());
+    const double most = parts_.weights.rows - rank_;
     // A few rows may all have the same count or label, and then show no noise. If theirs is below
     // this share of the other rows', they take that. A penalty hides such a separated group, which
     // is why under it they never have less.
@@ -56,14 +62,14 @@ class LeverageCorrection {
     constexpr double quiet_share = 0.05;
     const double least_share =
         penalised_ && rows_.objective.kind() == Objective::Kind::smooth ? 1 : quiet_share;
-    const auto trace_with = [&](const Matrix& meat) {
-      return kernel.dot(inverse_.data(), meat.data(), meat.size());
+    const auto trace_with = [&](const Matrix& sum) {
+      return kernel.dot(inverse_.data(), sum.data(), sum.size());
     };
     const double dispersion = trace_with(parts_.meat) / trace_with(parts_.model_meat);
     out.dof.resize(rows_.size());
     for (Index j = 0; j < rows_.size(); ++j) {
       double& variance = out.values[j];
-      variance = std::max(bulk_factor_ * variance + terms(j, added), 0.0);
+
       const double of_model = expected[j] / terms(j, model_squares) * expected[j];
       const double of_terms = 3 * variance / terms(j, term_squares) * variance - 2;
       out.dof[j] = std::max(std::fmin(std::fmin(of_model, of_terms), most), 1.0);
@@ -82,14 +88,19 @@ class LeverageCorrection {
   /// Six random directions miss a leverage of 0.2 about once in 10,000 times.
   static constexpr Index probe_pairs = 3;
 
-  enum Term : std::uint8_t { added, model_squares, term_squares, hidden, term_count };
+  enum Term : std::uint8_t { model_squares, term_squares, hidden, term_count };
 
   struct Sums {
     Matrix terms;  ///< A row for each entry, and a column for each `Term`.
+    Matrix added;  ///< To the meat's lower triangle; empty while it is 0.
     Scratch<Derivatives> derivatives;
 
     explicit Sums(Index size = 0) : terms(Matrix::Zero(size, Index{term_count})) {}
-    void merge(const Sums& other) { terms += other.terms; }
+    void merge(const Sums& other) {
+      terms += other.terms;
+      if (other.added.size() == 0) return;
+      added.size() == 0 ? void(added = other.added) : add_lower(other.added, added);
+    }
   };
 
   /// Directions d with sum (d'z)^2 = z'J^-1 z on average, in pairs as the kernel takes them. They
@@ -105,7 +116,7 @@ class LeverageCorrection {
       draws.data()[i] = factor.dropped()[i % draws.rows()] ? 0 : draw;
     }
     const Matrix directions = product(factor.lower(), draws).colwise().reverse();
-    const Index width = rows_.objective.spec().width();
+    const Index width = rows_.spec().width();
     for (Index first = 0; first < rows_.size(); first += width) {
       for (Index pair = 0; pair < probe_pairs; ++pair) {
         probes_.emplace_back(Matrix::Zero(width, 3)).rightCols(2) =
@@ -120,8 +131,7 @@ class LeverageCorrection {
     Array leverage = Array::Zero(count);
     Array squares(count);
     for (Index probe = 0; probe < Index(probes_.size()); ++probe) {
-      kernel.quadratic_form(each.directions.left(each.width), probes_[probe].data(),
-                            squares.data());
+      each.directions.quadratic_form(probes_[probe], squares.data());
       const Index diagonal = probe / probe_pairs * (each.predictors + 1);
       leverage += squares * Array::Map(&each.curvature[diagonal * count], count);
     }
@@ -137,43 +147,40 @@ class LeverageCorrection {
     rows_.objective.differentiate(rows_.coordinates, block, parts_.point, each);
     Array weights = block.row_weights();
     Array own = own_weights(block, rows_.objective.spec().weight_type);
-    if (probes_.empty()) return add_rows(each, weights, own, sums.terms);
+    if (probes_.empty()) return add_rows(each, weights, own, sums);
     const std::vector<int> picks = screen(each, own);
     if (picks.empty()) return;
-    Matrix picked;
-    rows_.objective.differentiate(rows_.coordinates, block.gather(picks, picked), parts_.point,
+    BlockBuffer picked;
+    rows_.objective.differentiate(rows_.coordinates, picked.gather(block, picks), parts_.point,
                                   each);
     for (Index i = 0; i < each.rows(); ++i) {
       weights[i] = weights[picks[i]];
       own[i] = own[picks[i]];
     }
-    add_rows(each, weights, own, sums.terms);
+    add_rows(each, weights, own, sums);
   }
 
-  void add_rows(const Derivatives& each, const Array& weights, const Array& own,
-                Matrix& terms) const {
+  void add_rows(const Derivatives& each, const Array& weights, const Array& own, Sums& sums) const {
     constexpr double fitted_exactly = 1e-6;  // 1 - h is rounding below this.
     const Index count = each.rows();
     const Index width = each.width;
     const Index predictors = each.predictors;
     const Index size = rows_.size();
-    const Matrix z = each.regressors();
+    const Design& z = each.directions;
     std::vector<Matrix> a(predictors);  // For each predictor, one column a row.
     Array leverage = Array::Zero(count);
     Array noise = Array::Zero(count);
-    for (Index l = 0; l < predictors; ++l) a[l] = product(inverse_.middleCols(l * width, width), z);
     for (Index l = 0; l < predictors; ++l) {
-      const Matrix spread = is_hc2_ ? Matrix() : product(parts_.model_meat, a[l]);
+      a[l] = z.mapped(inverse_.middleCols(l * width, width));
       for (Index k = 0; k < predictors; ++k) {
-        const double* const curvature = &each.curvature[(k * predictors + l) * count];
-        for (Index i = 0; i < count; ++i) {
-          const double c = curvature[i] / static_cast<double>(predictors);
-          leverage[i] += c * kernel.dot(&z(0, i), &a[l](k * width, i), width);
-          if (!is_hc2_) noise[i] += c * kernel.dot(&a[k](0, i), &spread(0, i), size);
-        }
+        const Array c = Array::Map(&each.curvature[(k * predictors + l) * count], count) /
+                        static_cast<double>(predictors);
+        leverage += c * z.paired_with(a[l].middleRows(k * width, width));
+        if (!is_hc2_) noise += c * z.forms(spread_.block(k * width, l * width, width, width));
       }
     }
     for (Matrix& moves : a) moves = raw_.uncentred(std::move(moves));
+    Array added = Array::Zero(count);
     Array u(size);
     Array s(size);
     for (Index i = 0; i < count; ++i) {
@@ -190,22 +197,26 @@ class LeverageCorrection {
                Array::Map(&a[l](0, i), size);
         }
       }
-      const auto sum = [&](Term term) { return Array::Map(&terms(0, term), size); };
+      const auto sum = [&](Term term) { return Array::Map(&sums.terms(0, term), size); };
       if (!(1 - h > fitted_exactly)) {
         sum(hidden) += copies * s;
         continue;
       }
       const double m = is_hc2_ ? 1 - h : std::max(1 - 2 * h + noise[i], (1 - h) * (1 - h));
-      sum(added) += copies * (1 / m - bulk_factor_) * u.square();
+      added[i] = copies * w * w * (1 / m - bulk_factor_);
       sum(model_squares) += copies / (1 - h) * s.square();
       sum(term_squares) += copies / (m * m) * u.square().square();
     }
+    if (sums.added.size() == 0) sums.added.setZero(size, size);
+    each.add_outer_products(added.data(), sums.added);
   }
 
   const SandwichParts& parts_;
   const WorkingRows& rows_;
   CoordinateChange raw_;
   const Matrix& inverse_;
+  Matrix spread_;  ///< J^-1 M J^-1, where that is not J^-1.
+  double rank_;
   bool penalised_;
   bool is_hc2_;                 ///< Whether c a'M a = h.
   double bulk_factor_ = 1;      ///< 1 / m for the rows that the screen passes over.

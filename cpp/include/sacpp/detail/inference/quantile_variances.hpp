@@ -68,8 +68,10 @@ class QuantileVariances {
     // With fewer rows expected beyond the plane, the quantile may lie past all of them.
     constexpr double fewest_beyond = 1.25;
     const Matrix inverse = Cholesky(jacobian_, problem_.collinear).inverse();
-    EntryVariances out(to_raw(problem_.coordinates).uncentred(inverse), parts_.meat);
-    const Vector of_model = sandwich_variances(out.bread, parts_.model_meat);
+    EntryVariances out(problem_.coordinates, inverse, parts_.meat);
+    // The model has independent rows, so it says nothing of clusters.
+    if (!problem_.spec().clustered) out.plain.meat = parts_.model_meat;
+    const Vector of_model = sandwich_variances(out.bread, out.plain.meat);
     const Vector of_inverse = sandwich_variances(out.bread, jacobian_);
     const Vector held = sandwich_variances(out.bread, held_);
     // A row on the plane is on neither side, which moves the rank by 1/2 - level on average.
@@ -167,7 +169,7 @@ class QuantileVariances {
   MassSums mass_sums(const Matrix& bread) const {
     const Matrix scaled = bread * problem_.weight;
     const auto add = [&](MassSums& sums, const Block& block, const Derivatives& each) {
-      const Matrix moves = product(scaled, each.regressors());
+      const Matrix moves = each.directions.mapped(scaled);
       const Array own_weight = own(block);
       Array masses(size_);
       for (Index i = 0; i < block.rows(); ++i) {

@@ -21,25 +21,28 @@ inline Matrix firm_ties(const Problem& problem, const Block& ties, Vector gradie
   constexpr double settled = 0.01;   // A round that loses less of the firm weight is the last.
   constexpr int most_rounds = 12;    // Ties that are still giving way then are not firm.
   const double level = problem.objective.spec().loss->properties().level;
-  Design design;
-  Matrix columns;
-  problem.coordinates.design(ties, design);
-  design.write(columns);
-  const auto z = columns.leftCols(problem.size());
+  Design z;
+  problem.coordinates.design(ties, z);
   Array firm = ties.row_weights();
+  const auto firm_gram = [&] {
+    GramSum sum(problem.size());
+    add_gram(z, firm.data(), sum.lower);
+    return std::move(sum).whole();
+  };
+  Array balance;
   for (int round = 0; round < most_rounds; ++round) {
     const double before = firm.sum();
-    const Matrix shares = product(z, Cholesky(gram_matrix(z, firm.data())).inverse());
-    const Matrix balance = product(shares, gradient);
-    const Vector variances = sandwich_variances(shares, model_meat);
+    const Matrix inverse = Cholesky(firm_gram(), problem.collinear).inverse();
+    z.times(product(inverse, gradient), balance);
+    const Array variances = z.forms(sandwich(inverse, model_meat)).max(0.0);
     Array released = Array::Zero(ties.rows());
     for (Index i = 0; i < ties.rows(); ++i) {
-      const double d = -balance(i, 0);
+      const double d = -balance[i];
       if (std::min(d + level, 1 - level - d) > firm_errors * std::sqrt(variances[i])) continue;
       released[i] = std::exchange(firm[i], 0) * std::clamp(d, -level, 1 - level);
     }
-    if (firm.sum() >= (1 - settled) * before) return gram_matrix(z, firm.data());
-    design.add_transposed_times(released.data(), gradient);
+    if (firm.sum() >= (1 - settled) * before) return firm_gram();
+    z.add_transposed_times(released.data(), gradient);
   }
   return Matrix::Zero(problem.size(), problem.size());
 }

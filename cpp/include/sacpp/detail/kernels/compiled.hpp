@@ -7,6 +7,7 @@
 #include "sacpp/detail/kernels/product.hpp"
 #include "sacpp/detail/kernels/sample_sums.hpp"
 #include "sacpp/detail/kernels/scans.hpp"
+#include "sacpp/detail/kernels/sparse.hpp"
 #include "sacpp/detail/kernels/step_ahead.hpp"
 #include "sacpp/detail/kernels/transpose.hpp"
 #include "sacpp/detail/kernels/vectors.hpp"
@@ -32,7 +33,11 @@ constexpr KernelTable compiled() {
   table.add_transposed_times = add_transposed_times;
   table.add_powers = add_powers;
   table.add_gram = add_gram;
+  table.add_sparse_times = add_sparse_times;
+  table.add_sparse_transposed_times = add_sparse_transposed_times;
+  table.add_sparse_gram = add_sparse_gram;
   table.widen_ranges = widen_ranges;
+  table.find_non_zeros = find_non_zeros;
   table.hash_rows = hash_rows;
   table.assign_bins = assign_bins;
   table.polynomials = polynomials;

@@ -49,4 +49,21 @@ inline void hash_rows(Strided<const double> values, std::uint64_t* __restrict ha
   }
 }
 
+/// Runs of zeros are passed over a few registers at a time.
+SACPP_KERNEL inline Index find_non_zeros(const double* values, Index count, int* positions) {
+  constexpr Index run = 8;
+  Index found = 0;
+  for (Index first = 0; first < count; first += run) {
+    if (first + run <= count &&
+        Eigen::Array<double, run, 1>::Map(values + first).abs().sum() == 0) {
+      continue;
+    }
+    for (Index i = first; i < std::min(first + run, count); ++i) {
+      positions[found] = static_cast<int>(i);
+      found += values[i] != 0 ? 1 : 0;
+    }
+  }
+  return found;
+}
+
 }  // namespace sacpp::detail::kernels

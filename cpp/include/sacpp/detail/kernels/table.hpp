@@ -40,6 +40,21 @@ struct Strided {
   Index stride;  ///< From one column to the next.
 };
 
+/// A view of compressed sparse rows: row i has the entries from starts[i] up to starts[i + 1]. No
+/// row names a column twice.
+struct SparseRows {
+  const int* starts = nullptr;  ///< Null if there is no sparse part.
+  const int* columns = nullptr;
+  const double* values = nullptr;
+
+  explicit operator bool() const { return starts != nullptr; }
+  SparseRows from(Index row) const { return {*this ? starts + row : nullptr, columns, values}; }
+  Index entries(Index rows) const { return *this ? starts[rows] - starts[0] : 0; }
+};
+
+/// Dense columns beside sparse ones are padded to a multiple of so many.
+inline constexpr Index dense_run = 4;
+
 /// The precision of the products in a Gram update. Single is twice as fast, and errs by 1e-7 of the
 /// diagonal. It is for Hessians that only steer a solver, or that multiply a short step.
 enum class Digits : std::uint8_t { single, full };
@@ -117,8 +132,19 @@ struct KernelTable {
   /// Here and above, null weights are all 1.
   void (*add_gram)(Columns z, const double* weights, Digits digits, Strided<double> gram);
 
+  /// out += Z theta, and out += Z' weights, for sparse rows Z.
+  void (*add_sparse_times)(SparseRows z, Index rows, const double* theta, double* out);
+  void (*add_sparse_transposed_times)(SparseRows z, Index rows, const double* weights, double* out);
+  /// Adds Z' diag(weights) Z to the lower triangle of `gram` or, if `upper`, what lies above that.
+  /// Adds D diag(weights) Z to `between`, which has D's height. Column i of D goes with row i of Z.
+  void (*add_sparse_gram)(SparseRows z, Strided<const double> d, const double* weights, bool upper,
+                          Strided<double> gram, double* between);
+
   /// Lowers `low` and raises `high`, one entry a column, until they hold the finite values.
   void (*widen_ranges)(Strided<const double> values, double* low, double* high);
+  /// Writes the ascending positions of the values that are not 0, and returns their number.
+  Index (*find_non_zeros)(const double* values, Index count, int* positions);
+
   /// Mixes the bits of each row into its hash.
   void (*hash_rows)(Strided<const double> values, std::uint64_t* hashes);
   /// Writes each value's bin. False if some t is not finite in single precision.

@@ -9,11 +9,49 @@
 
 namespace sacpp::detail {
 
-/// Adds to the lower triangle of `gram`, over as many columns as that has. The weights may have any
-/// sign; null means 1.
+/// Which part of a Gram matrix a sum goes to.
+enum class Triangle : std::uint8_t { lower, both };
+
+/// The dense regressors' products with each other and with the sparse ones go to their places.
+inline void add_mixed_gram(const Design& z, const double* weights, Triangle part,
+                           Strided<double> gram) {
+  const Index dense = z.dense(gram.cols);
+  const auto add = [&](Index a, Index b, double value) {
+    gram.data[std::max(a, b) + std::min(a, b) * gram.stride] += value;
+    if (part == Triangle::both && a != b) {
+      gram.data[std::min(a, b) + std::max(a, b) * gram.stride] += value;
+    }
+  };
+  const Matrix by_row = z.dense_by_row(gram.cols, dense_run);
+  Matrix between = Matrix::Zero(by_row.rows(), gram.cols);
+  kernel.add_sparse_gram(z.sparse(), strided(by_row), weights, false, gram, between.data());
+  if (part == Triangle::both)
+    kernel.add_sparse_gram(z.sparse(), {nullptr, 0, z.rows(), 0}, weights, true, gram, nullptr);
+  if (dense == 0) return;
+  Matrix among = Matrix::Zero(dense, dense);
+  kernel.add_gram(z.left(dense), weights, Digits::full, strided(among));
+  for (Index j = 0; j < dense; ++j) {
+    for (Index k = 0; k <= j; ++k) add(z.place(j), z.place(k), among(j, k));
+    for (Index k = 0; k < gram.cols; ++k) {
+      if (between(j, k) != 0) add(z.place(j), k, between(j, k));
+    }
+  }
+}
+
+/// Adds to `gram`, over as many regressors as that has columns. The weights may have any sign; null
+/// means 1. A row costs the square of its non-zeros.
+inline void add_gram(const Design& z, const double* weights, Strided<double> gram, Digits digits,
+                     Triangle part) {
+  if (z.sparse()) return add_mixed_gram(z, weights, part, gram);
+  kernel.add_gram(z.left(gram.cols), weights, digits, gram);
+  for (Index j = 0; part == Triangle::both && j < gram.cols; ++j) {
+    for (Index i = 0; i < j; ++i) gram.data[i + j * gram.stride] = gram.data[j + i * gram.stride];
+  }
+}
+
 inline void add_gram(const Design& z, const double* weights, Matrix& gram,
                      Digits digits = Digits::full) {
-  kernel.add_gram(z.left(gram.cols()), weights, digits, strided(gram));
+  add_gram(z, weights, strided(gram), digits, Triangle::lower);
 }
 
 /// Makes `gram` a square whose lower triangle is 0.

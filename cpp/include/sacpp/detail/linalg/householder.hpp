@@ -58,14 +58,14 @@ inline void absorb_rows(Matrix& factor, Matrix& rows) {
 }
 
 /// The same for the rows of a design, over as many columns as the factor has, each times the root
-/// of its weight. Null weights are 1.
-inline void absorb_design(Matrix& factor, const Design& design, const double* weights) {
-  Matrix rows(design.rows(), factor.cols());
+/// of its weight. Null weights are 1, and the `cleared` columns count as 0.
+inline void absorb_design(Matrix& factor, const Design& design, const double* weights,
+                          const Indices& cleared = {}) {
+  Matrix rows;
+  design.write(factor.cols(), rows);
+  for (const Index j : cleared) rows.col(j).setZero();
   const Array roots = Array::Map(weights, weights != nullptr ? design.rows() : 0).sqrt();
-  for (Index j = 0; j < rows.cols(); ++j) {
-    rows.col(j) = design.col(j);
-    Array::Map(&rows(0, j), roots.size()) *= roots;
-  }
+  for (Index j = 0; j < rows.cols(); ++j) Array::Map(&rows(0, j), roots.size()) *= roots;
   absorb_rows(factor, rows);
 }
 

@@ -12,6 +12,7 @@ namespace sacpp::detail {
 /// Solves U x = right in place, where U is the triangle of `size` at (first, first) in `upper`.
 inline void solve_upper(const Matrix& upper, Index first, Index size, double* right) {
   for (Index k = size - 1; k >= 0; --k) {
+    if (right[k] == 0) continue;
     right[k] /= upper(first + k, first + k);
     kernel.add_scaled(-right[k], &upper(first, first + k), right, k);
   }

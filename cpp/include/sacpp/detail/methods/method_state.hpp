@@ -4,6 +4,7 @@
 
 #include "sacpp/core/result.hpp"
 #include "sacpp/detail/data/source.hpp"
+#include "sacpp/detail/inference/errors.hpp"
 #include "sacpp/detail/state/archive.hpp"
 
 namespace sacpp::detail {
@@ -24,7 +25,10 @@ class MethodState {
   virtual void merge(const MethodState& other, const Options& options) = 0;
 
   /// `whole`, if given, holds every row of the stream, and the result is then the exact one.
-  virtual Result result(const Options& options, const Source* whole) const = 0;
+  virtual Findings result(const Options& options, const AllRows* whole) const = 0;
+  /// Takes the coding of its factors, and the new id of each old one if those have changed.
+  virtual void recode(const std::shared_ptr<const Coding>& /*coding*/,
+                      const std::vector<int>& /*ids*/) {}
 
   /// How many matrices with the parameter's size on each side it needs at once.
   virtual Index matrices() const = 0;

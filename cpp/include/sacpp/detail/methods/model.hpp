@@ -28,6 +28,15 @@ class Model {
     return options.method == Method::newton ? max_matrix_columns : max_columns;
   }
 
+  /// Whether the method keeps sparse regressors so. The others make them dense, and take no
+  /// factors.
+  bool takes_factors(const Options& options) const {
+    return options.method == Method::newton && loss(options);
+  }
+  virtual bool takes_clusters(const Options& options) const {
+    return options.method == Method::newton;
+  }
+
   /// The entries of the estimate.
   virtual Index size(const Specification& spec, const Options& /*options*/) const {
     return spec.size();

@@ -42,6 +42,11 @@ class Stream : public MethodState {
 
   Block pending() const { return pending_.block(); }
 
+  void recode_pending(const Coding& coding, const std::vector<int>& ids) {
+    ids_ = coding.ids();
+    if (!ids.empty()) pending_.renumber(ids);
+  }
+
   /// Takes clean rows that are in memory.
   void append(const Block& rows, const Options& options) {
     for (Index first = 0, count = 0; first < rows.rows(); first += count) {
@@ -55,7 +60,7 @@ class Stream : public MethodState {
   void serialize_pending(Archive& archive, const Specification& spec, const Options& options) {
     BlockBuffer stored(pending_.cols());
     archive("pending", archive.loading() ? stored : pending_);
-    archive.expect(admits(spec, stored.block()));
+    archive.expect(admits(spec, stored.block(), std::max(spec.features, ids_)));
     append(stored.block(), options);
   }
 
@@ -162,9 +167,9 @@ class Stream : public MethodState {
 
   /// One block of the table, in place if it can be, and otherwise as a draft in `buffer`.
   Block view(const Table& table, const Screen& screen, Index first, BlockBuffer& buffer) const {
-    const Panel& x = table.x.front();
-    if (table.x.size() == 1 && !table.y && !table.weights && x.has_plain_columns() &&
-        x.col_step() >= 0) {
+    if (table.x.size() == 1 && !table.y && !table.weights && !table.clusters &&
+        table.x[0].has_plain_columns() && table.x[0].col_step() >= 0) {
+      const Panel& x = table.x[0];
       return {x.row(first), block_rows_, x.cols(), x.cols() > 1 ? x.col_step() : block_rows_,
               nullptr};
     }
@@ -176,6 +181,7 @@ class Stream : public MethodState {
   }
 
   Index block_rows_;
+  Index ids_ = 0;  ///< Of the coding, if it has factors.
   BlockBuffer pending_;
   Scratch<std::vector<Slot>> slots_;
 };
@@ -185,6 +191,11 @@ inline constexpr bool needs_room = false;
 
 template <class Summary>
 inline constexpr bool needs_room<Summary, std::void_t<decltype(&Summary::make_room)>> = true;
+
+template <class Summary, class = void>
+inline constexpr bool takes_factors = false;
+template <class Summary>
+inline constexpr bool takes_factors<Summary, std::void_t<decltype(&Summary::recode)>> = true;
 
 /// The stream of a summary, which takes blocks of `block_rows()` rows in two steps:
 ///
@@ -217,7 +228,15 @@ class StreamOf final : public Stream {
     append(theirs.pending(), options);
   }
 
-  Result result(const Options& options, const Source* whole) const override {
+  void recode([[maybe_unused]] const std::shared_ptr<const Coding>& coding,
+              [[maybe_unused]] const std::vector<int>& ids) override {
+    if constexpr (takes_factors<Summary>) {
+      summary_.recode(coding, ids);
+      recode_pending(*coding, ids);
+    }
+  }
+
+  Findings result(const Options& options, const AllRows* whole) const override {
     const Crew crew;
     return summary_.result(pending(), options, whole);
   }

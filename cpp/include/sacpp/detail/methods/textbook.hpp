@@ -65,7 +65,7 @@ class Textbook final : public MethodState {
     if (moments_ && theirs.moments_) moments_->merge(*theirs.moments_, options);
   }
 
-  Result result(const Options& options, const Source* /*whole*/) const override {
+  Findings result(const Options& options, const AllRows* /*whole*/) const override {
     const Index size = recursion_.theta().size();
     Result result = Result::unknown(size, moments_ ? size : 0);
     if (recursion_.steps() == 0) return result;

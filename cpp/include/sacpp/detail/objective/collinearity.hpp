@@ -102,16 +102,35 @@ class Collinearity {
     return !is_doubtful(gram.lower().transpose());
   }
 
+  /// The columns that a Gram matrix cannot tell from earlier ones, by its factor.
+  Mask unresolved_by(const Cholesky& gram) const {
+    constexpr double least_own = 1e-6;  // Its square leaves the factor four digits.
+    const Matrix factor = gram.lower().transpose();
+    ExplainedTest test(errors_of(factor, least_own, exact_columns()));
+    Mask unresolved = gram.dropped();
+    for (Index j = 0; j < width(); ++j) unresolved[j] = test.explains(factor, j) || unresolved[j];
+    return unresolved;
+  }
+
+  /// Takes the factor of a Gram matrix that has rightly dropped every such column.
+  void settle(const Cholesky& gram) {
+    dropped_ = gram.dropped();
+    Matrix factor = gram.lower().transpose();
+    whiten(factor, Array::Zero(width()));
+  }
+
   /// Takes R from a QR decomposition, perhaps with more columns after the regressors. It becomes
   /// that of the whitened ones, with the identity's row and column for each that is dropped.
   void settle(Matrix& factor) {
     if (!is_doubtful(factor)) return;
     Array bounds = Array::Zero(width());
+    const Array noise = qr_resolution * lengths(factor, factor.cols());
     ExplainedTest test(errors_of(factor, qr_resolution, exact_columns()));
     for (Index j = 0; j < width(); ++j) {
       if (!test.explains(factor, j)) continue;
+      poll_interrupt();
       bounds[j] = test.bound();
-      drop(factor, j);
+      drop(factor, j, noise);
     }
     whiten(factor, bounds);
   }
@@ -129,9 +148,9 @@ class Collinearity {
   Index width() const { return squares_.size(); }
   Index lead() const { return Index{coordinates_.spec().intercept}; }
 
-  Array lengths(const Matrix& factor) const {
-    Array result(width());
-    for (Index j = 0; j < width(); ++j) {
+  static Array lengths(const Matrix& factor, Index count) {
+    Array result(count);
+    for (Index j = 0; j < count; ++j) {
       result[j] = std::sqrt(kernel.dot(&factor(0, j), &factor(0, j), j + 1));
     }
     return result;
@@ -141,7 +160,7 @@ class Collinearity {
   /// column is z_j + c_j times the ones, which changes the first entry of its column of R.
   Array errors_of(const Matrix& factor, double resolution, const Mask& exact) const {
     const Standardisation& units = coordinates_.standardisation();
-    Array errors = lengths(factor);
+    Array errors = lengths(factor, width());
     errors *= resolution;
     for (Index j = lead(), column = 0; j < width(); ++j, ++column) {
       if (squares_[j] == 0 || (exact.size() > 0 && exact[column])) continue;
@@ -159,24 +178,32 @@ class Collinearity {
   }
 
   Mask exact_columns() const {
+    const Specification spec = coordinates_.spec().with(rows_.layout());
     Mask exact = Mask::Constant(width() - lead(), true);
     rows_.for_each([&](const Block& block, Index /*number*/) {
-      for (Index j = 0; j < exact.size(); ++j) {
+      for (Index column = 0; column < spec.dense_features(); ++column) {
+        const Index j = spec.variable_of(column);
         for (Index i = 0; exact[j] && i < block.rows(); ++i) {
-          exact[j] = rounding_.is_exact(j, block.values(i, j));
+          exact[j] = rounding_.is_exact(j, block.values(i, column));
         }
+      }
+      for (Index k = 0; k < block.sparse.entries(block.rows()); ++k) {
+        const Index e = block.sparse.starts[0] + k;
+        const Index j = spec.layout->feature_of(block.sparse.columns[e]);
+        exact[j] = exact[j] && rounding_.is_exact(j, block.sparse.values[e]);
       }
     });
     return exact;
   }
 
-  /// What the later columns had along own_j goes back to them.
-  void drop(Matrix& factor, Index j) {
+  /// What the later columns had along own_j goes back to them, unless it is all `noise`, as it is
+  /// once the rows have run out.
+  void drop(Matrix& factor, Index j, const Array& noise) {
     dropped_[j] = true;
     Matrix rest(1, factor.cols());
     for (Index k = 0; k < factor.cols(); ++k) rest(0, k) = std::exchange(factor(j, k), 0);
     rest(0, j) = 0;
-    absorb_rows(factor, rest);
+    if ((Array::Map(rest.data(), rest.size()).abs() > noise).any()) absorb_rows(factor, rest);
     factor(j, j) = 1;
   }
 
@@ -185,9 +212,10 @@ class Collinearity {
   void whiten(Matrix& factor, const Array& bounds) {
     constexpr double nearly_zero = 1e-6;
     const double root_weight = std::sqrt(weight_);
-    ExplainedTest test(gram_resolution * lengths(factor));
+    ExplainedTest test(gram_resolution * lengths(factor, width()));
     for (Index j = 0; j < width(); ++j) {
       if (!dropped_[j] && !test.explains(factor, j)) continue;
+      poll_interrupt();
       const double unit =
           (dropped_[j] ? bounds[j] / nearly_zero : std::abs(factor(j, j))) / root_weight;
       if (unit > 0) whitening_.replace(width(), ExplainedTest::mix(factor, j), unit);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "sacpp/detail/data/block.hpp"
 #include "sacpp/detail/linalg/rows.hpp"
 #include "sacpp/detail/objective/quadratic.hpp"
@@ -13,7 +15,7 @@ namespace sacpp::detail {
 /// The sums take a weight of any sign for each row; null means 1.
 class Derivatives {
  public:
-  Design directions;  ///< Its first `width` columns.
+  Design directions;  ///< Its `width` regressors.
   Index width = 0;
   Index predictors = 1;
   Array gradient;  ///< g and C, laid out as a `Loss` gives them.
@@ -26,20 +28,11 @@ class Derivatives {
 
   Index rows() const { return directions.rows(); }
 
-  /// The directions, one column a row.
-  Matrix regressors() const {
-    Matrix columns;
-    directions.write(columns);
-    Matrix by_row(width, rows());
-    transpose(columns.data(), rows(), by_row.leftCols(rows()));
-    return by_row;
-  }
-
   /// Sets `changes` to d'step_k for each row and predictor.
   void project(const Vector& step, Array& changes) const {
     changes.resize(rows() * predictors);
     for (Index k = 0; k < predictors; ++k) {
-      kernel.times(directions.left(width), &step[k * width], &changes[k * rows()]);
+      directions.times(&step[k * width], width, &changes[k * rows()]);
     }
   }
 
@@ -134,8 +127,24 @@ class Derivatives {
 
   void add_gradients(const double* weights, Vector& sum) const {
     for (Index k = 0; k < predictors; ++k) {
-      kernel.add_transposed_times(directions.left(width), weighted(&gradient[k * rows()], weights),
-                                  &sum[k * width]);
+      directions.add_transposed_times(weighted(&gradient[k * rows()], weights), width,
+                                      &sum[k * width]);
+    }
+  }
+
+  /// Adds each row's to the column of its group.
+  void add_gradients(const double* weights, const std::vector<int>& groups, Matrix& sums) const {
+    const Matrix by_row = directions.dense_by_row(width);
+    for (Index k = 0; k < predictors; ++k) {
+      const double* const factors = weighted(&gradient[k * rows()], weights);
+      for (Index i = 0; i < rows(); ++i) {
+        double* const sum = &sums(k * width, groups[i]);
+        for (Index j = 0; j < by_row.rows(); ++j)
+          sum[directions.place(j)] += factors[i] * by_row(j, i);
+      }
+      directions.for_each_entry([&](Index i, Index j, double value) {
+        sums(k * width + j, groups[i]) += factors[i] * value;
+      });
     }
   }
 
@@ -167,14 +176,9 @@ class Derivatives {
     add_hessians(weights, sum.hessian, digits);
   }
 
-  /// Adds factor * each row's gradient to its row of `out`.
-  void add_each_gradient(double factor, Matrix& out) const {
-    for (Index k = 0; k < predictors; ++k) {
-      for (Index j = 0; j < width; ++j) {
-        Array::Map(&out(0, k * width + j), rows()) +=
-            factor * entry(gradient, k) * directions.col(j);
-      }
-    }
+  /// Under a log link, a row with y > 0 bounds eta on both sides, however small its y.
+  void inform_by_positive_rows() {
+    for (Index i = 0; i < rows(); ++i) curvature[i] = y[i] > 0 ? 1 : curvature[i];
   }
 
  private:
@@ -190,11 +194,8 @@ class Derivatives {
 
   /// Adds sum factor d d' to the block of predictors k and l. One off the diagonal is needed whole.
   void add_block(Index k, Index l, const double* factors, Matrix& sum, Digits digits) const {
-    auto block = sum.block(k * width, l * width, width, width);
-    kernel.add_gram(directions.left(width), factors, digits, strided(block));
-    for (Index j = 0; k > l && j < width; ++j) {
-      for (Index i = 0; i < j; ++i) block(i, j) = block(j, i);
-    }
+    add_gram(directions, factors, strided(sum.block(k * width, l * width, width, width)), digits,
+             k > l ? Triangle::both : Triangle::lower);
   }
 
   mutable Array weighted_;

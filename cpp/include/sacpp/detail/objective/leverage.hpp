@@ -16,7 +16,9 @@ class Leverage {
   Leverage() = default;
 
   /// A row outside the span of those behind `moments`, which is M, scores very high.
-  explicit Leverage(Matrix moments) : terms_(moments.rows(), 3) {
+  /// M is 0 for the `references` of factors, which have these mean squares.
+  explicit Leverage(Matrix moments, const Indices& references = {}, const Vector& squares = {})
+      : terms_(moments.rows(), 3) {
     constexpr double ridge = 1e-9;  // Above the rounding of M, and sets that high score.
     const Index size = moments.rows();
     for (Index j = 0; j < size; ++j) {
@@ -24,7 +26,12 @@ class Leverage {
       moments(j, j) += ridge * square;
       terms_(j, 0) = 1 / (3 * square * static_cast<double>(size));
     }
-    const Cholesky factor(moments);
+    Mask pinned = Mask::Constant(size, false);
+    for (Index k = 0; k < squares.size(); ++k) {
+      pinned[references[k]] = true;
+      if (squares[k] > 0) terms_(references[k], 0) /= squares[k];
+    }
+    const Cholesky factor(moments, pinned);
     Random random(0);
     for (const Index k : {1, 2}) {
       Vector direction(size);
@@ -40,7 +47,7 @@ class Leverage {
   /// Writes the score of each row of `z`.
   void score(const Design& z, Array& scores) const {
     scores.resize(z.rows());
-    kernel.quadratic_form(z.left(size()), terms_.data(), scores.data());
+    z.quadratic_form(terms_, scores.data());
     scores += 1.0 / 3;
   }
 

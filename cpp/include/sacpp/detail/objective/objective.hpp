@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "sacpp/detail/objective/coordinates.hpp"
+#include "sacpp/detail/objective/coordinate_change.hpp"
 #include "sacpp/detail/objective/derivatives.hpp"
 #include "sacpp/detail/stats/inverse_cdf.hpp"
 

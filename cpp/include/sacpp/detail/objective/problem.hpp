@@ -10,8 +10,10 @@
 #include "sacpp/detail/data/weights.hpp"
 #include "sacpp/detail/linalg/cholesky.hpp"
 #include "sacpp/detail/objective/collinearity.hpp"
+#include "sacpp/detail/objective/leverage.hpp"
 #include "sacpp/detail/objective/objective.hpp"
 #include "sacpp/detail/objective/ridge.hpp"
+#include "sacpp/detail/objective/survey.hpp"
 
 namespace sacpp::detail {
 
@@ -41,6 +43,7 @@ struct WorkingRows {
   const Source& source;
   Coordinates coordinates;
 
+  const Specification& spec() const { return coordinates.spec(); }
   Index size() const { return coordinates.size(); }
 
   /// Calls `add(sum, block, derivatives)` for each block, as `Source::reduce` does.
@@ -67,47 +70,55 @@ struct Problem : WorkingRows {
   Ridge ridge;
   Matrix moments;  ///< sum_i w_i z_i z_i' over the regressors, with 0 for those dropped; empty for
                    ///< a location.
-  Mask collinear;  ///< Entries held at 0, since earlier regressors explain theirs.
+  Mask collinear;  ///< Entries held at 0: reference levels, and those that earlier ones explain.
+  Vector reference_squares;   ///< The moments that the reference levels would have.
+  Vector flat_start;          ///< A fit that gives every row about the same value.
+  double sparse_entries = 0;  ///< Of a row, on average.
 
   /// Surveys the rows, of which there must be some, and chooses coordinates for them.
   Problem(const Objective& losses, const Source& rows, double penalty,
           const Rounding& rounding = {})
       : WorkingRows{losses, rows, {}} {
-    const Specification& spec = objective.spec();
-    struct Survey {
-      Extent extent;
-      WeightSums weights;
-      void merge(const Survey& other) {
-        extent.merge(other.extent);
-        weights.merge(other.weights);
-      }
-    };
-    const auto survey = [&](Survey& sum, const Block& block, Index /*number*/) {
-      sum.extent.add(block);
-      sum.weights.merge(WeightSums::of(block, spec.weight_type));
-    };
-    const auto [extent, weights] = source.reduce(Survey{Extent(source.columns()), {}}, survey);
-    require(extent.weight > 0, "X needs at least one row whose sample_weight is not zero");
-    const BlockBuffer typical = subsample(source, Standardisation::typical_rows);
-    coordinates = {spec, Standardisation(extent, typical.block(), spec.is_centred())};
-    weight = extent.weight;
-    effective_rows = weights.effective_rows();
+    Survey survey(objective.spec().with(source.layout()), source);
+    coordinates = std::move(survey.coordinates);
+    weight = survey.weights.total;
+    effective_rows = survey.weights.effective_rows();
+    sparse_entries = survey.sparse_entries;
     ridge = {coordinates, penalty};
     collinear.setConstant(size(), false);
-    if (!spec.is_regression()) return;
+    flat_start.setZero(size());
+    if (!spec().is_regression()) return;
+    if (spec().intercept && survey.mean_y > 0) flat_start[0] = std::log(survey.mean_y);
     measure_moments();
-    const Mask dropped = settle_collinearity(penalty, rounding);
-    for (Index entry = 0; entry < size(); ++entry) collinear[entry] = dropped[entry % spec.width()];
+    const Mask dropped = settle_collinearity(
+        penalty, spec().layout ? rounding.of_features(*spec().layout) : rounding);
+    for (Index entry = 0; entry < size(); ++entry) {
+      collinear[entry] = dropped[entry % spec().width()];
+    }
   }
 
-  /// Takes the survey from a sample of these rows, and has no control variate.
+  /// Takes the survey from other rows of the same stream, and has no control variate.
   Problem(const Source& rows, const Problem& sampled)
       : WorkingRows{sampled.objective, rows, sampled.coordinates},
         weight(sampled.weight),
         effective_rows(sampled.effective_rows),
         ridge(sampled.ridge),
         moments(sampled.moments),
-        collinear(sampled.collinear) {}
+        collinear(sampled.collinear),
+        reference_squares(sampled.reference_squares),
+        flat_start(sampled.flat_start),
+        sparse_entries(sampled.sparse_entries) {}
+
+  /// About the most that a step changes a row's predictor, over the 2 that bounds a regressor.
+  double length_of(const Vector& step) const {
+    if (!spec().layout) return step.lpNorm<1>();
+    const auto dense = static_cast<double>(spec().dense_features() + 1);
+    return std::min(step.lpNorm<1>(), (dense + sparse_entries) * step.lpNorm<Eigen::Infinity>());
+  }
+
+  Leverage leverage() const {
+    return Leverage(moments / weight, references(), reference_squares / weight);
+  }
 
   double mean_weight() const { return weight / static_cast<double>(source.rows()); }
 
@@ -169,11 +180,55 @@ struct Problem : WorkingRows {
     const auto add = [](GramSum& sum, const Design& design, const double* weights) {
       add_gram(design, weights, sum.lower);
     };
-    moments = reduce_designs(GramSum(objective.spec().width()), add).whole();
+    moments = reduce_designs(GramSum(spec().width()), add).whole();
+    const Indices first_levels = references();
+    reference_squares.resize(Index(first_levels.size()));
+    for (Index k = 0; k < reference_squares.size(); ++k) {
+      reference_squares[k] = moments(first_levels[k], first_levels[k]);
+    }
+    clear_moments(first_levels);
   }
 
-  /// Returns the regressors to drop. Only where the moments leave a doubt does it take the rows' QR
-  /// decomposition, and then whitens the coordinates.
+  /// Those of the first predictor.
+  Indices references() const {
+    return those(coordinates.references(), [&](Index j) { return j < spec().width(); });
+  }
+
+  void clear_moments(const Indices& regressors) {
+    for (const Index j : regressors) {
+      for (Index k = 0; k < moments.rows(); ++k) moments(j, k) = moments(k, j) = 0;
+    }
+  }
+
+  /// Whether the rows show that the columns which `factor` dropped have nothing of their own, as
+  /// when one factor is nested in another. A random mix of them tests all at once.
+  bool are_explained(const Matrix& gram, const Cholesky& factor) const {
+    constexpr double solve_error = 1e-12;  // Of the lengths of the columns in the mix.
+    Vector mix = Vector::Zero(gram.rows());
+    Random random(0);
+    for (const Index j : marked(factor.dropped())) {
+      if (moments(j, j) > 0) mix[j] = (1 + random.uniform()) / std::sqrt(moments(j, j));
+    }
+    if (mix.isZero(0)) return true;
+    // A dense design's QR decomposition costs no more than a few Gram matrices.
+    if (!spec().layout) return false;
+    mix -= factor.solve(product(gram, mix));
+    double squares = 0;
+    double bound = 0;
+    Design design;
+    Array own;
+    source.for_each([&](const Block& block, Index /*number*/) {
+      coordinates.design(block, design);
+      design.times(mix, own);
+      own *= own;
+      squares += block.weighted_sum(own.data());
+    });
+    for (Index j = 0; j < mix.size(); ++j) bound += std::abs(mix[j]) * std::sqrt(moments(j, j));
+    return std::sqrt(squares) <= solve_error * bound;
+  }
+
+  /// Returns the regressors to drop. Where the moments leave a doubt, it whitens the coordinates.
+  /// Only where they have too few digits for that does it take the rows' QR decomposition.
   Mask settle_collinearity(double penalty, const Rounding& rounding) {
     const Index width = moments.rows();
     const Vector diagonal = Vector::Map(coordinates.ridge(penalty).data(), width);
@@ -182,20 +237,26 @@ struct Problem : WorkingRows {
     for (Index j = 0; j < width; ++j)
       squares[j] = std::exchange(gram(j, j), gram(j, j) + diagonal[j]);
     Collinearity columns(coordinates, std::move(squares), weight, rounding, source);
-    if (const Cholesky factor(gram); columns.is_settled_by(factor)) return factor.dropped();
-
-    const auto add = [](FactorSum& sum, const Design& design, const double* weights) {
-      absorb_design(sum.upper, design, weights);
-    };
-    Matrix factor = reduce_designs(FactorSum{Matrix::Zero(width, width)}, add).upper;
-    if (penalty > 0) absorb_diagonal(factor, diagonal);
-    columns.settle(factor);
-    whiten(columns.whitening());
-    ridge = {coordinates, penalty};
-    measure_moments();
-    for (const Index j : marked(columns.dropped())) {
-      for (Index k = 0; k < width; ++k) moments(j, k) = moments(k, j) = 0;
+    Cholesky factor(gram);
+    if (columns.is_settled_by(factor)) return factor.dropped();
+    factor = Cholesky(gram, columns.unresolved_by(factor));
+    if (are_explained(gram, factor)) {
+      columns.settle(factor);
+    } else {
+      const auto add = [cleared = references()](FactorSum& sum, const Design& design,
+                                                const double* weights) {
+        absorb_design(sum.upper, design, weights, cleared);
+      };
+      Matrix upper = reduce_designs(FactorSum{Matrix::Zero(width, width)}, add).upper;
+      if (penalty > 0) absorb_diagonal(upper, diagonal);
+      columns.settle(upper);
     }
+    if (!columns.whitening().empty()) {
+      whiten(columns.whitening());
+      ridge = {coordinates, penalty};
+      measure_moments();
+    }
+    clear_moments(marked(columns.dropped()));
     return columns.dropped();
   }
 
@@ -205,8 +266,8 @@ struct Problem : WorkingRows {
     const std::vector<Index>& replaced = whitening.replaced();
     const auto add = [&](Extent& sum, const Design& design, const double* /*weights*/) {
       for (const Index j : replaced) {
-        kernel.widen_ranges({design[j].raw, design.rows(), 1, design.rows()}, &sum.low[j],
-                            &sum.high[j]);
+        kernel.widen_ranges({design[design.column_of(j)].raw, design.rows(), 1, design.rows()},
+                            &sum.low[j], &sum.high[j]);
       }
     };
     const Extent extent = reduce_designs(Extent(moments.rows()), add);

@@ -51,7 +51,7 @@ struct Quadratic {
     return (theta - at).dot(gradient + gradient_at(theta)) / 2;
   }
 
-  /// Writes the same function, up to a constant, about another point.
+  /// Writes the same function about another point.
   void move_to(const Vector& point) {
     gradient = gradient_at(point);
     at = point;
@@ -59,6 +59,7 @@ struct Quadratic {
 
   void merge(const Quadratic& other) {
     gradient += other.at == at ? other.gradient : other.gradient_at(at);
+
     add_lower(other.hessian, hessian);
   }
 

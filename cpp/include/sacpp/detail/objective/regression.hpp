@@ -17,16 +17,19 @@ class RegressionObjective : public Objective {
                      Derivatives& out) const override {
     const Index count = rows.rows();
     coordinates.design(rows, out.directions);
-    out.width = spec().width();
+    out.width = coordinates.spec().width();
     out.predictors = spec().predictors();
     out.project(point.theta, out.eta);
     for (Index k = 0; spec().has_offset_column() && k < out.predictors; ++k) {
-      Array::Map(&out.eta[k * count], count) += out.directions.col(out.width);
+      Array::Map(&out.eta[k * count], count) += out.directions.col(out.directions.cols() - 2);
     }
     out.y = out.directions.last_col();
     out.gradient.resize(out.eta.size());
     out.curvature.resize(out.eta.size() * out.predictors);
     spec().loss->derivatives(out.eta, out.y, out.gradient, out.curvature);
+    if (coordinates.loss_scale() == 1) return;
+    out.gradient *= coordinates.loss_scale();
+    out.curvature *= coordinates.loss_scale();
   }
 
   /// The sample must give the meat of the sandwich and, unless that is constant, the curvature.
@@ -109,15 +112,5 @@ class KinkedRegressionObjective final : public RegressionObjective {
   /// The sign of most residuals.
   double towards_bulk() const { return level() > 0.5 ? -1 : 1; }
 };
-
-inline std::shared_ptr<const Objective> regression_objective(const Specification& spec) {
-  const Smoothness smoothness = spec.loss->properties().smoothness;
-  if (smoothness == Smoothness::piecewise_linear) {
-    return std::make_shared<KinkedRegressionObjective>(spec, Objective::Kind::piecewise_linear);
-  }
-  return std::make_shared<RegressionObjective>(spec, smoothness == Smoothness::quadratic
-                                                         ? Objective::Kind::quadratic
-                                                         : Objective::Kind::smooth);
-}
 
 }  // namespace sacpp::detail

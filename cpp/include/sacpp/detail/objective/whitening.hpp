@@ -36,11 +36,11 @@ class Whitening {
   void apply(Design& design) const {
     if (empty()) return;
     double* column = design.own_storage(static_cast<Index>(replaced_.size()));
-    Vector factors(upper_.cols());
+    Vector factors = Vector::Zero(upper_.cols());
     for (const Index j : replaced_) {
       for (Index k = 0; k <= j; ++k) factors[k] = (k < j ? -upper_(k, j) : 1) / upper_(j, j);
-      kernel.times(design.left(j + 1), factors.data(), column);
-      design[j] = {column};
+      design.times(factors.data(), design.sparse() ? factors.size() : j + 1, column);
+      design.replace(j, {column});
       column += design.rows();
     }
   }
@@ -60,6 +60,7 @@ class Whitening {
   void restore_coefficients(double* values, Index count) const {
     for (double* theta = values; !empty() && theta < values + count; theta += upper_.cols()) {
       for (auto j = replaced_.rbegin(); j != replaced_.rend(); ++j) {
+        if (theta[*j] == 0) continue;
         theta[*j] /= upper_(*j, *j);
         kernel.add_scaled(-theta[*j], &upper_(0, *j), theta, *j);
       }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "sacpp/detail/data/row_sums.hpp"
 #include "sacpp/detail/sketch/condense.hpp"
 
 namespace sacpp::detail {
@@ -62,6 +64,21 @@ class Brackets {
     }
   }
 
+  /// Takes the same brackets of other rows.
+  void merge(const Brackets& other) {
+    for (std::size_t k = 0; k < std::min(brackets_.size(), other.brackets_.size()); ++k) {
+      Bracket& ours = brackets_[k];
+      const Bracket& theirs = other.brackets_[k];
+      ours.under += theirs.under;
+      ours.through_low += theirs.through_low;
+      ours.through_high += theirs.through_high;
+      ours.values.insert(ours.values.end(), theirs.values.begin(), theirs.values.end());
+      ours.weights.insert(ours.weights.end(), theirs.weights.begin(), theirs.weights.end());
+    }
+  }
+
+  void serialize(Archive& archive) { archive("brackets", brackets_); }
+
   /// The order statistic at `rank`, or NaN if no bracket holds it.
   double select(double rank) const {
     for (const Bracket& bracket : brackets_) {
@@ -85,6 +102,12 @@ class Brackets {
     std::vector<double> weights = {};
     mutable std::optional<InverseCdf> inside = {};
 
+    void serialize(Archive& archive) {
+      archive("low", low)("high", high)("under", under)("through_low", through_low);
+      archive("through_high", through_high)("values", values)("weights", weights);
+      archive.expect(values.size() == weights.size());
+    }
+
     Atoms sorted() const {
       Atoms atoms = {{low, through_low}};
       const auto count = static_cast<Index>(values.size());
@@ -97,6 +120,29 @@ class Brackets {
   };
 
   std::vector<Bracket> brackets_;
+};
+
+/// The brackets of each column, as a pass fills them.
+struct BracketSums final : RowSums {
+  static constexpr const char* name = "brackets";
+  std::vector<Brackets> columns;
+
+  const char* kind() const override { return name; }
+  std::unique_ptr<RowSums> clone() const override { return std::make_unique<BracketSums>(*this); }
+
+  void add(const Block& rows) override {
+    for (Index j = 0; j < rows.cols(); ++j) columns[j].absorb(rows.column(j));
+  }
+
+  void merge(const RowSums& later) override {
+    for (std::size_t j = 0; j < columns.size(); ++j)
+      columns[j].merge(static_cast<const BracketSums&>(later).columns[j]);
+  }
+
+  void serialize(Archive& archive, const Specification& spec) override {
+    archive("columns", columns);
+    archive.expect(Index(columns.size()) == spec.features);
+  }
 };
 
 }  // namespace sacpp::detail

@@ -60,9 +60,9 @@ class Archive {
   }
 
   /// A field that was added to the schema: in an earlier record, the member keeps its default.
-  template <class T>
-  Archive& added(const char* name, T& member) {
-    return loading_ && record_.find(name) == nullptr ? *this : (*this)(name, member);
+  template <class T, class... Context>
+  Archive& added(const char* name, T& member, const Context&... context) {
+    return loading_ && record_.find(name) == nullptr ? *this : (*this)(name, member, context...);
   }
 
   /// A variant, as a record whose one field is named for the alternative that it holds.
@@ -150,6 +150,17 @@ class Archive {
     Vector numbers = Vector::Map(member.data(), static_cast<Index>(member.size()));
     move(loading, value, numbers);
     if (loading) member.assign(numbers.data(), numbers.data() + numbers.size());
+  }
+
+  /// Such lists may be long, so they too are stored as one column of numbers.
+  static void move(bool loading, Value& value, std::vector<int>& member) {
+    std::vector<double> numbers(member.begin(), member.end());
+    move(loading, value, numbers);
+    if (!loading) return;
+    for (const double number : numbers) {
+      detail::expect(std::abs(number) <= std::numeric_limits<int>::max());
+    }
+    member.assign(numbers.begin(), numbers.end());
   }
 
   template <class T>

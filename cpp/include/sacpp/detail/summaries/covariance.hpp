@@ -22,7 +22,7 @@ class CovarianceSummary : public Moments {
 
   void merge(const CovarianceSummary& other, const Options& /*options*/) { Moments::merge(other); }
 
-  Result result(const Block& pending, const Options& options, const Source* /*whole*/) const {
+  Result result(const Block& pending, const Options& options, const AllRows* /*whole*/) const {
     const Index size = pending.cols();
     Moments all = *this;
     all.add(pending);

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "sacpp/detail/coreset/batch_scores.hpp"
-#include "sacpp/detail/inference/high_leverage.hpp"
+#include "sacpp/detail/inference/variances.hpp"
 #include "sacpp/detail/summaries/triangular_fit.hpp"
 
 namespace sacpp::detail {
 
-/// The default estimator of a quadratic loss. The coefficients and their classical errors are
-/// exact. Robust and serial errors need residuals at the final fit, which a coreset's sample
-/// supplies.
+/// The default estimator of a quadratic loss on dense, independent rows. The coefficients and their
+/// classical errors are exact. Robust and serial errors need residuals at the final fit, which a
+/// coreset's sample supplies.
 class LeastSquares : public KnowsRounding {
  public:
   /// The matrices of the parameter's size squared that a result holds at once.
@@ -20,7 +20,7 @@ class LeastSquares : public KnowsRounding {
   };
 
   LeastSquares(const std::shared_ptr<const Objective>& objective, const Options& options)
-      : exact_(objective->spec()), sampled_(objective, options) {}
+      : exact_(objective->spec()), sampled_(objective, options, false) {}
 
   Index block_rows() const { return sampled_.block_rows(); }
   Index footprint() const { return exact_.footprint() + sampled_.footprint(); }
@@ -42,31 +42,48 @@ class LeastSquares : public KnowsRounding {
     sampled_.merge(other.sampled_, options);
   }
 
-  Result result(const Block& pending, const Options& options, const Source* whole) const {
+  Findings result(const Block& pending, const Options& options, const AllRows* whole) const {
     Triangular all = exact_;
     all.add(pending);
     const double weight = all.weight();
     if (weight == 0) return Result::unknown(sampled_.spec().size());
     const Source sample = sampled_.sample(options.n_jobs, &pending);
+    if (sample.layout()) all.centre_only(sample.layout()->dense);
     const TriangularFit fit(std::move(all), options.penalty, rounding, sample);
     Result result;
     result.estimate = to_raw(fit.coordinates).parameter(fit.theta);
-    if (exact_.weight() == 0 && options.penalty == 0) refine(pending, result.estimate);
-    result.collinear = marked(fit.collinear);
-    const bool again = whole != nullptr && sampled_.is_sampled();
-    const WorkingRows rows{sampled_.objective(), again ? *whole : sample, fit.coordinates};
-    const WorkingRows sampled{sampled_.objective(), sample, fit.coordinates};
-    const WeightSums weights = weight_sums(sampled, weight);
-    if (options.cov_type == CovType::serial) {
-      result.set_errors(batch_scores(sampled_, pending.rows(), rows, again, {fit.theta})
-                            .errors(fit.coordinates, times_own_transpose(fit.root)));
-    } else if (options.cov_type == CovType::classical) {
-      classical_variances(fit, rows, weights).report(fit.coordinates, result);
-    } else {
-      robust_variances(fit, rows, sampled, weights, options).report(fit.coordinates, result);
+    if (exact_.weight() == 0 && options.penalty == 0 && pending.rows() >= fit.theta.size()) {
+      refine(pending, result.estimate);
     }
-    mark_unsettled(result, sampled_.spec(), weights.rows);
-    return result;
+    result.collinear = marked(fit.collinear);
+    if (whole != nullptr)
+      result.deviance = std::pow(fit.residual_norm / fit.coordinates.residual_scale(), 2);
+
+    const WorkingRows sampled{sampled_.objective(), sample,
+                              fit.coordinates.for_rows(sample.layout())};
+    const WeightSums weights = weight_sums(sampled, weight);
+    if (!shows_errors(result, sampled.spec(), weights.rows)) {
+      result.std_error.setConstant(result.estimate.size(), undefined);
+      return result;
+    }
+    const bool again = whole != nullptr && sampled_.is_sampled();
+    const Sum sum = [&](unsigned wanted) {
+      return SandwichSums::over(again ? whole->pass : std::cref(sample), sampled.coordinates,
+                                {fit.theta}, wanted);
+    };
+    if (options.cov_type == CovType::serial) {
+      const BatchScores scores = again
+                                     ? batch_scores(sum(SandwichSums::of_batches))
+                                     : batch_scores(sampled_, pending.rows(), sampled, {fit.theta});
+      return findings(std::move(result),
+                      scores.variances(sampled.coordinates, times_own_transpose(fit.root)),
+                      weights.rows);
+    }
+    return findings(std::move(result),
+                    options.cov_type == CovType::classical
+                        ? classical_variances(fit, sampled, sum, weights)
+                        : robust_variances(fit, sampled, sum, weights, options),
+                    weights.rows);
   }
 
   template <class Archive>
@@ -76,6 +93,9 @@ class LeastSquares : public KnowsRounding {
   }
 
  private:
+  /// Makes these `SandwichSums`, of every row if it can.
+  using Sum = std::function<SandwichSums(unsigned)>;
+
   /// Iterative refinement. While every row is still at hand, fitting the residuals restores the
   /// digits that a small intercept loses to centring.
   void refine(const Block& rows, Vector& estimate) const {
@@ -98,35 +118,30 @@ class LeastSquares : public KnowsRounding {
 
   /// Every row has the same variance, which the weighted residuals estimate without bias. With
   /// equal weights this needs no rows.
-  static EntryVariances classical_variances(const TriangularFit& fit, const WorkingRows& rows,
-                                            const WeightSums& weights) {
-    const auto rank = static_cast<double>(rows.size() - Index(marked(fit.collinear).size()));
+  static EntryVariances classical_variances(const TriangularFit& fit, const WorkingRows& sampled,
+                                            const Sum& sum, const WeightSums& weights) {
+    const auto rank = static_cast<double>(sampled.size() - Index(marked(fit.collinear).size()));
     Matrix meat = weights.typical() * fit.whitened_moments();
     double fitted = weights.typical() * rank;
     if (!weights.are_equal()) {
-      meat = sandwich(fit.root.transpose(), model_meat(rows, {fit.theta}, weights, {}));
+      meat = sandwich(fit.root.transpose(), sum(SandwichSums::of_model_meat).model_meat);
       fitted = meat.trace();
     }
-    EntryVariances variances(to_raw(fit.coordinates).uncentred(fit.root), meat);
-    variances.values *= fit.residual_norm / (weights.total - fitted) * fit.residual_norm;
-    variances.dof[0] = std::max(weights.effective_rows() * (1 - fitted / weights.total), 1.0);
+    EntryVariances variances(sampled.coordinates, fit.root, std::move(meat));
+    estimate_dispersion(variances, fit.residual_norm * fit.residual_norm, fitted, weights);
     return variances;
   }
 
   /// HC0's, or those corrected for leverage.
-  static EntryVariances robust_variances(const TriangularFit& fit, const WorkingRows& rows,
-                                         const WorkingRows& sampled, const WeightSums& weights,
+  static EntryVariances robust_variances(const TriangularFit& fit, const WorkingRows& sampled,
+                                         const Sum& sum, const WeightSums& weights,
                                          const Options& options) {
     const ExpansionPoint point{fit.theta};
-    const auto add = [&](GramSum& sum, const Block& block, const Derivatives& each) {
-      Array room;
-      each.add_outer_products(variance_weights(block, options.weight_type, room), sum.lower);
-    };
-    const Matrix meat = rows.reduce(point, GramSum(rows.size()), add).whole();
+    const Matrix meat = sum(SandwichSums::of_meat).meat;
     const Matrix inverse = times_own_transpose(fit.root);
-    if (options.cov_type == CovType::HC0) return {to_raw(fit.coordinates).uncentred(inverse), meat};
+    if (options.cov_type == CovType::HC0) return {sampled.coordinates, inverse, meat};
     const SandwichParts parts{sampled, point, weights, meat,
-                              model_meat(sampled, point, weights, fit.moments)};
+                              model_meat(sampled, point, weights, fit.moments())};
     return LeverageCorrection(parts, inverse, options.penalty > 0).variances();
   }
 

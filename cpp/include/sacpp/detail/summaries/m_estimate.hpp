@@ -1,113 +1,153 @@
 #pragma once
 
+#include <utility>
+
 #include "sacpp/detail/coreset/batch_scores.hpp"
 #include "sacpp/detail/coreset/streaming_error.hpp"
-#include "sacpp/detail/inference/bread.hpp"
-#include "sacpp/detail/inference/high_leverage.hpp"
-#include "sacpp/detail/inference/quantile_variances.hpp"
+#include "sacpp/detail/summaries/exact_fit.hpp"
 
 namespace sacpp::detail {
 
 /// The default estimator of a convex loss. Its estimate minimises the coreset's sum, and its
-/// covariance is J^-1 (M + S) J^-1: J and M are the sample's sandwich sums, and S is the variance
+/// covariance is J^-1 (M + S) J^-1: J and M are the coreset's sandwich sums, and S is the variance
 /// due to streaming. Given every row again, it polishes that estimate to the exact one, and S is 0.
 class MEstimate : public Coreset, public KnowsRounding {
  public:
-  using Coreset::Coreset;
+  MEstimate(std::shared_ptr<const Objective> objective, const Options& options)
+      : Coreset(std::move(objective), options) {}
 
   /// The matrices of the parameter's size squared that a result holds at once.
-  static constexpr Index matrices = 10;
+  static constexpr Index matrices = 12;
 
-  Result result(const Block& pending, const Options& options, const Source* whole) const {
+  Findings result(const Block& pending, const Options& options, const AllRows* whole) const {
     const Source rows = sample(options.n_jobs, &pending);
     if (rows.rows() == 0) return Result::unknown(spec().size());
-    Problem streamed(objective(), rows, options.penalty, rounding);
-    const Solution solution = solve(streamed, is_sampled() ? Precision::streamed : Precision::full);
-    if (whole == nullptr || !is_sampled()) {
-      return describe(streamed, rows, solution, pending.rows(), false, options);
+    Problem problem(objective(), rows, options.penalty, rounding);
+    const Reading reading{options, pending.rows(), whole != nullptr};
+    if (!is_sampled())
+      return describe(problem, solve(problem, Precision::full), Rows::kept, reading);
+    const bool kink = objective().has_kink();
+    const bool collects = whole != nullptr && kink && is_small(*whole, rows);
+    Solution solution = solve(problem, collects ? Precision::rough : Precision::streamed);
+    if (whole == nullptr) return describe(problem, solution, Rows::sampled, reading);
+    if (collects) return fit_in_memory(problem, solution.theta, *whole, reading);
+
+    if (!kink) {
+      solution.hessian -= problem.penalised(Matrix::Zero(problem.size(), problem.size()));
+      solution.hessian = with_control(problem, std::move(solution.hessian));
     }
-    // Only a bandwidth and a classical error need more of the survey than the sample gives.
-    const Problem exact = objective().has_kink()
-                              ? Problem(objective(), *whole, options.penalty, rounding)
-                              : Problem(*whole, streamed);
-    const Vector start = start_from(solution.theta, streamed.coordinates, exact);
-    return describe(exact, rows, minimise(exact, start, Precision::full), pending.rows(), true,
-                    options);
+    problem.control.reset();
+    ExactFit fit(problem, solution.theta, solution.hessian, *whole, options);
+    const double weight = fit.sums.weights.total;
+    problem.moments *= weight / problem.weight;
+    problem.weight = weight;
+    return describe(problem, {fit.theta, fit.converged}, fit.sums,
+                    fit.sums.weights.read_as(options.weight_type, weight), Rows::all, reading);
   }
 
  private:
-  /// The problem's rows are the sample, which is `rows`, or, if `whole`, every row.
-  Result describe(const Problem& problem, const Source& rows, const Solution& solution,
-                  Index pending_rows, bool whole, const Options& options) const {
-    const bool exact = whole || !is_sampled();
-    const bool classical = options.cov_type == CovType::classical;
-    ExpansionPoint point = problem.point(solution.theta);
-    // `QuantileVariances` has a bread of its own. If the residuals are one tie, any width tells it
-    // that tie from the others.
-    const bool own_bread = options.cov_type == CovType::robust &&
-                           objective().kind() == Objective::Kind::piecewise_linear;
-    if (own_bread && point.bandwidth == 0) point.bandwidth = 1;
-    const SandwichSums sums = SandwichSums::at(problem, point, !own_bread);
-    const Bread bread = own_bread ? Bread() : bread_of(problem, point, sums, classical);
-    Vector theta = solution.theta;
-    if (exact && !objective().has_kink() && solution.converged) {
+  struct Reading {
+    const Options& options;
+    Index pending_rows;
+    bool is_fit;
+  };
+
+  /// A density at a kink takes every row where that is cheap. Past so many, the sample's differs
+  /// from it by about 3%.
+  static bool is_small(const AllRows& whole, const Source& sample) {
+    constexpr Count most_values = 1 << 24;  // 128 MB.
+    return whole.count <= KeptRows::few && whole.count * sample.columns() <= most_values;
+  }
+
+  Findings fit_in_memory(const Problem& sampled, const Vector& theta, const AllRows& whole,
+                         const Reading& reading) const {
+    NearSums all(sampled.coordinates, theta, infinity);
+    whole.pass({&all});
+    const Source rows(all.kept.pages(), sampled.spec(), thread_count(reading.options.n_jobs));
+    const Problem problem(objective(), rows, reading.options.penalty, rounding);
+    const Vector start = start_from(theta, sampled.coordinates, problem);
+    return describe(problem, minimise(problem, start, Precision::full), Rows::all, reading);
+  }
+
+  /// The sample's Hessian (its lower triangle) and the control variate's, which together are nearly
+  /// the stream's. The sample's alone, if that is no longer convex.
+  static Matrix with_control(const Problem& problem, Matrix hessian) {
+    if (!problem.control) return hessian;
+    Matrix whole = hessian;
+    add_lower(problem.control->hessian, whole);
+    mirror(whole);
+    return Cholesky(problem.penalised(whole), problem.collinear).indefinite() ? hessian : whole;
+  }
+
+  /// From the problem's own rows.
+  Findings describe(const Problem& problem, const Solution& solution, Rows rows,
+                    const Reading& reading) const {
+    const WeightSums weights = weight_sums(problem, problem.weight);
+    unsigned wanted = sums_wanted(objective(), reading.options, rows, weights.are_equal());
+    if (!reading.is_fit && wanted != SandwichSums::of_excess)
+      wanted &= ~unsigned{SandwichSums::of_excess};
+    SandwichSums sums = SandwichSums::at(
+        problem, point_of_errors(problem, solution.theta, reading.options), wanted);
+    if (!objective().has_kink()) sums.hessian = with_control(problem, std::move(sums.hessian));
+    return describe(problem, solution, sums, weights, rows, reading);
+  }
+
+  Findings describe(const Problem& problem, const Solution& solution, const SandwichSums& sums,
+                    const WeightSums& weights, Rows rows, const Reading& reading) const {
+    const Options& options = reading.options;
+    const bool classical = options.cov_type == CovType::classical && spec().is_regression();
+    const Bread bread =
+        has_own_bread(objective(), options) ? Bread() : bread_of(problem, sums, classical);
+    Vector step = Vector::Zero(problem.size());
+    double excess = sums.excess;
+    if (rows != Rows::sampled && !objective().has_kink() && solution.converged) {
       // The sums behind the errors also give the last Newton step.
-      add_product(-1, bread.inverse, Vector(sums.gradient + problem.other_gradient(theta)), theta);
+      add_product(-1, bread.inverse, Vector(sums.gradient + problem.other_gradient(solution.theta)),
+                  step);
+      excess += step.dot(sums.gradient + Vector(product(sums.hessian, step)) / 2);
     }
     Result result;
-    result.estimate = to_raw(problem.coordinates).parameter(theta);
+    result.estimate = to_raw(problem.coordinates).parameter(solution.theta + step);
     result.converged = solution.converged;
     result.collinear = marked(problem.collinear);
     result.separated = bread.separated;
-    // A density at a kink takes every row where that is cheap. Past this many, the sample's differs
-    // from it by about 3%, and reading them all would add a quarter to the time.
-    constexpr Index most_density_rows = 1 << 17;
-    const bool every_row = objective().has_kink() && problem.source.rows() <= most_density_rows;
-    const WorkingRows sampled{objective(), every_row ? problem.source : rows, problem.coordinates};
-    const WeightSums weights = weight_sums(sampled, problem.weight);
-    EntryVariances variances = sampling_variances(problem, {sampled, point, weights, sums.meat, {}},
-                                                  sums, bread.inverse, options);
-    if (!exact) {
-      const Vector added =
-          sandwich_variances(variances.bread, streaming_meat(*this, problem, point));
-      for (Index j = 0; j < added.size(); ++j) {
-        if (added[j] > variances.values[j]) result.streamed.push_back(j);
-      }
-      variances.values += added;
-    }
-    variances.report(problem.coordinates, result);
+    if (reading.is_fit && spec().is_regression())
+      result.deviance = 2 * problem.coordinates.raw_loss(std::max(excess, 0.0));
+
     if (options.cov_type == CovType::serial) {
-      result.set_errors(batch_scores(*this, pending_rows, problem, whole, point)
-                            .errors(problem.coordinates, bread.inverse));
+      const BatchScores scores =
+          rows == Rows::all ? batch_scores(sums)
+                            : batch_scores(*this, reading.pending_rows, problem, sums.point);
+      return findings(std::move(result), scores.variances(problem.coordinates, bread.inverse),
+                      weights.rows);
     }
-    mark_unsettled(result, spec(), weights.rows);
-    return result;
+    ClusterMeat clusters;
+    if (spec().clustered) {
+      result.grouped = rows == Rows::sampled;
+      clusters = result.grouped ? group_meat(*this, problem, sums.point)
+                                : sums.clusters.meat(problem.size());
+      result.clusters = clusters.clusters;
+    }
+    EntryVariances variances =
+        spec().clustered
+            ? cluster_variances(problem, sums, clusters, weights, bread.inverse, options)
+        : classical ? classical_variances(problem, sums, weights, bread.inverse)
+                    : robust_variances(problem, sums, sums.meat, weights, bread.inverse, options);
+    if (rows == Rows::sampled) add_streaming_error(problem, sums.point, variances, result);
+    return findings(std::move(result), std::move(variances), weights.rows);
   }
 
-  /// Those that the exact estimate would have, if the rows are independent.
-  EntryVariances sampling_variances(const Problem& problem, SandwichParts parts,
-                                    const SandwichSums& sums, const Matrix& inverse,
-                                    const Options& options) const {
-    const bool robust = options.cov_type == CovType::robust;
-    const bool classical = options.cov_type == CovType::classical;
-    if (spec().is_regression() && (robust || classical)) {
-      const double level = spec().loss->properties().level;
-      parts.model_meat = model_meat(
-          classical ? problem : parts.sample, parts.point, parts.weights,
-          objective().has_kink() ? Matrix(level * (1 - level) * problem.moments) : sums.hessian);
-      if (robust && !objective().has_kink()) {
-        return LeverageCorrection(parts, inverse, options.penalty > 0).variances();
-      }
-      if (robust) return QuantileVariances(parts, problem, sums).variances();
+  void add_streaming_error(const Problem& problem, const ExpansionPoint& point,
+                           EntryVariances& variances, Result& result) const {
+    if (objective().kind() == Objective::Kind::quadratic) return;  // Its expansions are exact.
+    const Matrix meat = streaming_meat(*this, problem, point,
+                                       problem.control ? Expanded::hessian : Expanded::nothing);
+    const Vector added = sandwich_variances(variances.bread, meat);
+    for (Index j = 0; j < added.size(); ++j) {
+      if (added[j] > variances.values[j]) result.streamed.push_back(j);
     }
-    EntryVariances variances(to_raw(problem.coordinates).uncentred(inverse),
-                             parts.model_meat.size() > 0 ? parts.model_meat : sums.meat);
-    if (robust && !spec().is_regression()) {
-      const WeightSums::Correction correction = parts.weights.correction(options.cov_type);
-      variances.values *= correction.factor;
-      variances.dof[0] = correction.dof;
-    }
-    return variances;
+    variances.values += added;
+    variances.plain.meat += meat;
   }
 };
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "sacpp/detail/data/source.hpp"
+#include "sacpp/detail/inference/cluster_means.hpp"
 #include "sacpp/detail/inference/errors.hpp"
 #include "sacpp/detail/summaries/moments.hpp"
 
@@ -28,14 +29,37 @@ class MeanSummary : public Moments {
  public:
   static constexpr Index matrices = 0;
 
-  MeanSummary(Index columns, const Options& options)
+  MeanSummary(Index columns, const Options& options, bool clustered = false)
       : Moments(columns, Order::variances, options.cov_type == CovType::serial) {
     if (options.weight_type == WeightType::sampling) keep_squared_weights();
+    constexpr Index most_values = 1 << 22;  // 32 MB.
+    constexpr Index fewest_groups = 64;
+    if (clustered)
+      clusters_.emplace(columns, std::clamp(most_values / columns, fewest_groups, cluster_groups));
   }
 
-  void merge(const MeanSummary& other, const Options& /*options*/) { Moments::merge(other); }
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): a stream knows its summary's type.
+  Index footprint() const {
+    return Moments::footprint() + (clusters_ ? clusters_->footprint() : 0);
+  }
 
-  Result result(const Block& pending, const Options& options, const Source* /*whole*/) const {
+  bool absorb(const Block& block, Digest& digest) {
+    if (clusters_) clusters_->add(block);
+    return Moments::absorb(block, digest);
+  }
+
+  void serialize(Archive& archive) {
+    Moments::serialize(archive);
+    if (clusters_) archive("clusters", *clusters_);
+  }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
+
+  void merge(const MeanSummary& other, const Options& /*options*/) {
+    Moments::merge(other);
+    if (clusters_ && other.clusters_) clusters_->merge(*other.clusters_);
+  }
+
+  Result result(const Block& pending, const Options& options, const AllRows* whole) const {
     Moments all = *this;
     all.add(pending);
     const CentredSums& sums = all.total();
@@ -63,8 +87,20 @@ class MeanSummary : public Moments {
           serial_errors(all, scale.size(), [](const CentredSums& batch) { return batch.mean; }));
     }
     for (Index j = 0; j < scale.size(); ++j) result.std_error[j] /= scale[j];
+    if (!clusters_) return result;
+    ClusterMeans clusters = *clusters_;
+    clusters.add(pending);
+    if (whole != nullptr && clusters.is_grouped()) {
+      clusters = ClusterMeans(scale.size());
+      whole->pass({&clusters});
+    }
+    result.set_errors(clusters.errors());
+    clusters.describe(result);
     return result;
   }
+
+ private:
+  std::optional<ClusterMeans> clusters_;
 };
 
 }  // namespace sacpp::detail

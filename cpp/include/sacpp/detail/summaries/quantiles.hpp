@@ -7,6 +7,7 @@
 #include "sacpp/detail/data/weights.hpp"
 #include "sacpp/detail/inference/errors.hpp"
 #include "sacpp/detail/sketch/brackets.hpp"
+#include "sacpp/detail/sketch/group_sketches.hpp"
 #include "sacpp/detail/sketch/sketches.hpp"
 #include "sacpp/detail/stats/bandwidth.hpp"
 
@@ -24,15 +25,18 @@ class QuantileSummary {
     std::optional<Sketches> under_squares;
   };
 
-  QuantileSummary(Index columns, const Options& options)
+  QuantileSummary(Index columns, const Options& options, bool clustered = false)
       : levels_(options.levels), weight_type_(options.weight_type) {
     sketches_.columns.resize(columns);
     if (options.cov_type == CovType::serial) batches_.emplace();
+    if (clustered) groups_.emplace(columns);
   }
 
   /// A block of up to 24 MB, so that most tables are exact and the sketch is seldom compressed.
   Index block_rows() const { return std::clamp<Index>(3'000'000 / columns(), 4096, 1 << 19) | 8; }
-  Index footprint() const { return columns() * (batches_ ? 1 << 18 : 2 * Index(budget())); }
+  Index footprint() const {
+    return columns() * (batches_ || groups_ ? 1 << 18 : 2 * Index(budget()));
+  }
 
   bool digest(const Block& block, Count /*ahead*/, Digest& out) const {
     out = {condense(block, {}), condense_under_squares(block, {})};
@@ -42,6 +46,7 @@ class QuantileSummary {
 
   bool absorb(const Block& block, Digest& digest) {
     extend_batches(batches_, block);
+    if (groups_) groups_->add(block);
     add(digest.sketches, digest.under_squares, block.rows(), block.total_weight());
     weights_.merge(WeightSums::of(block, weight_type_));
     return false;
@@ -51,10 +56,11 @@ class QuantileSummary {
     if (other.rows_ > 0) add(other.sketches_, other.under_squares_, other.rows_, other.weight_);
     weights_.merge(other.weights_);
     if (batches_ && other.batches_) batches_->merge(*other.batches_);
+    if (groups_ && other.groups_) groups_->merge(*other.groups_);
   }
 
   /// Intervals join two order statistics, so they need no density and suit ties.
-  Result result(const Block& pending, const Options& options, const Source* whole) const {
+  Result result(const Block& pending, const Options& options, const AllRows* whole) const {
     const double weight = weight_ + pending.total_weight();
     Result result = Result::unknown(Index(levels_.size()) * columns());
     if (weight == 0) return result;
@@ -75,12 +81,17 @@ class QuantileSummary {
     extend_batches(batches, pending);
     if (batches) batches = long_batches(*batches);
 
+    const auto quantile = [&](Index j, double level) {
+      const double value = exact[j].select(level * weight);
+      return std::isnan(value) ? quantiles[j].at_rank(level * weight) : value;
+    };
+    for (Index e = 0; e < result.estimate.size(); ++e)
+      result.estimate[e] = quantile(e % columns(), levels_[e / columns()]);
+    const StandardErrors of_clusters =
+        groups_ ? cluster_errors(pending, whole, result) : StandardErrors();
     result.sides.resize(result.estimate.size(), 2);
     for (Index j = 0; j < columns(); ++j) {
-      const auto at = [&](double level) {
-        const double value = exact[j].select(level * weight);
-        return std::isnan(value) ? quantiles[j].at_rank(level * weight) : value;
-      };
+      const auto at = [&](double level) { return quantile(j, level); };
       InverseCdf squares;
       if (!weights.are_equal()) {
         squares = InverseCdf(merged((under_squares_ ? *under_squares_ : sketches_).columns[j],
@@ -93,9 +104,12 @@ class QuantileSummary {
                                 : rank_rows(quantiles[j], squares, level, at(level));
         StandardErrors share{Vector::Constant(1, std::sqrt(level * (1 - level) / rows))};
         if (options.cov_type == CovType::serial) share = serial_error(*batches, j, at(level));
+        if (groups_)
+          share = {Vector::Constant(1, of_clusters.values[k * columns() + j]), of_clusters.dof};
         describe(at, level, share, rows, k * columns() + j, result);
       }
     }
+    for (const Index e : result.undetermined) result.std_error[e] = infinity;
     return result;
   }
 
@@ -105,6 +119,7 @@ class QuantileSummary {
     const bool by_batch = batches_.has_value();
     archive("rows", rows_)("weight", weight_)("sketches", sketches_)("batches", batches_);
     archive.added("weights", weights_).added("under_squared_weights", under_squares_);
+    if (groups_) archive("groups", *groups_);
     archive.expect(!under_squares_ || under_squares_->columns.size() == count);
     archive.expect(sketches_.columns.size() == count && batches_.has_value() == by_batch);
     archive.expect(rows_ >= 0 && rows_ < most_rows && weight_ >= 0 && weight_ < infinity);
@@ -212,7 +227,7 @@ class QuantileSummary {
   }
 
   /// Reads the rows again, keeping those near the levels. A bracket that misses is widened.
-  std::vector<Brackets> bracket(const Source& whole, const std::vector<InverseCdf>& quantiles,
+  std::vector<Brackets> bracket(const AllRows& whole, const std::vector<InverseCdf>& quantiles,
                                 double weight, Index pending_rows) const {
     const Resolution resolution(levels_, budget());
     const auto rows = static_cast<double>(rows_ + pending_rows);
@@ -221,7 +236,9 @@ class QuantileSummary {
     constexpr double sampling_errors = 4;
     constexpr double atoms = 3;
     for (double width = 1;; width *= 8) {
-      std::vector<Brackets> brackets(columns());
+      BracketSums sums;
+      std::vector<Brackets>& brackets = sums.columns;
+      brackets.resize(columns());
       for (Index j = 0; j < columns(); ++j) {
         for (const double level : levels) {
           const double half = width * (sampling_errors * resolution.sampling_error(level, rows) +
@@ -231,16 +248,30 @@ class QuantileSummary {
               level + half < 1 ? quantiles[j].at_rank((level + half) * weight) : infinity);
         }
       }
-      whole.for_each([&](const Block& block, Index /*index*/) {
-        for (Index j = 0; j < columns(); ++j) brackets[j].absorb(block.column(j));
-      });
+      whole.pass({&sums});
       bool found = true;
       for (const Brackets& column : brackets) {
         for (const double level : levels)
           found = found && !std::isnan(column.select(level * weight));
       }
-      if (found || width > 1e9) return brackets;
+      if (found || width > 1e9) return std::move(brackets);
     }
+  }
+
+  /// The cluster-robust errors of the shares of the rows that are at most the result's estimates.
+  StandardErrors cluster_errors(const Block& pending, const AllRows* whole, Result& result) const {
+    ClusterMeans shares(result.estimate);
+    const bool grouped = rows_ > 0 && whole == nullptr;
+    if (grouped) {
+      GroupSketches all = groups_.value();
+      all.add(pending);
+      shares = all.shares(result.estimate);
+    } else {
+      rows_ > 0 ? whole->pass({&shares}) : shares.add(pending);
+    }
+    shares.describe(result);
+    result.grouped = grouped;
+    return shares.errors();
   }
 
   /// The batch-means error of the share of a column that is at most `value`.
@@ -283,6 +314,7 @@ class QuantileSummary {
   Count rows_ = 0;
   double weight_ = 0;
   std::optional<Batches<Sketches>> batches_;
+  std::optional<GroupSketches> groups_;
 };
 
 }  // namespace sacpp::detail

@@ -89,7 +89,7 @@ class SelfScaled : public KnowsRounding {
     recursion_->merge(*other.recursion_);
   }
 
-  Result result(const Block& pending, const Options& /*options*/, const Source* /*whole*/) const {
+  Result result(const Block& pending, const Options& /*options*/, const AllRows* /*whole*/) const {
     SelfScaled all = *this;
     if (pending.rows() > 0) {
       Digest work;

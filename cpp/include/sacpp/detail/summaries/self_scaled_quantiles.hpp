@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sacpp/detail/objective/regression.hpp"
+#include "sacpp/detail/objective/objectives.hpp"
 #include "sacpp/detail/summaries/self_scaled.hpp"
 #include "sacpp/losses/pinball.hpp"
 
@@ -22,7 +22,7 @@ class SelfScaledQuantiles {
     for (const double level : options.levels) {
       Specification spec{0, std::make_shared<losses::Pinball>(level), true};
       spec.weight_type = options.weight_type;
-      const auto objective = regression_objective(spec);
+      const auto objective = objective_of(spec);
       for (Index j = 0; j < columns; ++j) {
         if (options.theta0.size() > 0) single.theta0.setConstant(1, starts[Index(runs_.size())]);
         runs_.emplace_back(objective, single);
@@ -46,7 +46,7 @@ class SelfScaledQuantiles {
     for (std::size_t k = 0; k < runs_.size(); ++k) runs_[k].merge(other.runs_[k], options);
   }
 
-  Result result(const Block& pending, const Options& options, const Source* /*whole*/) const {
+  Result result(const Block& pending, const Options& options, const AllRows* /*whole*/) const {
     Result result = Result::unknown(Index(runs_.size()));
     for (Index entry = 0; entry < Index(runs_.size()); ++entry) {
       const Result one =

@@ -5,7 +5,7 @@
 
 #include "sacpp/detail/linalg/cholesky.hpp"
 #include "sacpp/detail/linalg/householder.hpp"
-#include "sacpp/detail/objective/coordinates.hpp"
+#include "sacpp/detail/objective/coordinate_change.hpp"
 
 namespace sacpp::detail {
 
@@ -35,6 +35,15 @@ class Triangular {
   double weight() const { return weight_; }
   Index footprint() const { return factor_.size() + gram_.size(); }
   Coordinates coordinates() const { return {spec_, standardisation_}; }
+
+  /// Moves the other regressors' centres to 0, as sparse ones have theirs.
+  void centre_only(const Indices& dense) {
+    Array centre = standardisation_.centre();
+    std::fill_n(centre.data(), spec_.features, 0.0);
+    for (const Index j : dense) centre[j] = standardisation_.centre()[j];
+    if ((centre != standardisation_.centre()).any())
+      move_to(standardisation_.about(std::move(centre)));
+  }
 
   /// R, which uses up the summary.
   Matrix factor() && {

@@ -11,8 +11,8 @@ namespace sacpp::detail {
 struct TriangularFit {
   Coordinates coordinates;  ///< The summary's, whitened so that a Gram matrix has digits in them.
   Vector theta;
-  Matrix root;     ///< W, with W W' the inverse of the penalised Gram matrix of the regressors.
-  Matrix moments;  ///< That Gram matrix, without the penalty.
+  Matrix root;  ///< W, with W W' the inverse of the penalised Gram matrix of the regressors.
+
   Mask collinear;
   double residual_norm = 0;
 
@@ -29,32 +29,40 @@ struct TriangularFit {
     columns.settle(factor);
     collinear = columns.dropped();
     coordinates.whiten(columns.whitening());
+    poll_interrupt();
     root = upper_inverse(factor.topLeftCorner(count, count));
     for (const Index j : marked(collinear)) root(j, j) = 0;
     theta = Vector::Map(&factor(0, count), count);
     solve_upper(factor, 0, count, theta.data());
     residual_norm = std::abs(factor(count, count));
     if (penalty == 0) {
-      moments = gram_matrix(factor.topLeftCorner(count, count));
+      unpenalised_ = std::move(factor);
       return;
     }
     Design whitened(unpenalised);
     coordinates.whitening().apply(whitened);
-    whitened.write(unpenalised_);
-    moments = gram_matrix(unpenalised_.leftCols(count));
+    whitened.write(whitened.cols(), unpenalised_);
+    is_penalised_ = true;
     Vector residuals = unpenalised_.col(count);
     add_product(-1, unpenalised_.leftCols(count), theta, residuals);
     residual_norm = residuals.norm();
   }
 
+  /// Z'Z.
+  Matrix moments() const {
+    return gram_matrix(
+        unpenalised_.topLeftCorner(theta.size() + Index{is_penalised_}, theta.size()));
+  }
+
   /// W'Z'Z W: the meat between W and W' for independent errors of unit size.
   Matrix whitened_moments() const {
-    if (unpenalised_.size() == 0) return Matrix::Identity(theta.size(), theta.size());
+    if (!is_penalised_) return Matrix::Identity(theta.size(), theta.size());
     return gram_matrix(product(unpenalised_.leftCols(theta.size()), root));
   }
 
  private:
-  Matrix unpenalised_;  ///< R, if there is a penalty.
+  Matrix unpenalised_;  ///< R.
+  bool is_penalised_ = false;
 };
 
 }  // namespace sacpp::detail

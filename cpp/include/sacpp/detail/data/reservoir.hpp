@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <utility>
 #include <vector>
 
 #include "sacpp/detail/base/parallel.hpp"
@@ -29,11 +31,17 @@ class Reservoir {
   Index columns() const { return columns_; }
   Index page_rows() const { return block_rows(columns_); }
   Index page_count() const { return (rows_ + page_rows() - 1) / page_rows(); }
-  Index footprint() const { return Index(pages_.size()) * page_rows() * (columns_ + notes); }
+  Index sparse_entries() const { return sparse_entries_; }
+  Index footprint() const {
+    return Index(pages_.size()) * page_rows() * (columns_ + notes) + 2 * sparse_entries_;
+  }
 
   Block page(Index k) const {
-    return {pages_[k].data(), filled(k),       columns_,
-            page_rows(),      note(k, weight), note(k, own_weight)};
+    Block rows(pages_[k].data(), filled(k), columns_, page_rows(), note(k, weight),
+               note(k, own_weight));
+    if (!sparse_.empty()) rows.sparse = sparse_[k].view();
+    if (!clusters_.empty()) rows.clusters = &clusters_[k * page_rows()];
+    return rows;
   }
 
   /// The page's notes, as a block of one column a note.
@@ -58,7 +66,37 @@ class Reservoir {
     }
     write(rows_, 0, values);
     write(rows_, columns_, {new_notes.data(), values.rows(), notes, new_notes.rows(), nullptr});
+    if (values.clusters != nullptr) {
+      clusters_.insert(clusters_.end(), values.clusters, values.clusters + values.rows());
+    }
+    for (Index done = 0, count = 0; values.sparse && done < values.rows(); done += count) {
+      count = std::min(values.rows() - done, page_rows() - (rows_ + done) % page_rows());
+      sparse_.resize((rows_ + done) / page_rows() + 1);
+      sparse_.back().append(values.sparse.from(done), count);
+    }
+    sparse_entries_ += values.sparse.entries(values.rows());
     rows_ += values.rows();
+  }
+
+  /// Appends the rows of another. They come after so many others, and after so many expansion
+  /// points. `arrange` gives a page the dense columns of this one.
+  void append(const Reservoir& later, Count rows_before, Index points_before,
+              const std::function<Block(const Block&)>& arrange = {}) {
+    for (Index k = 0; k < later.page_count(); ++k) {
+      Matrix moved = later.notes_of(k).values;
+      for (Index i = 0; i < moved.rows(); ++i) {
+        moved(i, expansion_point) += static_cast<double>(points_before);
+        moved(i, position) += static_cast<double>(rows_before);
+      }
+      append(arrange ? arrange(later.page(k)) : later.page(k), moved);
+    }
+  }
+
+  /// Gives the sparse columns new ids.
+  void renumber(const std::vector<int>& ids) {
+    for (SparseBuffer& page : sparse_) {
+      for (int& column : page.columns) column = ids[column];
+    }
   }
 
   /// The notes of a block that is kept whole, and whose first row is at `first` in the stream.
@@ -93,8 +131,23 @@ class Reservoir {
         }
       }
     });
-    rows_ = 0;
-    for (const std::vector<int>& stay : picks) rows_ += Index(stay.size());
+    std::vector<SparseBuffer> before = std::exchange(sparse_, {});
+    rows_ = sparse_entries_ = 0;
+    for (Index k = 0; k < Index(picks.size()); ++k) {
+      const auto stay = Index(picks[k].size());
+      for (Index i = 0; !clusters_.empty() && i < stay; ++i) {
+        clusters_[rows_ + i] = clusters_[k * page_rows() + picks[k][i]];
+      }
+      for (Index done = 0, count = 0; !before.empty() && done < stay; done += count) {
+        count = std::min(stay - done, page_rows() - (rows_ + done) % page_rows());
+        sparse_.resize((rows_ + done) / page_rows() + 1);
+        sparse_.back().append(before[k].view(), &picks[k][done], count);
+      }
+      if (!before.empty()) before[k] = {};
+      rows_ += stay;
+    }
+    for (const SparseBuffer& page : sparse_) sparse_entries_ += Index(page.columns.size());
+    if (!clusters_.empty()) clusters_.resize(rows_);
   }
 
   /// Frees the pages that `capacity` rows do not need.
@@ -119,14 +172,22 @@ class Reservoir {
       archive.expect(column.rows() == values.rows() && column.cols() == 1);
       std::copy_n(column.data(), column.size(), all_notes.data() + which * values.rows());
     }
+    SparseBuffer sparse;
+    for (Index k = 0; k < Index(sparse_.size()); ++k) sparse.append(sparse_[k].view(), filled(k));
+    std::vector<double> clusters = clusters_;
+    archive.added("sparse", sparse, values.rows()).added("clusters", clusters);
     if (!archive.loading()) return;
+    archive.expect(clusters.empty() || Index(clusters.size()) == values.rows());
     archive.expect(kernel.are_finite(values.data(), values.size()));
     for (Index i = 0; i < all_notes.size(); ++i) {
       const double entry = all_notes.data()[i];
       const bool is_weight = i / values.rows() == weight || i / values.rows() == own_weight;
       archive.expect(entry >= 0 && entry < infinity && (entry > 0 || !is_weight));
     }
-    append({values.data(), values.rows(), columns_, values.rows(), nullptr}, all_notes);
+    Block rows(values.data(), values.rows(), columns_, values.rows(), nullptr);
+    rows.sparse = sparse.view();
+    if (!clusters.empty()) rows.clusters = clusters.data();
+    append(rows, all_notes);
   }
 
  private:
@@ -157,6 +218,9 @@ class Reservoir {
   Index columns_ = 0;
   Index rows_ = 0;
   std::vector<Matrix> pages_;
+  std::vector<SparseBuffer> sparse_;  ///< One for each page that has rows, or none.
+  Index sparse_entries_ = 0;
+  std::vector<double> clusters_;  ///< One for each row, or none.
 };
 
 }  // namespace sacpp::detail

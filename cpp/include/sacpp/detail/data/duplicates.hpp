@@ -6,7 +6,7 @@
 
 #include "sacpp/core/options.hpp"
 #include "sacpp/core/random.hpp"
-#include "sacpp/detail/coreset/reservoir.hpp"
+#include "sacpp/detail/data/reservoir.hpp"
 #include "sacpp/detail/linalg/products.hpp"
 
 namespace sacpp::detail {
@@ -50,9 +50,8 @@ class DuplicateJoiner {
     const double position = rows_.note(k, Reservoir::position)[i];
     const std::uint64_t side =
         std::upper_bound(cuts_.begin(), cuts_.end(), position) - cuts_.begin();
-    std::uint64_t bits = 0;
-    if (type_ == WeightType::sampling)
-      std::memcpy(&bits, &rows_.note(k, Reservoir::own_weight)[i], sizeof bits);
+    const std::uint64_t bits =
+        type_ == WeightType::sampling ? bits_of(rows_.note(k, Reservoir::own_weight)[i]) : 0;
     constexpr unsigned fraction_bits = 52;
     return (bits >> fraction_bits << fraction_bits) + side;
   }
@@ -62,6 +61,14 @@ class DuplicateJoiner {
     hashes_.assign(page.rows(), 0);
     for (Index i = 0; i < page.rows(); ++i) hashes_[i] = group_of(k, i);
     kernel.hash_rows(strided(page.values), hashes_.data());
+    if (page.clusters != nullptr) {
+      kernel.hash_rows({page.clusters, page.rows(), 1, page.rows()}, hashes_.data());
+    }
+    for (Index i = 0; page.sparse && i < page.rows(); ++i) {
+      for (int e = page.sparse.starts[i]; e < page.sparse.starts[i + 1]; ++e) {
+        hashes_[i] += scramble(bits_of(page.sparse.values[e]) + page.sparse.columns[e]);
+      }
+    }
     for (std::uint64_t& hash : hashes_) {
       hash = scramble(hash);
       prefetch(reinterpret_cast<std::uintptr_t>(&table_[hash & (table_.size() - 1)]));
@@ -88,6 +95,8 @@ class DuplicateJoiner {
       if (earlier.values(row, j) != later.values(i, j)) return false;
     }
     if (group_of(page, row) != group_of(k, i)) return false;
+    if (later.clusters != nullptr && earlier.clusters[row] != later.clusters[i]) return false;
+    if (later.sparse && !same_row(earlier.sparse.from(row), later.sparse.from(i))) return false;
     const auto kept = [&](Reservoir::Note which) -> double& {
       return rows_.note(page, which)[row];
     };
