@@ -15,7 +15,7 @@ from real_data import problems
 def worst_distance(exact: Any, X: Any, y: Any) -> float:
     """In standard errors, over the coefficients and two numbers of partitions."""
     models = [
-        sacpp.dask.fit(type(exact)(), da.from_array(X, (rows, -1)), y)
+        sacpp.dask.fit(type(exact)(), da.from_array(X, (rows, -1)), y, exact=False)
         for rows in (len(X) // 4 + 1, len(X) // 25 + 1)
     ]
     return max(distance(model, exact) for model in models)

@@ -24,6 +24,10 @@ def rows(kind, first, count):
     return X, np.where(y > 0, "yes", "no") if kind is sacpp.LogisticRegression else y
 
 
+def ids(count):
+    return np.arange(count) % 23
+
+
 def examples():
     for kind in ESTIMATORS:
         small = {"reservoir_size": 1024} if "reservoir_size" in kind().get_params() else {}
@@ -35,6 +39,13 @@ def examples():
             yield f"{kind.__name__}-{method}", model.partial_fit(*rows(kind, 0, 4000))
         yield f"{kind.__name__}-serial", make(kind, cov_type="serial").fit(*rows(kind, 0, 1500))
     yield "Quantile-condensed", sacpp.Quantile([0.1, 0.9]).fit(*rows(sacpp.Quantile, 0, 530_000))
+    kind = sacpp.PoissonRegression
+    yield "PoissonRegression-newton-factor", make(kind, categorical=["a"]).fit(*rows(kind, 0, 4000))
+    for kind in (sacpp.Mean, sacpp.LinearRegression):
+        yield (
+            f"{kind.__name__}-newton-clusters",
+            make(kind).fit(*rows(kind, 0, 4000), clusters=ids(4000)),
+        )
     laws = {"u": stats.uniform(), "g": stats.gamma(4)}
     for method, options in METHODS.items():
         learner = sacpp.ChaosLearner(FIELD, sample, laws, seed=0, **options)
@@ -56,5 +67,7 @@ def readings(item):
 
     now = read()
     X, y = rows(type(item), 4000, 1500)
-    item.partial_fit(X[["b", "a"]], y)
+    item.partial_fit(
+        X[["b", "a"]], y, clusters=ids(1500) if "cluster-" in str(item.summary()) else None
+    )
     return {"now": now, "later": read()}

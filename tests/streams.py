@@ -18,6 +18,8 @@ METHODS = {
     "sgd": {"method": "sgd", "step": sacpp.PowerStep(0.2, 0.6)},
 }
 
+# The errors of an average are infinite until its iterates have mixed.
+unmixed_errors = pytest.mark.filterwarnings("ignore:.*forgotten their start")
 every_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
 every_regression = pytest.mark.parametrize("kind", REGRESSIONS)
 every_method = pytest.mark.parametrize(

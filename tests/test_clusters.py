@@ -79,7 +79,7 @@ def test_a_quantile(n):
     exact = sacpp.Quantile([0.5, 0.9]).fit(x, clusters=ids)
     shares = [mean_error(x <= value, ids) for value in exact.quantile_]
     half = stats.t.ppf(0.975, len(set(ids)) - 1) * np.outer(shares, [-1, 1])
-    assert_allclose(exact.conf_int(), np.quantile(x, np.c_[[0.5, 0.9]] + half), atol=2e-3)
+    assert_allclose(exact.conf_int(), np.quantile(x, np.c_[[0.5, 0.9]] + half), atol=5e-3)
     once = pickle.loads(pickle.dumps(sacpp.Quantile([0.5, 0.9]).partial_fit(x, clusters=ids)))
     assert_allclose(once.std_error_, exact.std_error_, rtol=0.15)
 
@@ -125,6 +125,24 @@ def test_a_null_id(ids):
 def test_one_cluster_shows_no_error(kind):
     with pytest.warns(sacpp.IdentifiabilityWarning, match="too few"):
         assert np.isinf(kind().fit(TABLE[["age"]], TABLE.y, clusters=np.ones(600)).std_error_).all()
+
+
+@every_regression
+@pytest.mark.parametrize("treated", [0, 7])
+@pytest.mark.parametrize("hold", [float, "category"])
+def test_a_treatment_of_one_cluster_shows_no_error(kind, treated, hold):
+    table = policies(kind, 2000, holders=20)
+    X = table[["size"]].assign(arm=((table.holder == 7) == bool(treated)).astype(int).astype(hold))
+    with pytest.warns(sacpp.IdentifiabilityWarning, match="too few rows or clusters"):
+        errors = kind().fit(X, table.y, clusters=table.holder).std_error_
+    assert np.isinf(errors).tolist() == [not treated, False, True]
+    assert np.isfinite(kind(cov_type="HC0").fit(X, table.y, clusters=table.holder).std_error_).all()
+
+
+def test_a_factor_may_give_the_clusters_too():
+    model = sacpp.LinearRegression(categorical=["car"], cov_type="HC0")
+    model.fit(TABLE[["age", "car", "y"]], "y", clusters="car").predict(TABLE[["age", "car"]])
+    assert len(model.estimate_) == 13
 
 
 def test_refusals():

@@ -10,7 +10,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sacpp
-from streams import LOG_LINKS, assert_same, distance, every_regression, make, part, rows_for, stream
+from streams import (
+    LOG_LINKS,
+    assert_same,
+    distance,
+    every_regression,
+    make,
+    part,
+    rows_for,
+    stream,
+    unmixed_errors,
+)
 
 YEAR = 365 * 86400
 
@@ -126,6 +136,7 @@ def test_a_penalised_quantile_regression_of_ill_conditioned_rows():
 @pytest.mark.parametrize("method", ["newton", "self-scaled"])
 @pytest.mark.parametrize("n", [300, 20_000])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@unmixed_errors
 def test_a_column_that_is_constant_but_for_rounding(kind, method, n, dtype):
     X, y = rows_for(kind, n, d=2)
     values = np.resize([dtype(0.3), np.nextafter(dtype(0.3), dtype(1))], n)

@@ -23,6 +23,7 @@ from streams import (
     part,
     rows_for,
     stream,
+    unmixed_errors,
 )
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -48,6 +49,7 @@ def test_chunks_reads_and_threads_change_nothing(kind, method):
 
 
 @every_method
+@unmixed_errors
 def test_shapes_and_summary(kind, method):
     model = make(kind, method).fit(*rows_for(kind, 500))
     assert model.n_samples_seen_ == 500
@@ -59,7 +61,8 @@ def test_shapes_and_summary(kind, method):
     assert model.std_error_.shape == model.estimate_.shape
     low, high = np.moveaxis(model.conf_int(), -1, 0)
     assert np.all((low < model.estimate_) & (model.estimate_ < high))
-    assert np.all(np.diff(model.conf_int(0.5)) < np.diff(model.conf_int(0.99)))
+    narrow, wide = (np.diff(model.conf_int(confidence)) for confidence in (0.5, 0.99))
+    assert np.all((narrow < wide) | (np.isinf(narrow) & (method != "newton")))
 
 
 @every_method
@@ -186,6 +189,7 @@ def test_a_frequency_weight_counts_as_that_many_rows(kind, seed):
 
 @quick
 @given(kinds, seeds, st.integers(-100, 100), st.sampled_from(["newton", "self-scaled"]))
+@unmixed_errors
 def test_a_change_of_unit_changes_only_the_unit(kind, seed, power, method):
     X, *y = rows_for(kind, 8000, seed)
     unit = 10.0**power

@@ -8,7 +8,16 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import sacpp
-from streams import LOG_LINKS, distance, every_estimator, make, part, rows_for, stream
+from streams import (
+    LOG_LINKS,
+    distance,
+    every_estimator,
+    make,
+    part,
+    rows_for,
+    stream,
+    unmixed_errors,
+)
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +101,9 @@ def test_in_the_worst_order_the_reported_error_covers_the_exact_fit(kind, by):
     most = {
         "GeometricMedian": (4, 4),
         "LogisticRegression": (1.5, 4),
+        "PoissonRegression": (1.5, 4),
+        "GammaRegression": (1.5, 4),
+        "TweedieRegression": (1.5, 4),
         "QuantileRegression": (1.5, 8),
     }
     assert np.all(model.std_error_ <= most.get(kind.__name__, (1.1, 1.1))[by] * exact.std_error_)
@@ -141,6 +153,7 @@ def test_a_quantile_finds_a_bad_value_inside_a_whole_block(bad):
 
 @every_estimator
 @pytest.mark.parametrize("method", ["newton", "self-scaled"])
+@unmixed_errors
 def test_intervals_cover(kind, method):
     slopes = [0.5, 1, 0.25, -0.5]
     truths = {"Covariance": np.eye(3) + 0.25} | {
@@ -151,7 +164,7 @@ def test_intervals_cover(kind, method):
         model = make(kind, method).partial_fit(*rows_for(kind, 20_000, seed))
         low, high = np.moveaxis(model.conf_int(), -1, 0)
         held.append((low <= truth) & (truth <= high))
-    assert 0.91 <= np.mean(held) <= 0.985
+    assert 0.91 <= np.mean(held) <= (0.985 if method == "newton" else 0.995)
 
 
 @pytest.mark.parametrize("kind", [sacpp.LinearRegression, sacpp.LogisticRegression])

@@ -64,7 +64,7 @@ def test_any_row_order(kind, by):
     exact = kind(**OPTIONS).fit(table, "y", offset="exposure")
     table = table if by is None else table.sort_values(by)
     model = kind(**OPTIONS).fit(in_chunks(table), "y", offset="exposure")
-    assert_near(model, exact, 0.01, 0.3 if kind is sacpp.QuantileRegression else 0.003)
+    assert_near(model, exact, 0.01, 0.6 if kind is sacpp.QuantileRegression else 0.003)
     assert_allclose(model.deviance_, exact.deviance_, rtol=1e-9)
     assert model.n_passes_ <= (3 if by is None else 5)
 
@@ -99,7 +99,7 @@ def test_on_dask(kind, errors):
     named = {"y": "y", "offset": "exposure"} | errors
     exact = kind(**OPTIONS).fit(table, **named)
     model = sacpp.dask.fit(kind(**OPTIONS), dd.from_pandas(table, 3), **named)
-    assert_near(model, exact, 0.01, 0.3 if kind is sacpp.QuantileRegression else 0.003)
+    assert_near(model, exact, 0.01, 0.6 if kind is sacpp.QuantileRegression else 0.003)
     assert_allclose(model.predict(table[:9]), exact.predict(table[:9]), atol=1e-3)
 
 

@@ -13,6 +13,7 @@ from scipy import stats
 import sacpp
 import stored
 import stored_streams
+from streams import unmixed_errors
 
 pytestmark = pytest.mark.both_builds
 STATES = [
@@ -40,15 +41,25 @@ def use_the_stored_errors(model):
         model.cov_type = "HC0"
 
 
+def assert_errors(model, found, stored, rtol):
+    """Format 1 gave an average its batch means even where they could not hold."""
+    if model.method == "averaged":
+        assert np.all(np.greater_equal(found, (1 - rtol) * np.array(stored)) | np.isnan(stored))
+    else:
+        assert_allclose(found, stored, rtol=rtol)
+
+
 def those(*kinds, but=()):
     return [s for s in STATES if s.values[1].startswith(kinds) and not s.values[1].startswith(but)]
 
 
 @pytest.mark.parametrize(("archive", "name"), those("", but="Chaos"))
+@unmixed_errors
 def test_a_stored_estimator_opens_and_goes_on(archive, name, tmp_path):
     expected, items = opened(archive, name, tmp_path)
     for item in items:
-        use_the_stored_errors(item)
+        if archive.name == "v1.zip":
+            use_the_stored_errors(item)
         size = item.estimate_.size
         for when, values in stored.readings(item).items():
             count, estimate, errors = np.split(np.array(values), [1, 1 + size])
@@ -60,12 +71,13 @@ def test_a_stored_estimator_opens_and_goes_on(archive, name, tmp_path):
             assert np.all(np.abs(estimate - stored_estimate) <= allowed)
             # Format 1 took the bread of a smooth loss from the sample alone.
             other_bread = name == "LogisticRegression-newton"
-            assert_allclose(errors, stored_errors, rtol=0.06 if sampled or other_bread else 1e-5)
+            assert_errors(item, errors, stored_errors, 0.06 if sampled or other_bread else 1e-5)
         assert item.feature_names_in_.tolist() == ["a", "b"]
         assert getattr(item, "classes_", np.array(["no", "yes"])).tolist() == ["no", "yes"]
 
 
 @pytest.mark.parametrize("name", stored_streams.NAMES)
+@unmixed_errors
 def test_a_stream_of_format_1_opens_whole_and_goes_on(name, tmp_path):
     with zipfile.ZipFile(stored_streams.ARCHIVE) as files:
         expected = json.loads(files.read(f"{name}.json"))
@@ -79,8 +91,8 @@ def test_a_stream_of_format_1_opens_whole_and_goes_on(name, tmp_path):
             assert np.shape(found["estimate"]) == np.shape(stored["estimate"])
             allowed = np.nan_to_num(0.05 * np.array(stored["errors"]), nan=1e-10)
             assert np.all(np.abs(np.subtract(found["estimate"], stored["estimate"])) <= allowed)
-            assert_allclose(
-                found["errors"], stored["errors"], rtol=0.1 if "Logistic" in name else 0.06
+            assert_errors(
+                model, found["errors"], stored["errors"], 0.1 if "Logistic" in name else 0.06
             )
 
 

@@ -38,6 +38,7 @@ add_library(core_settings INTERFACE)
 target_link_libraries(core_settings INTERFACE sacpp::sacpp pybind11::module)
 target_compile_definitions(core_settings INTERFACE
   SACPP_KERNELS_AT_RUN_TIME
+  EIGEN_MAX_ALIGN_BYTES=64 EIGEN_MAX_STATIC_ALIGN_BYTES=16  # The kernels load whole cache lines.
   SACPP_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   "SACPP_HAS_BASELINE=$<IN_LIST:baseline,${SACPP_VARIANTS}>"
   "SACPP_HAS_V3=$<IN_LIST:v3,${SACPP_VARIANTS}>"

@@ -73,6 +73,7 @@ void bind_result(py::module_& module) {
       .def_readonly("separated", &Result::separated)
       .def_readonly("undetermined", &Result::undetermined)
       .def_readonly("streamed", &Result::streamed)
+      .def_readonly("unmixed", &Result::unmixed)
       .def_readonly("converged", &Result::converged)
       .def_readonly("deviance", &Result::deviance)
       .def_readonly("clusters", &Result::clusters)

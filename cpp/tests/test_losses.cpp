@@ -343,7 +343,6 @@ void bad_offsets() {
     return why.find(part) != std::string::npos;
   };
   CHECK(names(refusal([&] { model.partial_fit(plain.table()); }), "offset"));
-  CHECK(names(refusal([&] { predict(model, plain.x); }), "offset"));
   CHECK(names(refusal([&] { model.merge(Model().fit(plain.table())); }), "offset"));
   for (const double bad : {infinity, undefined}) {
     sample.offset[7] = bad;

@@ -326,6 +326,9 @@ class Result:
     @property
     def undetermined(self) -> list[int]:
         ...
+    @property
+    def unmixed(self) -> list[int]:
+        ...
 class Estimator:
     @staticmethod
     def from_bytes(arg0: bytes) -> Estimator:

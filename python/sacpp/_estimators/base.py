@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from sacpp import _core
 from sacpp._common.arrays import Floats, as_floats
-from sacpp._common.errors import UnavailableError, warn
+from sacpp._common.errors import ConvergenceWarning, UnavailableError, warn
 from sacpp._common.options import PowerStep, real
 from sacpp._common.public import public
 from sacpp._common.summary import Summary
 from sacpp._estimators import passes
-from sacpp._estimators.cautions import cautions
+from sacpp._estimators.cautions import about_unmixed, cautions
 from sacpp._estimators.state import Beside, Note, Stateful
 from sacpp._input.names import same_names
 from sacpp._input.sources import Source, source_of
@@ -181,7 +181,7 @@ class Estimator(Stateful):
     @property
     def std_error_(self) -> Any:
         """The standard error of `estimate_`, including any error due to streaming."""
-        result = self._result()
+        result = self._errors()
         if result.no_errors:
             raise UnavailableError(result.no_errors)
         return self._shaped(result.std_error)
@@ -195,18 +195,18 @@ class Estimator(Stateful):
     @property
     def estimate_covariance_(self) -> Floats:
         """The covariance of the flat estimate. Its diagonal is the square of `std_error_`."""
-        self._result()
+        self._errors()
         return self._state.covariance()
 
     @property
     def p_value_(self) -> Any:
         """Two-sided, for each entry of `estimate_` being 0."""
-        self._result()
+        self._errors()
         return self._shaped(self._state.p_values())
 
     def conf_int(self, confidence: float = 0.95) -> Floats:
         """Intervals, in the shape of `estimate_` with a last axis (low, high)."""
-        self._result()
+        self._errors()
         return self._state.conf_int(real(confidence, "confidence")).reshape(*self._shape(), 2)
 
     def wald_test(self, what: Any) -> WaldTest:
@@ -251,6 +251,7 @@ class Estimator(Stateful):
             *self._remarks(),
             *(text for _, text in cautions(result, self._entry_names, self._separated)),
         ]
+        notes += [about_unmixed(result.unmixed, self._entry_names())] if result.unmixed else []
         omitted = f", {self.n_omitted_:,} omitted" if self.n_omitted_ else ""
         title = f"{self._kind} ({options.method.name}): {self.n_samples_seen_:,} rows{omitted}"
         table = {name: values.tolist() for name, values in columns.items()}
@@ -329,6 +330,13 @@ class Estimator(Stateful):
             for category, text in cautions(result, self._entry_names, self._separated):
                 warn(text, category)
             self._warned_at = state.n_samples_seen
+        return result
+
+    def _errors(self) -> Any:
+        """The same, for one who reads the errors."""
+        result = self._result()
+        if result.unmixed:
+            warn(about_unmixed(result.unmixed, self._entry_names()), ConvergenceWarning)
         return result
 
     def _shaped(self, values: Floats, shape: tuple[int, ...] | None = None) -> Any:

@@ -18,7 +18,7 @@ _ABOUT_ENTRIES: dict[str, tuple[type[Warning], str]] = {
     ),
     "undetermined": (
         IdentifiabilityWarning,
-        "too few rows decide this to show its error, which is therefore infinite",
+        "too few rows or clusters decide this to show its error, which is therefore infinite",
     ),
     "streamed": (
         ConvergenceWarning,
@@ -28,16 +28,26 @@ _ABOUT_ENTRIES: dict[str, tuple[type[Warning], str]] = {
 }
 
 
+def _about(entries: list[int], names: list[str], text: str) -> str:
+    more = f" and {len(entries) - _MOST_NAMES} more" if len(entries) > _MOST_NAMES else ""
+    return f"{', '.join(repr(names[j]) for j in entries[:_MOST_NAMES])}{more}: {text}."
+
+
+def about_unmixed(entries: list[int], names: list[str]) -> str:
+    """This is said only to those who read the errors of an average."""
+    text = "the iterates have not forgotten their start, so their error is unknown, and infinite."
+    return _about(entries, names, f"{text} More rows may mend that, and the default method does")
+
+
 def cautions(
     result: Any, entry_names: Callable[[], list[str]], separated: str
 ) -> list[tuple[type[Warning], str]]:
     found: list[tuple[type[Warning], str]] = []
     for attribute, (category, text) in _ABOUT_ENTRIES.items():
         if entries := getattr(result, attribute):
-            names = entry_names()
-            listed = ", ".join(repr(names[j]) for j in entries[:_MOST_NAMES])
-            more = f" and {len(entries) - _MOST_NAMES} more" if len(entries) > _MOST_NAMES else ""
-            found.append((category, f"{listed}{more}: {text.format(separated=separated)}."))
+            found.append(
+                (category, _about(entries, entry_names(), text.format(separated=separated)))
+            )
     if not result.converged:
         found.append((ConvergenceWarning, "The solver did not converge on these rows."))
     return found

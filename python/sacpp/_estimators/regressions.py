@@ -181,9 +181,16 @@ class Regression(Estimator):
     def _columns(self, X: Any, note: Note, left_out: Collection[Any]) -> Columns:
         known = "factors" in note
         named = [] if known else listed_columns(self.categorical)
-        columns = columns_of(
-            X, note.get("names"), Categorical(named, note.get("factors", ())), left_out
-        )
+        categorical = Categorical(named, note.get("factors", ()))
+        # A factor may also give the clusters, or the like.
+        kept = [*named, *(note.get("names") or ())]
+        left_out = [name for name in left_out if name not in kept]
+        try:
+            columns = columns_of(X, note.get("names"), categorical, left_out)
+        except TypeError as error:
+            if "must hold numbers" not in str(error):
+                raise
+            raise TypeError(f"{error}. If it is a factor, name it in categorical=") from None
         if columns.flat:
             raise ValueError(
                 "X must be 2-D, one row an observation. Reshape your data with X.reshape(-1, 1) "

@@ -152,9 +152,19 @@ def _polars_codes(series: Any) -> _Coded:
         return _array_codes(series.to_numpy())
     if series.dtype in (polars.Object, polars.Null):
         return _array_codes(np.array(series.to_list(), object))
+    if series.dtype in (polars.String, polars.Categorical):
+        # The codes of its categories are shared with other columns, so only those in use are named.
+        shared = (
+            (series.cast(polars.Categorical) if series.dtype == polars.String else series)
+            .to_physical()
+            .to_numpy()
+        )
+        shared = np.nan_to_num(shared, nan=-1).astype(np.intp) if series.has_nulls() else shared
+        rows = np.full(int(shared.max(initial=0)) + 2, -1)
+        rows[shared] = np.arange(len(shared))
+        codes = np.cumsum(rows >= 0, dtype=np.int32) - 1
+        return _Coded(codes.take(shared), series.gather(rows[rows >= 0]).to_list())
     values = series.unique().drop_nulls()
-    if series.dtype == polars.String:
-        return _Coded(series.cast(polars.Enum(values)).to_physical().to_numpy(), values.to_list())
     if values.is_empty():
         return _Coded(np.full(len(series), -1), [])
     codes = series.to_physical().replace_strict(values.to_physical(), np.arange(len(values)))

@@ -14,7 +14,6 @@ from sacpp import _core
 from sacpp._common.arrays import as_floats, is_readable
 
 _WINDOW = 2**19  # The values converted at a time.
-_AS_FACTOR = "name it in a regression's categorical=, "
 _LONG = 2**16  # The rows from which it pays to fetch the columns one by one.
 
 
@@ -62,10 +61,7 @@ def series_numbers(series: nw.Series[Any], name: str) -> NDArray[Any]:
     objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
     if objects or series.dtype in (nw.Object, nw.Unknown):
         return as_floats(series.to_numpy(), name)
-    advice = _AS_FACTOR if name.startswith("X column") else ""
-    raise TypeError(
-        f"{name} must hold numbers, got {series.dtype}: {advice}encode it or leave it out"
-    )
+    raise TypeError(f"{name} must hold numbers, got {series.dtype}: encode it or leave it out")
 
 
 def _lies_as_array(series: nw.Series[Any]) -> bool:

@@ -1,6 +1,7 @@
 """Tables that are read a chunk at a time: lazy frames, data sets, queries, functions, iterators."""
 
 import importlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -30,6 +31,12 @@ def source_of(X: Any) -> Source | None:
         # Its default is to read ahead by four files, which may be most of the memory.
         ahead = {"batch_readahead": 2, "fragment_readahead": 1}
         return Source(lambda: X.to_batches(batch_size=_CHUNK_ROWS, **ahead))
+    if kind.__module__.startswith("pyarrow") and hasattr(kind, "projected_schema"):
+        return Source(X.to_batches)
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(
+            "X is a path, and sacpp reads no files: pass polars.scan_parquet(X) or the like"
+        )
     if isinstance(X, Iterator) or hasattr(kind, "read_next_batch"):
         return Source(lambda: X, restarts=False)
     if isinstance(X, list | tuple) and X and all(map(nw.dependencies.is_into_dataframe, X)):

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Result {
   std::vector<Index> separated;  ///< Entries in which the loss has no minimum.
   std::vector<Index> undetermined;  ///< Entries that too few rows decide to show an error.
   std::vector<Index> streamed;  ///< Entries whose error due to streaming exceeds that of sampling.
+  std::vector<Index> unmixed;   ///< Entries whose iterates have not forgotten their start.
   bool converged = true;
   double deviance =
       undefined;         ///< Twice a regression's summed loss above the least; only after `fit`.
@@ -38,6 +40,15 @@ struct Result {
   void set_errors(const Errors& errors) {
     std_error = errors.values;
     dof.setConstant(1, errors.dof);
+  }
+
+  /// Gives such entries infinite errors, unless they have none for another reason.
+  void mark_unmixed(const std::vector<Index>& entries) {
+    for (const Index j : entries) {
+      if (!(std_error[j] < infinity)) continue;
+      std_error[j] = infinity;
+      unmixed.insert(std::lower_bound(unmixed.begin(), unmixed.end(), j), j);
+    }
   }
 
   template <class Archive>

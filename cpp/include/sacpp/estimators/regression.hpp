@@ -3,6 +3,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "sacpp/detail/methods/checked_average.hpp"
 #include "sacpp/detail/methods/stream.hpp"
 #include "sacpp/detail/methods/textbook.hpp"
 #include "sacpp/detail/objective/objectives.hpp"
@@ -21,6 +22,15 @@ struct RegressionModel : Model {
 
   std::unique_ptr<MethodState> method(const Specification& spec,
                                       const Options& options) const final {
+    std::unique_ptr<MethodState> state = own_method(spec, options);
+    if (options.method != Method::averaged || spec.size() > CheckedAverage::largest_size)
+      return state;
+    return std::make_unique<CheckedAverage>(std::move(state), spec);
+  }
+
+ private:
+  static std::unique_ptr<MethodState> own_method(const Specification& spec,
+                                                 const Options& options) {
     if (is_textbook(options)) {
       return std::make_unique<Textbook>(
           spec, spec.size(), [spec] { return std::make_unique<LossField>(spec); }, options);

@@ -189,7 +189,8 @@ class NewtonFit final : private NewtonSystem {
                            problem_.collinear);
     const double squares = moments.solve_lower(gradient).squaredNorm();
     const double curvature = std::max(problem_.weight, model_.curvature);
-    return step_.lpNorm<1>() * curvature < too_short * std::sqrt(squares) &&
+    return step_.lpNorm<1>() * curvature <
+               too_short * std::sqrt(squares * problem_.mean_weight()) &&
            squares > too_steep * row_weight();
   }
 

@@ -46,11 +46,12 @@ class PreprocessedFit {
     const double pilot =
         std::max(pilot_factor * std::cbrt(rows_ * rows_ * size), rows_beyond * size / tail) +
         least_pilot;
-    const Vector zero = Vector::Zero(problem_.size());
-    if (least_pilots * pilot > rows_ && !is_sample_) {
-      return solve_whole(start.value_or(zero), precision);
-    }
-    const Vector theta = start ? *start : fit_pilot(static_cast<Index>(pilot));
+    const bool whole = least_pilots * pilot > rows_ && !is_sample_;
+    // A control variate must be linearised near the minimum.
+    const Vector theta = start                        ? *start
+                         : whole && !problem_.control ? Vector::Zero(problem_.size()).eval()
+                                                      : fit_pilot(static_cast<Index>(pilot));
+    if (whole) return solve_whole(theta, precision);
     leverage_ = problem_.leverage();
     // The band doubles until it holds every row.
     double share = (start ? band_from_start : band_from_pilot) * pilot / rows_;

@@ -25,7 +25,7 @@ class SandwichSums final : public WorkingSums {
  public:
   static constexpr const char* name = "sandwich";
 
-  /// What is summed, beside the gradient, the curvature and the weights.
+  /// What is summed, beside the gradient and the curvature. With any of these come the weights.
   enum Wanted : std::uint8_t {
     of_hessian = 1U,
     of_meat = 2U,
@@ -95,11 +95,11 @@ class SandwichSums final : public WorkingSums {
     if (has(of_batches)) add_by_batch(rows);
     Derivatives& each = differentiate(rows, point);
     each.add_gradients(rows.weights, gradient);
+    curvature += each.total_curvature(rows);
     if (wanted_ == 0) return;
     Array room;
     const double* const squared = variance_weights(rows, spec().weight_type, room);
     weights.merge(WeightSums::of(rows, spec().weight_type));
-    curvature += each.total_curvature(rows);
     if (has(of_hessian)) each.add_hessians(rows.weights, hessian);
     if (has(of_meat)) each.add_outer_products(squared, meat);
     if (has(of_clusters)) clusters.add(rows, each);

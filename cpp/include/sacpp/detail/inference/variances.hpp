@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 
 #include "sacpp/core/options.hpp"
 #include "sacpp/detail/inference/bread.hpp"
 #include "sacpp/detail/inference/high_leverage.hpp"
+#include "sacpp/detail/inference/lone_clusters.hpp"
 #include "sacpp/detail/inference/quantile_variances.hpp"
 
 namespace sacpp::detail {
@@ -128,6 +130,12 @@ inline EntryVariances cluster_variances(const Problem& problem, const SandwichSu
   const auto rank = static_cast<double>(problem.size() - Index(marked(problem.collinear).size()));
   variances.scale(clusters.factor(weights.rows, problem.spec().is_regression() ? rank : 1));
   variances.dof.setConstant(1, std::max(static_cast<double>(clusters.clusters - 1), 1.0));
+  if (options.cov_type == CovType::robust && problem.spec().is_regression()) {
+    const Indices lone = entries_of_lone_clusters(problem);
+    const Indices before = std::exchange(variances.undetermined, {});
+    std::set_union(before.begin(), before.end(), lone.begin(), lone.end(),
+                   std::back_inserter(variances.undetermined));
+  }
   if (clusters.clusters < 2) variances.undetermined = first_indices(problem.size());
   return variances;
 }

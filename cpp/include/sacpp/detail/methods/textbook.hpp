@@ -77,6 +77,7 @@ class Textbook final : public MethodState {
     }
     if (options.method == Method::averaged && !recursion_.average().empty()) {
       result.set_errors(recursion_.average().std_error());
+      result.mark_unmixed(recursion_.average().unmixed());
     } else {
       result.no_errors =
           "method=\"sgd\" has no standard errors: use method=\"newton\" or \"averaged\"";

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "sacpp/detail/base/batches.hpp"
 #include "sacpp/detail/kernels/kernels.hpp"
 #include "sacpp/detail/stats/intervals.hpp"
+#include "sacpp/detail/stats/mixing.hpp"
 
 namespace sacpp::detail {
 
@@ -78,6 +80,23 @@ class IterateAverage {
       weights[k] = batch.weight;
     }
     return batch_means_error(means, weights);
+  }
+
+  /// The entries whose iterates remember too much of the run for batch means to show their error.
+  std::vector<Index> unmixed() const {
+    constexpr double fewest_effective = 7;  // A steady drift counts as 3 or 4 independent batches.
+    const auto& all = batches_.all();
+    std::vector<Index> entries;
+    Vector means(all.size());
+    for (Index j = 0; j < all.front().summary.sum.size(); ++j) {
+      for (Index k = 0; k < means.size(); ++k)
+        means[k] = all[k].summary.sum[j] / all[k].summary.weight;
+      const double unit = means.lpNorm<Eigen::Infinity>();
+      if (unit > 0) means /= unit;
+      if (serial_mean(means.data(), means.size()).effective_batches < fewest_effective)
+        entries.push_back(j);
+    }
+    return entries;
   }
 
   bool has_size(Index size) const {

@@ -57,12 +57,19 @@ class ExactFit {
     sums.finish();
   }
 
-  /// The most that the last Newton step may move a fitted value. The errors are summed before it,
-  /// and are off by about half as much.
-  double last_move() const {
-    constexpr double in_memory = 2e-4;
-    constexpr double from_a_source = 4e-3;
-    return rows_.in_memory ? in_memory : from_a_source;
+  /// The most that the last Newton step may move any fitted value, and a typical one. The errors
+  /// are summed before it, and are off by about half as much. A pass in memory is cheap.
+  double last_move() const { return rows_.in_memory ? 2e-4 : 4e-3; }
+  double last_typical_move() const { return rows_.in_memory ? 2e-6 : 4e-3; }
+
+  /// A step's length, in those limits. Its gain gives the typical move, and shows any rows that it
+  /// moves far but that the sample lacks.
+  double length_of(const Vector& step, const Vector& from, const Vector& gradient,
+                   double curvature) const {
+    constexpr double slide_gain = 1e-7;  // Of a row's weight: a separated level's is less.
+    const double gain = std::max(-step.dot(gradient) - slide_gain * sampled_.mean_weight(), 0.0);
+    return std::max(largest_move(from, step) / last_move(),
+                    std::sqrt(gain / curvature) / last_typical_move());
   }
 
   /// Steps with the coreset's Hessian. A pass that sums only the gradient is cheap, and each leaves
@@ -70,20 +77,20 @@ class ExactFit {
   void follow_gradients(Matrix hessian) {
     constexpr int most_steps = 5;
     constexpr double least_curvature = 1e-9;  // It stills a separated direction.
-    constexpr double longest = 1;             // Beyond it, the Hessian cannot be trusted.
-    constexpr double first_left = 0.03;
+    constexpr double longest = 10;            // Beyond it, the Hessian cannot be trusted.
+    constexpr double first_left = 0.02;
     add_lower(sampled_.for_each_predictor(least_curvature * sampled_.moments), hessian);
     const Cholesky factor(sampled_.penalised(std::move(hessian)), sampled_.collinear);
-    double before = 0;
+    double before = infinity;
     for (int k = 0; k < most_steps; ++k) {
       const SandwichSums there = SandwichSums::over(rows_.pass, sampled_.coordinates, {theta}, 0);
-      const Vector step = -factor.solve(there.gradient + sampled_.other_gradient(theta));
-      const double move = largest_move(theta, step);
-      if (!(move < (k == 0 ? longest : before) && step.lpNorm<Eigen::Infinity>() < 1 / last_move()))
-        return;
+      const Vector gradient = there.gradient + sampled_.other_gradient(theta);
+      const Vector step = -factor.solve(gradient);
+      const double length = length_of(step, theta, gradient, there.curvature);
+      if (!(length < before && sampled_.length_of(step) < longest)) return;
       theta += step;
-      if (move * (k == 0 ? first_left : move / before) < last_move() / 2) return;
-      before = move;
+      if (length * (k == 0 ? first_left : length / before) < 1) return;
+      before = length;
     }
   }
 
@@ -119,13 +126,8 @@ class ExactFit {
       model.expansion.hessian = sampled_.penalised(sums.hessian);
       return model;
     };
-    // The step's gain shows any rows that it moves far, but that the sample lacks.
     const auto is_last = [&](const LocalModel& model, const Vector& step) {
-      constexpr double slide_gain = 1e-7;  // Of a row's weight: a separated level's is less.
-      const double most_gain =
-          last_move() * last_move() * model.curvature + slide_gain * sampled_.mean_weight();
-      return -step.dot(model.expansion.gradient) <= most_gain &&
-             largest_move(model.expansion.at, step) <= last_move();
+      return length_of(step, model.expansion.at, model.expansion.gradient, model.curvature) <= 1;
     };
     converged = NewtonFit::run(sampled_, theta, Precision::full, model_at, is_last).converged;
     theta = sums.point.theta;

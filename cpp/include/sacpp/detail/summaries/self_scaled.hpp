@@ -102,12 +102,14 @@ class SelfScaled : public KnowsRounding {
     result.estimate = all.recursion_->estimate();
     require<DivergenceError>(all_finite(result.estimate), "the iterates diverged");
     result.set_errors(all.recursion_->average().std_error());
-    if (!spec().is_regression()) return result;
-    const Array inverse = all.preconditioner_in({spec(), all.moments_.standardisation()}).inverse;
-    for (Index entry = 0; penalty_ == 0 && entry < spec().size(); ++entry) {
-      if (inverse[entry % spec().width()] == 0) result.collinear.push_back(entry);
+    if (spec().is_regression()) {
+      const Array inverse = all.preconditioner_in({spec(), all.moments_.standardisation()}).inverse;
+      for (Index entry = 0; penalty_ == 0 && entry < spec().size(); ++entry) {
+        if (inverse[entry % spec().width()] == 0) result.collinear.push_back(entry);
+      }
+      mark_unsettled(result, spec(), all.moments_.weights(spec().weight_type).rows);
     }
-    mark_unsettled(result, spec(), all.moments_.weights(spec().weight_type).rows);
+    result.mark_unmixed(all.recursion_->average().unmixed());
     return result;
   }
 

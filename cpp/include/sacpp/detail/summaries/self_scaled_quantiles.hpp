@@ -54,6 +54,7 @@ class SelfScaledQuantiles {
       result.estimate[entry] = one.estimate[0];
       result.std_error[entry] = one.std_error[0];
       result.dof = one.dof;
+      if (!one.unmixed.empty()) result.unmixed.push_back(entry);
     }
     return result;
   }
