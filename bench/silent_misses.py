@@ -15,6 +15,7 @@ import numpy as np
 
 import known_roots
 import sacpp
+import silent_misses_learner
 
 BUDGETS = (1000, 10_000, 100_000, 1_000_000)
 FAR = 5  # Standard errors.
@@ -77,6 +78,4 @@ if __name__ == "__main__":
     if given.part != "learner":
         roots(given.budgets, given.seeds or 200, given.only, given.method)
     if given.part != "roots":
-        import silent_misses_learner
-
         silent_misses_learner.study(given.seeds or 100, given.budgets, given.only, given.method)
