@@ -155,6 +155,12 @@ def test_a_model_that_the_runs_do_not_resolve_warns():
         assert expand(np.exp, UNIT, 6, seed=0).mean_std_error == np.inf
 
 
+@pytest.mark.parametrize("edge", [0.99, 1])
+def test_an_event_that_few_runs_show_warns(edge):
+    with pytest.warns(sacpp.ConvergenceWarning, match="so rare an event"):
+        assert expand(lambda w: w[:, 0] > edge, [UNIT] * 2, 300, seed=0).mean_std_error == np.inf
+
+
 def test_the_runs_are_saved_with_the_expansion(tmp_path):
     e = expand(borehole, BOREHOLE.laws, 40, seed=0)
     e.save(tmp_path / "e")

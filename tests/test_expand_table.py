@@ -127,6 +127,12 @@ def test_what_a_table_cannot_settle_has_no_error(draw, field, words):
     assert not np.isfinite([e.mean_std_error, e.std_error(0), *e.sobol().first_std_error]).any()
 
 
+def test_runs_that_miss_part_of_a_law_warn():
+    w, x = noisy_table(0)
+    with pytest.warns(ConvergenceWarning, match="do not cover the law of input 'w'"):
+        assert expand_table(np.abs(w), x, UNIT).mean_std_error == np.inf
+
+
 def test_many_noisy_outputs():
     rng = np.random.default_rng(0)
     w, times = rng.uniform(-1, 1, 300), np.linspace(1, 2, 200)

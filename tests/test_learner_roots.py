@@ -37,12 +37,12 @@ def test_intervals_cover(field, sample, n, options):
     assert (
         0.92
         <= np.mean([np.abs(e(GRID) - np.exp(GRID)) <= 1.96 * e.std_error(GRID) for e in runs])
-        <= (0.99 if "transition" in options else 0.98)  # Short chains get a bound on their bias.
+        <= (0.99 if options else 0.98)  # The errors of dependent draws hold a bound on their bias.
     )
     assert (
         0.92
         <= np.mean([abs(e.mean - np.sinh(1)) <= 1.96 * e.mean_std_error for e in runs])
-        <= 0.985
+        <= (0.995 if options else 0.985)
     )
 
 

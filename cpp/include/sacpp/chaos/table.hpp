@@ -70,12 +70,14 @@ inline ChaosExpansion expand_table(const Inputs& inputs, const RowView& w, const
   }
   found.n_draws = x.rows;
   found.n_omitted = failures.count();
+  if (options.deterministic) found.runs = {w, x.values()};
+  // Outputs that are all alike may have missed an event. Without noise, only a 0 suggests one.
   const double* outputs = table.x.data();
-  if (options.deterministic) {
-    found.runs = {w, x.values()};
-  } else if (!table.had_copies && std::equal(outputs + x.cols, outputs + table.x.size(), outputs)) {
+  const bool may_be_event = outputs[0] == 0 || !(options.deterministic || table.had_copies);
+  if (may_be_event && !fitter.is_complete() &&
+      std::equal(outputs + x.cols, outputs + table.x.size(), outputs))
     found.distrust(too_rare(0, static_cast<double>(table.rows())));
-  }
+  if (!options.observed_laws) found.distrust(why_uncovered(inputs, table.w));
   if (options.observed_laws) found.distrust(why_dependent(table.w));
   found.distrust(failures.warning());
   return found;

@@ -111,9 +111,7 @@ class EntryFit {
       const double own =
           stage_noise_[first] * table_.samples[first] / std::min(factors_[first], 1.0);
       const double squared_distance =
-          std::min(stage.own_roots ? stage_noise_[first] * table_.samples[first]
-                                   : terms / precision + state_.lack_of_fit,
-                   own);
+          stage.own_roots ? own : std::min(terms / precision + state_.lack_of_fit, own);
       if (table_.undersized || !(own > 0)) continue;
       biases[s] = squared_distance / (2 * stage.linear_range * std::sqrt(own));
       pull += biases[s] / variance;

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
+#include "sacpp/basis/inputs.hpp"
 #include "sacpp/detail/base/quasi_random.hpp"
 
 namespace sacpp::detail {
@@ -22,5 +26,23 @@ class EvenLevels {
   QuasiRandom sequence_;
   double points_;
 };
+
+/// Each input's quantiles at the levels 1 / cells, 2 / cells, ..., and a value near its top. It has
+/// a column an input.
+inline Matrix cell_edges(const Inputs& inputs, Index cells) {
+  const Index points = 64 * cells;
+  RowMatrix levels(points, inputs.size());
+  EvenLevels(inputs.size(), points)(0, levels);
+  const RowMatrix w = inputs.quantile(levels);
+  Matrix edges(cells, inputs.size());
+  std::vector<double> column(points);
+  for (Index j = 0; j < w.cols(); ++j) {
+    for (Index i = 0; i < points; ++i) column[i] = w(i, j);
+    std::sort(column.begin(), column.end());
+    for (Index cell = 0; cell < cells; ++cell)
+      edges(cell, j) = column[(cell + 1) * points / cells - 1];
+  }
+  return edges;
+}
 
 }  // namespace sacpp::detail

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 #include <string>
-#include <vector>
 
 #include "sacpp/basis/inputs.hpp"
 #include "sacpp/detail/chaos/even_levels.hpp"
@@ -44,7 +43,10 @@ class Failures {
   Count count() const { return count_; }
 
   void add(const Inputs& inputs, const RowView& w, const Draws& draws) {
-    if (edges_.size() == 0) lay_out(inputs);
+    if (edges_.size() == 0) {
+      edges_ = cell_edges(inputs, cells);
+      failed_ = tried_.setZero(cells, inputs.size());
+    }
     for (Index i = 0; i < w.rows(); ++i) {
       const bool failed = draws.has_failed(i);
       count_ += failed ? 1 : 0;
@@ -113,21 +115,6 @@ class Failures {
   static double log_likelihood(double failed, double tried) {
     const auto part = [&](double n) { return n > 0 ? n * std::log(n / tried) : 0; };
     return part(failed) + part(tried - failed);
-  }
-
-  void lay_out(const Inputs& inputs) {
-    constexpr Index points = 64 * cells;
-    RowMatrix levels(points, inputs.size());
-    EvenLevels(inputs.size(), points)(0, levels);
-    const RowMatrix w = inputs.quantile(levels);
-    std::vector<double> column(points);
-    for (Matrix* table : {&edges_, &tried_, &failed_}) table->setZero(cells, inputs.size());
-    for (Index j = 0; j < w.cols(); ++j) {
-      for (Index i = 0; i < points; ++i) column[i] = w(i, j);
-      std::sort(column.begin(), column.end());
-      for (Index cell = 0; cell < cells; ++cell)
-        edges_(cell, j) = column[(cell + 1) * points / cells - 1];
-    }
   }
 
   std::string range(Index j, Index first, Index last) const {

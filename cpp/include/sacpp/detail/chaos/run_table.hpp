@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sacpp/chaos/setup.hpp"
+#include "sacpp/detail/chaos/even_levels.hpp"
 #include "sacpp/detail/chaos/frontier.hpp"
 #include "sacpp/detail/linalg/gram.hpp"
 
@@ -137,6 +138,28 @@ inline void require_support(const Inputs& inputs, const RowView& w) {
               w(i, j), " in row ", i, ", outside the support of its law, from ", low, " to ", high);
     }
   }
+}
+
+/// The warning for runs that leave out a fifth of an input's law at one end, if chance would not.
+inline std::string why_uncovered(const Inputs& inputs, const RowMatrix& w) {
+  constexpr Index fifths = 5;
+  constexpr double level = 1e-4;  // Of a false warning, over all the ends.
+  if (2 * static_cast<double>(w.cols()) *
+          std::pow(1 - 1.0 / fifths, static_cast<double>(w.rows())) >
+      level)
+    return {};
+  const Matrix edges = cell_edges(inputs, fifths);
+  for (Index j = 0; j < w.cols(); ++j) {
+    double low = infinity, high = -infinity;
+    for (Index i = 0; i < w.rows(); ++i)
+      low = std::min(low, w(i, j)), high = std::max(high, w(i, j));
+    const double rounding = 1e-6 * std::max(std::abs(low), std::abs(high));
+    if (low > edges(0, j) + rounding || high < edges(fifths - 2, j) - rounding) {
+      return message("the runs do not cover the law of input w[", j, "]: they reach only from ",
+                     low, " to ", high);
+    }
+  }
+  return {};
 }
 
 /// The warning for columns that are taken as independent and are not, by their correlation.

@@ -68,7 +68,15 @@ class TableFit {
         table_.noise == Noise::unknown
             ? !fit.is_short_of_terms() && !table_.are_smooth(fit.residuals(), fit.series().terms)
             : table_.noise == Noise::present && !fit.is_exact();
-    if (!noisy) return result(fit, y, false, 0);
+    if (!noisy) {
+      ColumnFit found = result(fit, y, false, 0);
+      const double events = rare_departures(y);
+      if (events > 0 && events < least_events && !fit.is_exact()) {
+        found.warning = too_rare(events, static_cast<double>(y.size()));
+        found.errors.lack_of_fit = infinity;
+      }
+      return found;
+    }
     ColumnFit found = result(PosteriorFit(setup_.inputs, values_, y, ones, true), y, true, 0);
     if (!weighs) return found;
     std::vector<ColumnFit> weighted = roots_of(BuiltIn<fields::Mean>(), y.data(), 1, false);
@@ -156,6 +164,13 @@ class TableFit {
     for (Index i = 0; i < found.errors.factor.cols(); ++i) found.errors.factor(0, i) = 0;
     found.errors.lack_of_fit *= multiple * multiple;
     return found;
+  }
+
+  /// How many values differ from the rest, if three quarters or more are equal.
+  static double rare_departures(Array y) {
+    std::sort(y.begin(), y.end());
+    const Index others = y.size() - std::count(y.begin(), y.end(), y[y.size() / 2]);
+    return 4 * others <= y.size() ? static_cast<double>(others) : infinity;
   }
 
   static double weighted_variance(Array y, const Array& weights) {
