@@ -1,8 +1,10 @@
-"""The code in the README, the docs, the docstrings and examples/ runs."""
+"""The code in the README, the docs, the docstrings and examples/ runs, and every name is described."""
 
 import ast
 import doctest
 import importlib
+import inspect
+import pkgutil
 import re
 import sys
 from pathlib import Path
@@ -15,6 +17,8 @@ from toolchain import ROOT, run
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if page.exists()]
 SOURCES = sorted(Path(sacpp.__file__).parent.rglob("*.py"))
+MODULES = ["sacpp", "sacpp.fields", "sacpp.theory", "sacpp.dask"]
+PUBLIC = [f"{name}.{own}" for name in MODULES for own in importlib.import_module(name).__all__]
 STRICT = """\
 import warnings, sacpp
 warnings.simplefilter("error", sacpp.ConvergenceWarning)
@@ -60,6 +64,36 @@ def test_the_docstring_examples_give_what_they_show(source):
             docstring = ast.get_docstring(node) or ""
             runner.run(parser.get_doctest(docstring, names, source.name, str(source), 0))
     assert (runner.tries, runner.failures) == (text(source).count(">>>"), 0)
+
+
+def parts_of(item):
+    """A public object, and the public methods and properties that sacpp gave it."""
+    yield item
+    for name, member in inspect.getmembers(item) if inspect.isclass(item) else ():
+        module = getattr(getattr(member, "fget", member), "__module__", None) or ""
+        if not name.startswith("_") and module.startswith("sacpp"):
+            yield member
+
+
+def described_parameters(docstring):
+    """The names that start an entry in NumPy's sections "Parameters" and "Other Parameters"."""
+    sections = re.findall(r"Parameters\n-+\n(.*?)(?=\n[\w ]+\n---|\Z)", docstring, re.DOTALL)
+    entries = re.findall(r"^[\w*][\w*, ]*", "\n".join(sections), re.MULTILINE)
+    return set(re.findall(r"\w+", " ".join(entries)))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_a_numpy_style_docstring(name):
+    item = pkgutil.resolve_name(name)
+    # A class must have its own, and not the signature that a dataclass or named tuple gets.
+    assert item.__doc__
+    assert not item.__doc__.startswith(f"{item.__name__}(")
+    for part in parts_of(item):
+        docstring = inspect.getdoc(part)
+        assert docstring, part
+        if inspect.isfunction(part) or hasattr(part, "get_params"):
+            parameters = set(inspect.signature(part).parameters) - {"self"}
+            assert parameters <= described_parameters(docstring), part
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

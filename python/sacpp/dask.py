@@ -65,6 +65,10 @@ def fit(
         How many results one task merges.
     **compute_options
         For ``dask.compute``, such as ``scheduler``.
+
+    Returns
+    -------
+    estimator
     """
     if not isinstance(estimator, Estimator):
         raise TypeError(f"estimator must be a sacpp estimator, got {type(estimator).__name__}")

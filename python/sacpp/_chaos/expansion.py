@@ -296,14 +296,28 @@ class ChaosExpansion(Checkpointable):
     def plot_law(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
         """Draw the density of theta(W), between its 0.1% and 99.9% points.
 
-        The arguments and the result are those of `plot`.
+        Parameters
+        ----------
+        ax, entry
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         return plots.law(self, ax, entry)
 
     def plot_coefficients(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
         """Draw the decay of the coefficients, beside their standard errors.
 
-        The arguments and the result are those of `plot`.
+        Parameters
+        ----------
+        ax, entry
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         return plots.decay(self, ax, entry)
 

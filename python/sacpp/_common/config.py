@@ -10,7 +10,13 @@ _INSTRUCTION_SETS = {"baseline": "baseline", "v3": "x86-64-v3", "v4": "x86-64-v4
 
 @public
 def show_config() -> dict[str, str]:
-    """Print which build of the core is in use, and return the same facts."""
+    """Print which build of the core is in use.
+
+    Returns
+    -------
+    dict
+        The same facts, by name.
+    """
     from importlib.metadata import version
 
     facts = {
@@ -28,11 +34,23 @@ def show_config() -> dict[str, str]:
 
 @public
 def get_include() -> str:
-    """The folder of the C++ headers, for a compiler's ``-I``. The program supplies Eigen."""
+    """The folder of the C++ headers. The program supplies Eigen.
+
+    Returns
+    -------
+    str
+        The path, for a compiler's ``-I``.
+    """
     return str(Path(_core.__file__).with_name("include"))
 
 
 @public
 def get_cmake_dir() -> str:
-    """The folder for CMake's ``sacpp_DIR``, after which ``find_package(sacpp)`` works."""
+    """The folder in which CMake's ``find_package(sacpp)`` finds the package.
+
+    Returns
+    -------
+    str
+        The path, for ``sacpp_DIR``.
+    """
     return str(Path(_core.__file__).with_name("share") / "cmake" / "sacpp")

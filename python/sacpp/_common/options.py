@@ -37,7 +37,20 @@ def choice(value: Any, name: str, allowed: Collection[str]) -> str:
 @public
 @dataclass(frozen=True)
 class PowerStep:
-    """The step size ``scale * t**-exponent`` for t = 1, 2, ..., with the exponent in [0, 1]."""
+    """The step size ``scale * t**-exponent`` for t = 1, 2, ...
+
+    Parameters
+    ----------
+    scale : float
+        The first step.
+    exponent : float
+        From 0, for a constant step, to 1.
+
+    Examples
+    --------
+    >>> print(PowerStep(1, 0.5)(4))
+    0.5
+    """
 
     scale: float
     exponent: float
@@ -55,7 +68,17 @@ class PowerStep:
 @public
 @dataclass(frozen=True)
 class PowerGrowth:
-    """The whole number ``floor(scale * t**exponent)`` for t = 1, 2, ..."""
+    """The whole number ``floor(scale * t**exponent)`` for t = 1, 2, ...
+
+    Parameters
+    ----------
+    scale, exponent : float
+
+    Examples
+    --------
+    >>> print(PowerGrowth(2, 0.5)(10))
+    6
+    """
 
     scale: float
     exponent: float
@@ -73,7 +96,13 @@ class PowerGrowth:
 @public
 @dataclass(frozen=True)
 class Box:
-    """``low <= theta <= high``; each bound is a number or has one entry a coordinate."""
+    """The bounds ``low <= theta <= high``.
+
+    Parameters
+    ----------
+    low, high : float or array-like
+        One bound for all coordinates, or one for each.
+    """
 
     low: ArrayLike
     high: ArrayLike
@@ -88,7 +117,12 @@ class Box:
 @public
 @dataclass(frozen=True)
 class Ball:
-    """``norm(theta) <= radius``."""
+    """The bound ``norm(theta) <= radius``.
+
+    Parameters
+    ----------
+    radius : float
+    """
 
     radius: float
 

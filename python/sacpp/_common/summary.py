@@ -24,7 +24,18 @@ def _number(value: float, error: float) -> str:
 @public
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A titled table with one row a name, and notes below it."""
+    """A table of results, which prints as text and shows as HTML in a notebook.
+
+    Parameters
+    ----------
+    title : str
+    names : sequence of str
+        One for each row.
+    columns : mapping
+        The values under each heading.
+    notes : sequence of str
+        The lines below the table.
+    """
 
     title: str
     names: Sequence[str]

@@ -42,26 +42,7 @@ class WaldTest(NamedTuple):
 
 
 class Estimator(Stateful):
-    """The base of the streaming estimators.
-
-    Parameters
-    ----------
-    method : {"newton", "averaged", "sgd"}
-        The default gives the batch answer in one pass, with nothing to tune. ``"averaged"`` is
-        Polyak-Ruppert averaging, O(d) a row. ``"sgd"`` is the textbook recursion.
-    step : PowerStep or float, optional
-        For ``"sgd"`` and ``"averaged"``. Without it, ``"averaged"`` scales itself.
-    theta0 : array-like, optional
-        Where ``"sgd"`` and ``"averaged"`` start.
-    nan_policy : {"raise", "omit"}
-    cov_type : {"robust", "HC0", "classical", "serial"}
-        The kind of standard error: the sandwich corrected for few rows, the plain sandwich,
-        model-based, or batch means for dependent rows.
-    weight_type : {"sampling", "frequency"}
-        Whether only the ratios of `sample_weight` matter, or a weight counts as that many rows.
-    n_jobs : int
-        Threads; -1 is every core and -2 all but one. They never change a result.
-    """
+    """The base of the streaming estimators. `docstrings` describes their options."""
 
     _separated = "its rows are separated, since all their y are 0"
 
@@ -138,7 +119,17 @@ class Estimator(Stateful):
     ) -> _Self:
         """Take the next rows, in one pass. Memory does not grow with the stream.
 
-        The arguments are those of `fit`. X may also be an iterator of frames.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, source or iterator of frames
+            A source is read once. After a bad row the estimator is as it was, except that it keeps
+            the earlier chunks of an iterator.
+        y, sample_weight, offset, clusters, progress
+            As in `fit`. If the first rows have an offset or clusters, so must all others.
+
+        Returns
+        -------
+        self
         """
         if offset is clusters is None and self._direct.take_chunk(X, y, sample_weight):
             return self
@@ -146,7 +137,18 @@ class Estimator(Stateful):
         return self._stream(X, beside, {}, progress)
 
     def update(self: _Self, x: Any, y: Any = None) -> _Self:
-        """Take one row: a flat array, a number, or a dict of values by name."""
+        """Take one row.
+
+        Parameters
+        ----------
+        x : number, flat array, or dict of values by name
+        y : number or label, optional
+            For a regression.
+
+        Returns
+        -------
+        self
+        """
         if not self._direct.take_row(x, y):
             note = self._note()
             mixed = note["categorical"] or note.get("factors")
@@ -155,7 +157,17 @@ class Estimator(Stateful):
         return self
 
     def merge(self: _Self, other: _Self) -> _Self:
-        """Absorb an estimator that saw other rows under the same options."""
+        """Absorb an estimator that saw other rows.
+
+        Parameters
+        ----------
+        other : estimator
+            Of the same class, options and columns. It does not change.
+
+        Returns
+        -------
+        self
+        """
         if not isinstance(other, Estimator) or other._kind != self._kind:
             raise TypeError(f"other must be a {self._kind}, got {type(other).__name__}")
         if other._state is None:
@@ -205,7 +217,18 @@ class Estimator(Stateful):
         return self._shaped(self._state.p_values())
 
     def conf_int(self, confidence: float = 0.95) -> Floats:
-        """Intervals, in the shape of `estimate_` with a last axis (low, high)."""
+        """A confidence interval for each entry of the estimate.
+
+        Parameters
+        ----------
+        confidence : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        ndarray
+            The shape of `estimate_`, with a last axis (low, high).
+        """
         self._errors()
         return self._state.conf_int(real(confidence, "confidence")).reshape(*self._shape(), 2)
 
@@ -232,7 +255,17 @@ class Estimator(Stateful):
         return WaldTest(*self._state.wald_test(contrasts))
 
     def summary(self, confidence: float = 0.95) -> Summary:
-        """A table of the estimates, their standard errors, intervals and p-values."""
+        """A table of the estimates, their standard errors, intervals and p-values.
+
+        Parameters
+        ----------
+        confidence : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        Summary
+        """
         result, options = self._result(), self._state.options
         columns = {"estimate": result.estimate}
         notes = [result.no_errors] if result.no_errors else []

@@ -34,11 +34,33 @@ def gradient_descent(
     tol: float = 1e-10,
     bounds: Box | Ball | None = None,
 ) -> Any:
-    """Iterate ``theta -= step(t) * gradient(theta)``, and return theta in the shape of `theta0`.
+    """Iterate ``theta -= step(t) * gradient(theta)``.
 
-    It stops when the projected gradient has shrunk to `tol` times the first, and warns if
-    `max_iter` comes sooner.
+    Parameters
+    ----------
+    gradient : callable
+        It takes theta and gives the gradient, both in the shape of `theta0`.
+    theta0 : array-like
+        The start.
+    step : PowerStep or float
+    max_iter : int, default 10000
+    tol : float, default 1e-10
+        It stops when the projected gradient has shrunk to this share of the first.
+    bounds : Box or Ball, optional
+        Each iterate is projected on them.
 
+    Returns
+    -------
+    float or ndarray
+        The last theta.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If `max_iter` comes before `tol`.
+
+    Examples
+    --------
     >>> print(round(gradient_descent(lambda theta: theta - 3, 0.0, 0.5), 6))
     3.0
     """
@@ -66,8 +88,27 @@ def weiszfeld(
 ) -> Any:
     """The geometric median of the rows, by Weiszfeld's algorithm with the Vardi-Zhang step.
 
-    It stops when the mean of the unit vectors towards the rows is shorter than `tol`.
+    Parameters
+    ----------
+    X : array or data frame
+    sample_weight : array-like, optional
+    theta0 : array-like, optional
+        The start.
+    max_iter : int, default 500
+    tol : float, default 1e-11
+        It stops when the mean of the unit vectors towards the rows is shorter than this.
 
+    Returns
+    -------
+    ndarray of shape (columns,), or a number if X is flat
+
+    Warns
+    -----
+    ConvergenceWarning
+        If `max_iter` comes before `tol`.
+
+    Examples
+    --------
     >>> weiszfeld([[1, 1], [1, 1], [1, 1], [5, 1], [1, 9]])
     array([1., 1.])
     """

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sacpp import _core
 from sacpp._common.arrays import Floats
 from sacpp._estimators import passes
+from sacpp._estimators.docstrings import with_shared_options
 from sacpp._estimators.regressions import Regression
 from sacpp._estimators.scores import ClassifierMixin
 from sacpp._estimators.state import Beside, Indirect, Note
@@ -35,13 +36,12 @@ def classes_among(parts: list[NDArray[Any]]) -> NDArray[Any]:
     return classes_in(np.concatenate([labels for labels in parts if len(labels)] or [np.empty(0)]))
 
 
+@with_shared_options
 class LogisticRegression(ClassifierMixin, Regression):
     """Classes, by maximum likelihood. The coefficients are log-odds against ``classes_[0]``.
 
-    With K > 2 classes the model is multinomial: `coef_` has K rows, of which the first is 0, and
-    `estimate_` has the other classes' coefficients one class after the other.
-
-    The parameters are those of `Regression`.
+    With K > 2 classes, up to 100, the model is multinomial: `coef_` has K rows, of which the first
+    is 0, and `estimate_` has the other classes' coefficients one class after the other.
     """
 
     _kind = "LogisticRegression"
@@ -58,10 +58,21 @@ class LogisticRegression(ClassifierMixin, Regression):
         clusters: Any = None,
         progress: bool = False,
     ) -> _Self:
-        """Take the next rows, in one pass.
+        """Take the next rows, in one pass. Memory does not grow with the stream.
 
-        `classes` lists every label. It is needed if the first chunk may lack one, unless the labels
-        are 0 and 1. The other arguments are those of `fit`.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, source or iterator of frames
+            A source is read once. After a bad row the estimator is as it was, except that it keeps
+            the earlier chunks of an iterator.
+        y, sample_weight, offset, clusters, progress
+            As in `fit`. If the first rows have an offset or clusters, so must all others.
+        classes : array-like, optional
+            Every label. It is needed if the first chunk may lack one, unless they are 0 and 1.
+
+        Returns
+        -------
+        self
         """
         if classes is None:
             return super().partial_fit(
@@ -80,16 +91,48 @@ class LogisticRegression(ClassifierMixin, Regression):
         return np.array(self._known["classes"])
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """The log-odds against ``classes_[0]``: of the other class, or of each of K > 2."""
+        """The log-odds against ``classes_[0]``.
+
+        Parameters
+        ----------
+        X, offset
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or (rows, K) for K > 2 classes
+        """
         log_odds = self._fitted_values(X, offset, linear=True)
         return log_odds if log_odds.ndim == 1 else np.insert(log_odds, 0, 0.0, axis=1)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """One column of probabilities for each of `classes_`."""
+        """The probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X, offset
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, K)
+        """
         return self._fitted_values(X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
-        """The likeliest class at each row."""
+        """The likeliest class at each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            A frame may still have the columns that `fit` took for y and the like.
+        offset : array-like or str, optional
+            By default the column that `fit` took it from, if X has that, and otherwise 0.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         log_odds = self.decision_function(X, offset)
         if self.nan_policy == "omit" and np.isnan(log_odds).any():
             row = np.nonzero(np.isnan(log_odds))[0][0]

@@ -1,4 +1,4 @@
-"""Regressions on a stream. Their shared options are those of `Estimator`."""
+"""Regressions on a stream."""
 
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from sacpp._common.arrays import Floats
 from sacpp._common.errors import UnavailableError, warn
 from sacpp._common.options import PowerStep, real
 from sacpp._estimators.base import Estimator
+from sacpp._estimators.docstrings import with_shared_options
 from sacpp._estimators.options import listed_columns
 from sacpp._estimators.scores import RegressorMixin
 from sacpp._estimators.state import Note
@@ -24,19 +25,7 @@ if TYPE_CHECKING:
 
 
 class Regression(Estimator):
-    """The base of the regressions, which also take the parameters of `Estimator`.
-
-    Parameters
-    ----------
-    fit_intercept : bool
-    categorical : list, optional
-        The names or positions of columns that are factors. Columns of a category, enum or
-        dictionary type are factors without being named. Each level but the first has a coefficient.
-    penalty : float
-        Adds ``penalty * sum(coef_**2) / 2`` to the summed loss. The intercept is not penalised.
-    reservoir_size : int, optional
-        How many rows the default method keeps; more leave less streaming error.
-    """
+    """The base of the regressions."""
 
     _takes_y = True
     categorical: Any = None
@@ -78,7 +67,7 @@ class Regression(Estimator):
 
     @property
     def intercept_(self) -> Any:
-        """0 without `fit_intercept`."""
+        """The intercept, or 0 without `fit_intercept`."""
         entries = self._by_predictor()
         return entries[..., : self._state.options.fit_intercept].sum(axis=-1)
 
@@ -100,14 +89,28 @@ class Regression(Estimator):
             A frame may still have the columns that `fit` took for y and the like.
         offset : array-like or str, optional
             By default the column that `fit` took it from, if X has that, and otherwise 0.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
         """
         return self._fitted_values(X, offset)
 
     def predict_conf_int(self, X: Any, confidence: float = 0.95, *, offset: Any = None) -> Floats:
-        """An interval (low, high) for each fitted mean or quantile; not for a new row's y.
+        """An interval for each fitted mean or quantile; not for a new row's y.
 
-        For two classes it is for the probability of ``classes_[1]``. For K > 2 the shape is
-        (rows, K, 2). X and `offset` are as in `predict`.
+        Parameters
+        ----------
+        X, offset
+            As in `predict`.
+        confidence : float, default 0.95
+            The confidence level.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The ends (low, high). For two classes they are for the probability of ``classes_[1]``.
+            For K > 2 the shape is (rows, K, 2).
         """
         chunk = self._chunk_to_predict(X, offset)
         ends = self._state.predict_conf_int(chunk, real(confidence, "confidence"))
@@ -116,7 +119,20 @@ class Regression(Estimator):
     def plot(
         self, ax: "Axes | None" = None, *, confidence: float = 0.95, intercept: bool = True
     ) -> "Axes":
-        """The coefficients with their intervals."""
+        """Draw the coefficients with their intervals.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+        confidence : float, default 0.95
+            The confidence level.
+        intercept : bool, default True
+            Whether to show the intercept.
+
+        Returns
+        -------
+        matplotlib Axes
+        """
         estimate, known = self.estimate_, not self._result().no_errors
         ends = self.conf_int(confidence) if known else np.full((len(estimate), 2), np.nan)
         width = len(estimate) // len(self._predictor_names())
@@ -213,9 +229,12 @@ class Regression(Estimator):
         return y
 
 
+@with_shared_options
 class LinearRegression(RegressorMixin, Regression):
-    """Least squares. The parameters are those of `Regression`.
+    """Least squares. Its estimate is exact in one pass.
 
+    Examples
+    --------
     >>> LinearRegression().partial_fit([[1], [2], [3]], [3, 5, 7]).predict([[4]]).round(9)
     array([9.])
     """
@@ -223,15 +242,14 @@ class LinearRegression(RegressorMixin, Regression):
     _kind = "LinearRegression"
 
 
+@with_shared_options
 class QuantileRegression(RegressorMixin, Regression):
-    """The linear conditional quantile, by the pinball loss.
+    """A conditional quantile that is linear in X, by the pinball loss.
 
     Parameters
     ----------
-    level : float
+    level : float, default 0.5
         Strictly between 0 and 1.
-
-    The other parameters are those of `Regression`.
     """
 
     _kind = "QuantileRegression"
@@ -275,12 +293,14 @@ class _LogLink(RegressorMixin, Regression):
         return tags
 
 
+@with_shared_options
 class PoissonRegression(_LogLink):
     """Counts or rates, with a log link. Give the logarithm of the exposure as `offset`.
 
-    The default errors do not assume that the variance equals the mean. The parameters are those of
-    `Regression`.
+    y must not be negative. The default errors do not assume that the variance equals the mean.
 
+    Examples
+    --------
     >>> PoissonRegression().fit([[0], [0], [1], [1]], [1, 3, 7, 9]).predict([[1]]).round(6)
     array([8.])
     """
@@ -288,21 +308,21 @@ class PoissonRegression(_LogLink):
     _kind = "PoissonRegression"
 
 
+@with_shared_options
 class GammaRegression(_LogLink):
-    """Positive amounts, with a log link. The parameters are those of `Regression`."""
+    """Positive amounts whose spread is in proportion to their mean, with a log link."""
 
     _kind = "GammaRegression"
 
 
+@with_shared_options
 class TweedieRegression(_LogLink):
     """Amounts that may be 0, with a log link.
 
     Parameters
     ----------
-    power : float
+    power : float, default 1.5
         From 1 (Poisson) to 2 (gamma): the variance is in proportion to this power of the mean.
-
-    The other parameters are those of `Regression`.
     """
 
     _kind = "TweedieRegression"

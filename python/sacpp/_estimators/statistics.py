@@ -1,4 +1,4 @@
-"""Estimators of a stream's columns. Their shared options are those of `Estimator`."""
+"""Estimators of a stream's columns."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +8,15 @@ from numpy.typing import ArrayLike
 
 from sacpp._common.options import PowerStep
 from sacpp._estimators.base import Estimator
+from sacpp._estimators.docstrings import with_shared_options
 
 
+@with_shared_options
 class Mean(Estimator):
     """The mean and the unbiased variance of each column.
 
+    Examples
+    --------
     >>> print(Mean().partial_fit([1.0, 2.0]).update(6.0).mean_)
     3.0
     """
@@ -21,17 +25,23 @@ class Mean(Estimator):
 
     @property
     def mean_(self) -> Any:
+        """The mean of each column; a number if X is flat."""
         return self.estimate_
 
     @property
     def variance_(self) -> Any:
+        """The unbiased variance of each column, in the shape of `mean_`."""
         return self._shaped(self._result().companion)
 
 
+@with_shared_options
 class Covariance(Estimator):
     """The unbiased covariance of the columns, and their means.
 
-    Robust standard errors need fourth moments, which are kept only if `std_errors`.
+    Parameters
+    ----------
+    std_errors : bool, default False
+        Whether to keep the fourth moments that robust standard errors need.
     """
 
     _kind = "Covariance"
@@ -61,10 +71,12 @@ class Covariance(Estimator):
 
     @property
     def covariance_(self) -> Any:
+        """The matrix; a number if X is flat."""
         return self.estimate_
 
     @property
     def mean_(self) -> Any:
+        """The mean of each column."""
         return self._shaped(self._result().companion, super()._shape())
 
     def _shape(self) -> tuple[int, ...]:
@@ -75,11 +87,17 @@ class Covariance(Estimator):
         return [f"{one}, {two}" for one in names for two in names]
 
 
+@with_shared_options
 class Quantile(Estimator):
     """Quantiles of each column: the least value whose cumulative weight reaches `level`.
 
-    A list of levels adds a leading axis.
+    Parameters
+    ----------
+    level : float or list of floats, default 0.5
+        A list adds a leading axis to the results, and its quantiles never cross.
 
+    Examples
+    --------
     >>> Quantile([0.05, 0.5, 0.95]).partial_fit([9, 2, 4]).quantile_
     array([2., 4., 9.])
     """
@@ -111,6 +129,7 @@ class Quantile(Estimator):
 
     @property
     def quantile_(self) -> Any:
+        """One for each column, and a row for each level if those are a list."""
         return self.estimate_
 
     def _shape(self) -> tuple[int, ...]:
@@ -128,11 +147,9 @@ class Quantile(Estimator):
         return super()._note() | {"listed": self._has_listed_levels()}
 
 
+@with_shared_options
 class GeometricMedian(Estimator):
-    """The point with the least summed distance to the rows.
-
-    `reservoir_size` is how many rows the default method keeps; more leave less streaming error.
-    """
+    """The point with the least summed distance to the rows."""
 
     _kind = "GeometricMedian"
 
@@ -161,4 +178,5 @@ class GeometricMedian(Estimator):
 
     @property
     def median_(self) -> Any:
+        """The point, with a coordinate for each column."""
         return self.estimate_

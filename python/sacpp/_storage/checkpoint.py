@@ -52,9 +52,13 @@ class Checkpointable:
         raise NotImplementedError
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a checkpoint that `sacpp.load` and C++ can open, replacing `path` atomically.
+        """Write a checkpoint that `sacpp.load` and C++ can open.
 
-        An existing file keeps its permissions, and a symbolic link is followed.
+        Parameters
+        ----------
+        path : str or path
+            It is replaced atomically. An existing file keeps its permissions, and a symbolic link
+            is followed.
         """
         state = self._state_to_save()
         _core.replace_file(os.fspath(path), state.to_bytes(write_note(self._note())[0]))
@@ -102,7 +106,24 @@ def _opened(data: bytes, originals: list[Any] | None = None) -> tuple[Any, dict[
 
 @public
 def load(path: str | os.PathLike[str], **callbacks: Any) -> Any:
-    """Open a checkpoint. It holds no code, so a learner's callbacks are given again by name."""
+    """Open a checkpoint of this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+    **callbacks
+        A checkpoint holds no code, so a learner's callbacks are given again, by name.
+
+    Returns
+    -------
+    object
+        Of the class that was saved. It goes on exactly as the original would.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, altered, or of a newer format.
+    """
     data = Path(path).read_bytes()
     state, note = _opened(data)
     return getattr(sacpp, _core.read_header(data)[0])._from_checkpoint(state, note, **callbacks)

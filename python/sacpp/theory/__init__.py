@@ -58,12 +58,32 @@ def _like(n: ArrayLike, logs: Floats, log: bool) -> Any:
 def mse_bound(
     n: ArrayLike, step: PowerStep, mu: float, c: float, initial_error: float, *, log: bool = False
 ) -> Any:
-    """The closed-form bound on ``delta_n``, for a step exponent strictly between 1/2 and 1.
+    """The closed-form bound on ``delta_n``.
 
-    It needs ``<h(theta), theta - root> >= mu * |theta - root|**2`` and
-    ``E|H|**2 <= c * (1 + |theta - root|**2)``; `initial_error` is ``delta_0``. It shows the rate,
-    but is very loose at first: for a usable number, see `mse_recursion`.
+    It shows the rate, but is very loose at first: for a usable number, see `mse_recursion`.
 
+    Parameters
+    ----------
+    n : int or array-like
+        The number of steps.
+    step : PowerStep
+        With an exponent strictly between 1/2 and 1.
+    mu : float
+        Such that ``<h(theta), theta - root> >= mu * |theta - root|**2``.
+    c : float
+        Such that ``E|H|**2 <= c * (1 + |theta - root|**2)``.
+    initial_error : float
+        ``delta_0``.
+    log : bool, default False
+        Whether to return the natural logarithm, which does not overflow.
+
+    Returns
+    -------
+    float or ndarray
+        In the shape of n.
+
+    Examples
+    --------
     >>> print(f"{mse_bound(10**4, PowerStep(1, 2 / 3), mu=1, c=70, initial_error=1):.0e}")
     7e+119
     """
@@ -80,8 +100,26 @@ def mse_recursion(
     *,
     log: bool = False,
 ) -> Any:
-    """Iterates the inequality behind `mse_bound`, for any step g:
-    ``delta <- (1 - 2 * mu * g + c * g**2) * delta + c * g**2``.
+    """Iterate the inequality behind `mse_bound`.
+
+    For a step g, it is ``delta <- (1 - 2 * mu * g + c * g**2) * delta + c * g**2``.
+
+    Parameters
+    ----------
+    n : int or array-like
+        The number of steps.
+    step : PowerStep or float
+    mu, c : float
+        As in `mse_bound`.
+    initial_error : float
+        ``delta_0``.
+    log : bool, default False
+        Whether to return the natural logarithm, which does not overflow.
+
+    Returns
+    -------
+    float or ndarray
+        In the shape of n.
     """
     numbers = _reals(mu=mu, c=c, initial_error=initial_error)
     return _like(n, _core.log_mse_recursion(_counts(n), _step(step), *numbers), log)
@@ -98,6 +136,26 @@ def gaussian_regression_mse(
 ) -> Any:
     """The exact ``delta_n`` of linear regression on standard normal features, with no intercept.
 
+    Parameters
+    ----------
+    n : int or array-like
+        The number of steps.
+    step : PowerStep or float
+    dimension : int
+        The number of features.
+    noise_variance : float
+    initial_error : float
+        ``delta_0``.
+    log : bool, default False
+        Whether to return the natural logarithm, which does not overflow.
+
+    Returns
+    -------
+    float or ndarray
+        In the shape of n.
+
+    Examples
+    --------
     >>> print(f"{gaussian_regression_mse(10**4, PowerStep(1, 2 / 3), 5, 1, 1):.4f}")
     0.0055
     """
@@ -116,8 +174,28 @@ def lemma_bound(
     *,
     log: bool = False,
 ) -> Any:
-    """Bounds any sequence with, for ``g = step(n)`` and ``lipschitz >= mu``,
+    """A closed form above any sequence that contracts as a strongly convex problem does.
+
+    For ``g = step(n)``, the sequence has
     ``delta_n <= (1 - 2*mu*g + 2 * lipschitz**2 * g**2) * delta_(n-1) + 2 * noise_variance * g**2``.
+
+    Parameters
+    ----------
+    n : int or array-like
+        The number of steps.
+    step : PowerStep
+        With an exponent strictly between 1/2 and 1.
+    mu, lipschitz, noise_variance : float
+        With ``lipschitz >= mu``.
+    initial_error : float
+        ``delta_0``.
+    log : bool, default False
+        Whether to return the natural logarithm, which does not overflow.
+
+    Returns
+    -------
+    float or ndarray
+        In the shape of n.
     """
     numbers = _reals(
         mu=mu, lipschitz=lipschitz, noise_variance=noise_variance, initial_error=initial_error
@@ -135,10 +213,29 @@ def proposition_bound(
     *,
     log: bool = False,
 ) -> Any:
-    """Bounds, for ``n >= 2 * n0``, any sequence with ``delta_n0 = initial_error`` and after that
-    ``delta_j <= (1 - c0 * step(j)) * delta_(j-1) + step(j) * v_j``, where ``c0 * step(n0) < 1``.
+    """A bound on any sequence that contracts towards a given one, v.
 
-    `v` holds ``v_1, v_2, ...``, or is a vectorised function of j.
+    After n0, the sequence has ``delta_j <= (1 - c0 * step(j)) * delta_(j-1) + step(j) * v_j``.
+
+    Parameters
+    ----------
+    n : int or array-like
+        At least ``2 * n0``.
+    step : PowerStep
+    c0 : float
+        With ``c0 * step(n0) < 1``.
+    v : array-like or callable
+        ``v_1, v_2, ...``, or a vectorised function of j.
+    initial_error : float
+        ``delta_n0``.
+    n0 : int, default 1
+    log : bool, default False
+        Whether to return the natural logarithm, which does not overflow.
+
+    Returns
+    -------
+    float or ndarray
+        In the shape of n.
     """
     counts = _counts(n)
     last = max(counts, default=0)
@@ -169,6 +266,18 @@ def corollary_bound(
     """`proposition_bound` for ``v_j = scale * j**power * log(j)**log_power``.
 
     It is ``O(v_n)``: its ratio to ``v_n`` tends to ``max(1, 2**-power) / c0``.
+
+    Parameters
+    ----------
+    n, step, c0, initial_error, n0, log
+        As in `proposition_bound`.
+    scale, power, log_power : float
+        Of ``v_j``.
+
+    Returns
+    -------
+    float or ndarray
+        In the shape of n.
     """
     c0, scale, power, log_power, start = _reals(
         c0=c0, scale=scale, power=power, log_power=log_power, initial_error=initial_error
@@ -180,7 +289,15 @@ def corollary_bound(
 
 
 class Constants(NamedTuple):
-    """The `mu` and `c` of `mse_bound` and `mse_recursion`."""
+    """The constants of `mse_bound` and `mse_recursion`.
+
+    Attributes
+    ----------
+    mu : float
+        How strongly the mean field points at its root.
+    c : float
+        The bound on the field's second moment.
+    """
 
     mu: float
     c: float
@@ -189,8 +306,22 @@ class Constants(NamedTuple):
 def regression_constants_from_moments(
     second_moment: ArrayLike, fourth_moment: float, noise_variance: float
 ) -> Constants:
-    """For linear regression with independent noise, from ``E[X X']`` and ``E|X|**4``.
+    """The constants of the bounds for linear regression with independent noise.
 
+    Parameters
+    ----------
+    second_moment : array-like
+        The matrix ``E[X X']``.
+    fourth_moment : float
+        ``E|X|**4``.
+    noise_variance : float
+
+    Returns
+    -------
+    Constants
+
+    Examples
+    --------
     >>> regression_constants_from_moments(np.eye(5), 35, 1)
     Constants(mu=1.0, c=70.0)
     """
@@ -202,7 +333,19 @@ def regression_constants_from_moments(
 
 
 def regression_constants(X: ArrayLike, y: ArrayLike, fit_intercept: bool = False) -> Constants:
-    """For linear regression, from the moments of rows. The noise may depend on X."""
+    """The constants of the bounds for linear regression, from rows. The noise may depend on X.
+
+    Parameters
+    ----------
+    X : array-like of shape (rows, columns)
+    y : array-like of shape (rows,)
+    fit_intercept : bool, default False
+        Whether to add a column of ones.
+
+    Returns
+    -------
+    Constants
+    """
     X, y = paired(X=X, y=y)
     rows, response = as_floats(numbers(X, "X"), "X"), as_floats(numbers(y, "y"), "y")
     if rows.ndim != 2 or response.ndim != 1:
@@ -215,10 +358,22 @@ def regression_constants(X: ArrayLike, y: ArrayLike, fit_intercept: bool = False
 def asymptotic_covariance(field: Any, x: ArrayLike, theta0: ArrayLike = 0.0) -> Any:
     """The covariance J⁻¹ΣJ⁻ᵀ of the normal limit of ``sqrt(n) * (estimate - root)``.
 
-    `field` is as for `find_root`, and may be an indicator. Its slope J and its covariance Σ are
-    measured on the draws `x`, at their own root, which is sought from `theta0`.
-    For a scalar theta the result is a number.
+    Parameters
+    ----------
+    field
+        As for `sacpp.find_root`. It may be an indicator.
+    x : array-like
+        A row for each draw. The field's slope J and its covariance Σ are measured on these, at
+        their own root.
+    theta0 : array-like, default 0
+        Where the search for that root starts.
 
+    Returns
+    -------
+    ndarray, or a number for a scalar theta
+
+    Examples
+    --------
     >>> from sacpp import fields
     >>> print(f"{asymptotic_covariance(fields.Mean(), [1, 2, 3, 4, 5]):.3f}")
     2.500

@@ -14,6 +14,16 @@ from sacpp._common.public import public_in_theory
 
 @public_in_theory
 class Condition(NamedTuple):
+    """One condition of `check_schedule`.
+
+    Attributes
+    ----------
+    name, formula : str
+    holds : bool
+    reason : str
+        What it ensures or, if it fails, what to change.
+    """
+
     name: str
     formula: str
     holds: bool
@@ -25,8 +35,15 @@ class Condition(NamedTuple):
 class ScheduleCheck:
     """Which conditions hold. It is true if all do; they are sufficient, not necessary.
 
-    `b_range` is the open range of b that this a and p allow, and `a_range` holds the a, above its
-    first end and up to its second, for which some b exists. Each is None if it is empty.
+    Attributes
+    ----------
+    conditions : tuple of Condition
+    a_range : tuple or None
+        The a, above its first end and up to its second, for which some b exists.
+    b_range : tuple or None
+        The open range of b that this a and p allow.
+    q : float
+        The growth of the basis.
     """
 
     conditions: tuple[Condition, ...]
@@ -36,10 +53,12 @@ class ScheduleCheck:
 
     @property
     def failed(self) -> tuple[Condition, ...]:
+        """The conditions that do not hold."""
         return tuple(condition for condition in self.conditions if not condition.holds)
 
     @property
     def holds(self) -> bool:
+        """Whether all of them hold."""
         return not self.failed
 
     def __bool__(self) -> bool:
@@ -74,6 +93,8 @@ def check_schedule(
 
     Parameters
     ----------
+    a, b, p : float
+        The three exponents.
     basis
         A basis, a law, or the number q such that the squares of the first L functions sum to
         ``O(L**q)``: 1 for `Trigonometric`, 2 for `Legendre`, and infinite for `Hermite`.
@@ -83,6 +104,10 @@ def check_schedule(
     weighted
         Whether w is drawn where the basis is large, and weighted back, which makes q = 1.
         `ChaosLearner` does that on an unbounded support.
+
+    Returns
+    -------
+    ScheduleCheck
 
     Examples
     --------

@@ -57,6 +57,7 @@ class ConvergenceStudy:
 
     @property
     def n_diverged(self) -> int:
+        """How many of the runs diverged."""
         return int(np.isinf(self.errors[:, -1]).sum())
 
     def summary(self) -> Summary:
@@ -96,9 +97,21 @@ class ConvergenceStudy:
         label: str | None = None,
         **style: Any,
     ) -> "Axes":
-        """The mean squared error and its band, against ``"draws"`` or ``"iterations"``.
+        """Draw the mean squared error and its band.
 
-        Studies drawn on one `ax` each get their own colour. `style` goes to matplotlib's line.
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Studies drawn on one each get their own colour.
+        against : {"draws", "iterations"}, default "draws"
+        label : str, optional
+            For the legend.
+        **style
+            For matplotlib's line.
+
+        Returns
+        -------
+        matplotlib Axes
         """
         by_draws = choice(against, "against", ("draws", "iterations")) == "draws"
         x, rate = (self.draws, self.rate) if by_draws else (self.iterations, self.iteration_rate)
@@ -147,8 +160,19 @@ def convergence_study(
         Where to read the error. One number stands for four points a decade up to it.
     sample : callable
         ``sample(rng, n)``. For a regression it returns ``(X, y)``.
+    replications : int, default 50
+        The number of runs.
+    confidence : float, default 0.95
+        Of the band around the mean squared error.
+    seed : int or numpy.random.Generator, default 0
     n_jobs : int
         Threads, which never change the result. They call the callbacks side by side.
+    **options
+        For `find_root`, if `subject` is a field.
+
+    Returns
+    -------
+    ConvergenceStudy
 
     Examples
     --------
