@@ -25,13 +25,17 @@ def write_loans(path: Path, rows: int) -> None:
         chunk.to_csv(path, mode="a", header=first == 0, index=False)
 
 
-model = sacpp.LogisticRegression()
-incomes = sacpp.Quantile([0.5, 0.99])
 with tempfile.TemporaryDirectory() as folder:
     path = Path(folder, "loans.csv")
     write_loans(path, int(float(sys.argv[1])) if len(sys.argv) > 1 else 500_000)
-    for chunk in pd.read_csv(path, chunksize=CHUNK):
-        model.partial_fit(chunk[["year", "income"]], chunk["status"])
-        incomes.partial_fit(chunk[["income"]])
 
-print(model.summary(), "The true values are 39, -0.02 and -2e-05.\n", incomes.summary(), sep="\n")
+    # fit calls this function once for each pass. polars.scan_csv(path) would serve too.
+    model = sacpp.LogisticRegression().fit(lambda: pd.read_csv(path, chunksize=CHUNK), "status")
+
+    # partial_fit reads its chunks once, so they could as well come from a pipe.
+    incomes = sacpp.Quantile([0.5, 0.99])
+    incomes.partial_fit(pd.read_csv(path, usecols=["income"], chunksize=CHUNK))
+
+print(model.summary())
+print(f"That took {model.n_passes_} passes. The true values are 39, -0.02 and -2e-05.\n")
+print(incomes.summary())

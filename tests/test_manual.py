@@ -1,4 +1,4 @@
-"""The code in the README, the docs, the docstrings and examples/ runs, and every name is described."""
+"""The code in the README, the docs, the docstrings and examples/ runs, and docstrings are whole."""
 
 import ast
 import doctest
