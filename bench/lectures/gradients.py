@@ -1,5 +1,6 @@
 """The first lecture: stochastic gradients, their bounds, and the central limit theorem."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -105,23 +106,30 @@ def central_limit(figures: Figures) -> None:
     table = []
     with figures.panels("central_limit", 2) as (qq, coverage):
         for name, colour, marker in zip(methods, COLOURS, MARKERS, strict=False):
-            misses, covered = [], []
+            misses, covered, infinite = [], [], []
             for _ in range(runs):
                 model = Logistic(**methods[name]).partial_fit(*logistic_rows(rng, n))
                 misses.append(model.estimate_[0] - ROOT[0])
-                low, high = np.array([model.conf_int(level) for level in levels]).T
+                with warnings.catch_warnings():  # The table counts the intervals that it warns of.
+                    warnings.simplefilter("ignore", sacpp.ConvergenceWarning)
+                    low, high = np.array([model.conf_int(level) for level in levels]).T
+                infinite.append(np.isinf(high).mean())
                 covered.append(((low.T < ROOT) & (high.T > ROOT)).mean(axis=1))
             scaled = np.sort(misses) * np.sqrt(n / limit[0, 0])
             shares = np.mean(covered, axis=0)
             qq.plot(normal, scaled, marker, color=colour, markersize=2)
             coverage.plot(levels, shares, marker, color=colour, fillstyle="none", label=name)
-            table.append([name, f"{scaled.std():.2f}", f"{shares[-2]:.1%}"])
+            table.append(
+                [name, f"{scaled.std():.2f}", f"{shares[-2]:.1%}", f"{np.mean(infinite):.0%}"]
+            )
         qq.plot([-3.3, 3.3], [-3.3, 3.3], color="black", linewidth=0.8)
         qq.set(xlabel="standard normal quantile", ylabel="error / its asymptotic sd")
         coverage.plot([0.5, 1], [0.5, 1], color="black", linewidth=0.8, label="theory")
         coverage.set(xlabel="confidence of the interval", ylabel="share that holds the truth")
         legend(coverage)
-    print_table(["Method", "Spread / asymptotic sd", "Coverage of 95% intervals"], table)
+    print_table(
+        ["Method", "Spread / asymptotic sd", "Coverage of 95% intervals", "Infinite"], table
+    )
 
 
 def reproduce(figures: Figures) -> None:
