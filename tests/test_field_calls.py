@@ -67,13 +67,18 @@ def direction(theta, x):
 def test_built_in_fields_of_vectors_equal_their_formulas(built_in, formula, control, width):
     def sample(rng, n):
         x = rng.standard_normal((n, width))
-        x[::100] = 0  # The start, where the median's field has no direction.
+        x[::100] = 0  # At theta = 0, these give the median's field no direction.
         return x + np.arange(width) * (x != 0)
 
-    found, expected = (
-        find_root(field, sample, 30_001, np.zeros(width), control=control, seed=0)
-        for field in (built_in, formula)
-    )
+    def root_of(field, start):
+        return find_root(field, sample, 30_001, np.full(width, start), control=control, seed=0)
+
+    x, zero = sample(np.random.default_rng(0), 1001), np.zeros(width)
+    assert_allclose(built_in(zero, x), formula(zero, x), rtol=1e-14)
+    # From that point, rounding steers the search, so two runs agree only within its tolerance.
+    singular, expected = root_of(built_in, 0.0), root_of(formula, 0.0)
+    assert (np.abs(singular.estimate - expected.estimate) <= 0.01 * expected.std_error + 1e-7).all()
+    found, expected = root_of(built_in, 0.5), root_of(formula, 0.5)
     assert_allclose(found.estimate, expected.estimate, atol=1e-7)
     assert_allclose(found.std_error, expected.std_error, rtol=1e-5, atol=1e-9)
 
