@@ -1,4 +1,4 @@
-"""The accuracy of roots and expansions. Arguments pick studies: roots, learner, laws, coverage."""
+"""The accuracy of roots and expansions. Arguments pick studies: roots, learner, laws."""
 
 import math
 import sys
@@ -196,52 +196,8 @@ def laws(runs: int = 20) -> None:
     print(f"\nIshigami's Sobol indices, worst error: {worst:.4f}")
 
 
-def coverage(runs: int = 100) -> None:
-    def row(
-        name: str, w: Array, exact: Array, *arguments: Any, n: int = 300_000, **options: Any
-    ) -> None:
-        found = [
-            sacpp.ChaosLearner(*arguments, seed=seed, **options).run(n) for seed in range(runs)
-        ]
-        curve = np.mean(
-            [np.abs(e(w[:512]) - exact[:512]) <= 1.96 * e.std_error(w[:512]) for e in found]
-        )
-        mean = np.mean([abs(e.mean - exact.mean()) <= 1.96 * e.mean_std_error for e in found])
-        harness.print_row(name, f"{curve:.1%}", f"{mean:.0%}")
-
-    harness.print_header("Problem", "θ(w), averaged over w", "Mean")
-    for problem in (PROBLEMS[k] for k in (0, 1, 3, 4, 5)):
-        levels = stats.qmc.Sobol(len(problem.laws), seed=0).random(2**20)
-        w = np.column_stack([law.ppf(u) for law, u in zip(problem.laws, levels.T, strict=True)])
-        bases, field = [sacpp.basis_for(law) for law in problem.laws], Quantile(problem.level)
-        row(problem.name, w, problem.exact(w), field, problem.sample, bases)
-        row(
-            f"{problem.name}, `noise=`",
-            w,
-            problem.exact(w),
-            field,
-            problem.model,
-            bases,
-            noise=problem.noise,
-        )
-
-    def chain(rng: np.random.Generator, theta: Array, x: Array, w: Array) -> Array:
-        return x / 2 + (theta + np.exp(w)) / 4 + rng.standard_normal(len(w))
-
-    w = 2 * stats.qmc.Sobol(1, seed=0).random(2**16)[:, 0] - 1
-    row(
-        "autoregression, `transition=`",
-        w,
-        np.exp(w),
-        Mean(),
-        None,
-        sacpp.Legendre(),
-        transition=chain,
-    )
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sacpp.ConvergenceWarning)
-    for study in (roots, learner, laws, coverage):
+    for study in (roots, learner, laws):
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             study()
