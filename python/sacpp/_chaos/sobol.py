@@ -1,7 +1,7 @@
 """The shares of an expansion's variance that are due to its inputs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -61,6 +61,8 @@ class SobolIndices:
         Of the inputs.
     first_std_error, total_std_error : ndarray
         Their standard errors, from the errors of the coefficients and the terms left out.
+    expansion : ChaosExpansion
+        The one that they are of.
     """
 
     first: Floats
@@ -68,7 +70,7 @@ class SobolIndices:
     names: tuple[str, ...]
     first_std_error: Any = np.nan
     total_std_error: Any = np.nan
-    _expansion: Any = field(default=None)
+    expansion: Any = None
 
     @property
     def second(self) -> Floats:
@@ -122,6 +124,9 @@ class SobolIndices:
         """
         return plots.sobol(self, ax, entry, confidence)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_second_order"}
+
     def __repr__(self) -> str:
         return repr(self._summary(_MOST_SHOWN))
 
@@ -136,15 +141,15 @@ class SobolIndices:
             for j in range(size)[:most]:
                 name = title if self.first.ndim == 1 else f"{title}[{j}]"
                 columns[name] = both[0, :, j].tolist()
-                if self._expansion is not None:
+                if self.expansion is not None:
                     columns[f"{name} std error"] = both[1, :, j].tolist()
         notes = [f"The first {most} of {size:,} entries."] * (size > (most or size))
         return Summary("Sobol indices", self.names, columns, notes)
 
     def _source(self) -> Any:
-        if self._expansion is None:
+        if self.expansion is None:
             raise ValueError("these indices do not hold their expansion: call its sobol() again")
-        return self._expansion
+        return self.expansion
 
     def _position(self, member: int | str) -> int:
         if member in self.names:
