@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +11,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.base import clone
 
 import sacpp
 from streams import REGRESSIONS, assert_same, every_regression
@@ -143,6 +145,17 @@ def test_a_factor_may_give_the_clusters_too():
     model = sacpp.LinearRegression(categorical=["car"], cov_type="HC0")
     model.fit(TABLE[["age", "car", "y"]], "y", clusters="car").predict(TABLE[["age", "car"]])
     assert len(model.estimate_) == 13
+    on_dask = sacpp.dask.fit(
+        clone(model), dd.from_pandas(TABLE[["age", "car", "y"]], 2), "y", clusters="car"
+    )
+    assert_allclose(on_dask.estimate_, model.estimate_)
+
+
+def test_y_is_never_a_factor_of_its_own_model():
+    model = sacpp.LogisticRegression(categorical=["region", "car"]).fit(
+        TABLE[["region", "age"]].assign(car=TABLE.car > "c003"), "car"
+    )
+    assert model.feature_names_in_.tolist() == ["region", "age"]
 
 
 def test_refusals():

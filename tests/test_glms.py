@@ -248,6 +248,7 @@ def test_what_is_not_known_says_why():
         sacpp.LinearRegression().partial_fit(X, y).deviance_  # noqa: B018
     with pytest.raises(sacpp.UnavailableError, match="keeps no covariance"):
         sacpp.Mean().fit(X).estimate_covariance_  # noqa: B018
+    assert_allclose(sacpp.Mean().fit(X).wald_test("x1").p_value, sacpp.Mean().fit(X).p_value_[1])
     with pytest.raises(ValueError, match="'z' is neither"):
         sacpp.LinearRegression().fit(X, y).wald_test("z")
     with pytest.raises(ValueError, match="must have 3 values"):

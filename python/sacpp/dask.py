@@ -85,7 +85,8 @@ def fit(
     blank._new_state({})  # Bad options are refused before any work is sent out.
 
     beside = {"y": y, "sample_weight": sample_weight, "offset": offset, "clusters": clusters}
-    given = _with_named_columns(X, beside)
+    named = {name: column for name, column in beside.items() if isinstance(column, str)}
+    given = _with_named_columns(X, beside, estimator._left_out(named))
     if np.isscalar(given.get("y")):
         raise ValueError(f"y must have one value a row, or be the text name of a column, got {y!r}")
     constants: dict[str, Any] = {name: value for name, value in given.items() if np.isscalar(value)}
@@ -141,7 +142,6 @@ def fit(
         with tqdm(unit=" passes", disable=not progress) as bar:
             total._state.finish_fit(make)
             bar.update()
-    named = {name: column for name, column in beside.items() if isinstance(column, str)}
     estimator._adopt(total._state, total._note() | {"named": named})
     estimator._result()
     return estimator
@@ -154,13 +154,13 @@ class _Column(NamedTuple):
     extents: list[Any]
 
 
-def _with_named_columns(X: Any, beside: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that were given. Those that name a column of X take it out of X."""
+def _with_named_columns(X: Any, beside: dict[str, Any], left_out: set[str]) -> dict[str, Any]:
+    """The arguments that were given. Text stands for a column of X."""
     named = [column for column in beside.values() if isinstance(column, str)]
     if missing := [name for name in named if name not in getattr(X, "columns", ())]:
         raise ValueError(f"X has no column {missing[0]!r}")
     given = {name: X[c] if isinstance(c, str) else c for name, c in beside.items() if c is not None}
-    return {"X": X.drop(columns=list(set(named))) if named else X} | given
+    return {"X": X.drop(columns=list(left_out)) if left_out else X} | given
 
 
 def _column(values: Any, name: str) -> _Column:

@@ -156,7 +156,7 @@ class Regression(Estimator):
         X, beside, own = with_named_columns(X, {"offset": offset})
         if offset is not None:
             X, offset = paired(X=X, **beside)
-        columns = self._columns(X, self._known, {*named.values(), *own.values()})
+        columns = self._columns(X, self._known, self._left_out(named) | set(own.values()))
         return columns.chunk(offset=one_a_row(offset, columns.rows, "offset"))
 
     def _fitted_values(self, X: Any, offset: Any, linear: bool = False) -> Floats:
@@ -196,11 +196,8 @@ class Regression(Estimator):
 
     def _columns(self, X: Any, note: Note, left_out: Collection[Any]) -> Columns:
         known = "factors" in note
-        named = [] if known else listed_columns(self.categorical)
+        named = [] if known else [n for n in listed_columns(self.categorical) if n not in left_out]
         categorical = Categorical(named, note.get("factors", ()))
-        # A factor may also give the clusters, or the like.
-        kept = [*named, *(note.get("names") or ())]
-        left_out = [name for name in left_out if name not in kept]
         try:
             columns = columns_of(X, note.get("names"), categorical, left_out)
         except TypeError as error:

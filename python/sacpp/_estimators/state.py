@@ -77,7 +77,7 @@ class Stateful(Checkpointable, BaseEstimator):
         if given and not isinstance(X, Columns):
             X, *values = paired(X=X, **given)
             given = dict(zip(given, values, strict=True))
-        columns = X if isinstance(X, Columns) else self._columns(X, note, named.values())
+        columns = X if isinstance(X, Columns) else self._columns(X, note, self._left_out(named))
         if "flat" not in note:
             if columns.width == 0:
                 shape = f"shape=({columns.rows}, 0)"
@@ -93,6 +93,11 @@ class Stateful(Checkpointable, BaseEstimator):
             offset=one_a_row(given.get("offset"), columns.rows, "offset"),
             clusters=cluster_ids(given["clusters"]) if "clusters" in given else None,
         )
+
+    def _left_out(self, named: dict[str, str]) -> set[str]:
+        """The columns that arguments name leave X. Only a listed factor may give the clusters too."""
+        factors = listed_columns(vars(self).get("categorical"))
+        return {name for role, name in named.items() if role != "clusters" or name not in factors}
 
     def _columns(self, X: Any, note: Note, left_out: Collection[Any]) -> Columns:
         return columns_of(X, note.get("names"), None, left_out)

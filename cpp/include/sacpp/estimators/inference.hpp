@@ -126,6 +126,7 @@ inline WaldTest wald_test(const AnyEstimator& model, const Matrix& contrasts) {
   Matrix in_errors = Matrix::Zero(contrasts.rows(), errors.size());
   Vector values = Vector::Zero(contrasts.rows());
   double dof = infinity;
+  detail::Mask involved = detail::Mask::Constant(errors.size(), false);
   for (Index k = 0; k < contrasts.rows(); ++k) {
     Vector row = Vector::Zero(errors.size());
     double value = 0;
@@ -141,12 +142,13 @@ inline WaldTest wald_test(const AnyEstimator& model, const Matrix& contrasts) {
     double inverse = 0;
     for (Index j = 0; j < errors.size(); ++j) {
       in_errors(k, j) = row[j];
+      involved[j] = involved[j] || row[j] != 0;
       if (row[j] != 0) inverse += row[j] * row[j] / result.dof[result.dof.size() > 1 ? j : 0];
     }
     dof = std::min(dof, row.squaredNorm() / inverse);
   }
   const detail::Cholesky factor(
-      errors.size() == 1
+      involved.count() <= 1
           ? detail::product(in_errors, in_errors, detail::Transposed::right)
           : detail::sandwich(detail::product(in_errors, detail::correlation_bread(model)),
                              detail::sandwich_of(model).meat));

@@ -19,6 +19,7 @@ struct Fingerprint {
 
   void add(const Table& table) {
     std::vector<const Panel*> panels;
+    panels.reserve(table.x.size());
     for (const Panel& panel : table.x) panels.push_back(&panel);
     for (const auto* panel : {&table.y, &table.weights, &table.offset, &table.clusters}) {
       if (*panel) panels.push_back(&**panel);

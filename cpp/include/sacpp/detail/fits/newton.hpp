@@ -121,7 +121,8 @@ class NewtonFit final : private NewtonSystem {
 
   bool try_step(double share) override {
     if (share < 1) return move_if_lower(share * step_);
-    if (sliding_ && (sliding_ = slide())) return true;
+    sliding_ = sliding_ && slide();
+    if (sliding_) return true;
     return move_if_lower(step_) || (tame() && move_if_lower(step_));
   }
 

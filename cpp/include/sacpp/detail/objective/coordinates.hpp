@@ -97,7 +97,7 @@ class Coordinates {
     archive.added("layout", layout).added("loss_scale", loss_scale_);
     if (!archive.loading()) return;
     archive.expect(layout ? rows.is_regression() : !rows.layout);
-    spec_ = layout ? rows.with(std::make_shared<Layout>(std::move(*layout))) : rows;
+    spec_ = layout ? rows.with(std::make_shared<Layout>(*layout)) : rows;
     archive.expect(standardisation_.columns() == spec_.variables() &&
                    whitening_.fits(spec_.is_regression() ? spec_.width() : 0));
   }
