@@ -69,19 +69,23 @@ def print_row(*cells: object) -> None:
     print(f"| {' | '.join(texts)} |", flush=True)
 
 
-def report(jobs: Iterable[Job], only: str = "") -> None:
-    """Print a Markdown row for each job whose name has `only` in it, beside its fastest peer."""
+def report(jobs: Iterable[Job], only: str = "") -> dict[str, float]:
+    """Print a Markdown row for each job whose name has `only` in it, beside its fastest peer.
+
+    Returns each job's ratio: the peer's time over ours.
+    """
     print_header(
         "Job", "sacpp, ns", "Fastest peer", "Peer, ns", "Ratio", "Target", "From the limit"
     )
+    ratios = {}
     for job in jobs:
         if only not in job.name:
             continue
         ours = seconds(job.ours)
         theirs, peer = min((seconds(run), name) for name, run in job.peers.items())
-        verdict = f"{job.target:g}×" + ("" if theirs / ours >= job.target else ", missed")
+        ratio = ratios[job.name] = theirs / ours
+        verdict = f"{job.target:.2g}×" + ("" if ratio >= job.target else ", missed")
         scale = 1e9 / job.units
-        ratio = f"{theirs / ours:.1f}×"
-        print_row(
-            job.name, ours * scale, peer, theirs * scale, ratio, verdict, from_limit(job, ours)
-        )
+        times = ours * scale, peer, theirs * scale
+        print_row(job.name, *times, f"{ratio:.2g}×", verdict, from_limit(job, ours))
+    return ratios

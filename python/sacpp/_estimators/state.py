@@ -95,7 +95,7 @@ class Stateful(Checkpointable, BaseEstimator):
         )
 
     def _left_out(self, named: dict[str, str]) -> set[str]:
-        """The columns that arguments name leave X. Only a listed factor may give the clusters too."""
+        """Columns that arguments name leave X, but for a listed factor that gives the clusters."""
         factors = listed_columns(vars(self).get("categorical"))
         return {name for role, name in named.items() if role != "clusters" or name not in factors}
 
