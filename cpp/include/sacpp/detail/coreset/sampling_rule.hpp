@@ -22,6 +22,10 @@ class SamplingRule {
       : coordinates_(problem.coordinates), point_(std::move(point)) {
     const Objective& objective = problem.objective;
     if (objective.spec().is_regression()) leverage_ = problem.leverage();
+    if (objective.kind() == Objective::Kind::smooth &&
+        objective.spec().loss->properties().free_dispersion) {
+      measure_dispersion(problem);
+    }
     Array leverages(problem.source.rows());
     Array scores(problem.source.rows());
     struct ScoreSum {
@@ -107,6 +111,20 @@ class SamplingRule {
         out.derivatives.gradient[k * block.rows() + i] = 0;
     }
     return Index(rows.size());
+  }
+
+  /// Where y varies little, the curvature would otherwise drown the meat's part of the score.
+  void measure_dispersion(const Problem& problem) {
+    constexpr Index enough_rows = 2048;
+    constexpr double least = 1e-12;  // That of a perfect fit is rounding.
+    const BlockBuffer sample = subsample(problem.source, enough_rows);
+    Derivatives each;
+    problem.objective.differentiate(coordinates_, sample.block(), point_, each);
+    Array squares;
+    each.information(0, squares);
+    const double ratio =
+        sample.block().weighted_sum(squares.data()) / each.total_curvature(sample.block());
+    point_.dispersion = std::fmax(std::fmin(ratio, 1.0), least);
   }
 
   /// Writes the rows' scores, and their leverages as the probabilities.

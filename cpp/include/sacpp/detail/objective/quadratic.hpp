@@ -12,11 +12,13 @@ struct ExpansionPoint {
   bool compact = false;     ///< Whether a distance's smoothing ends at the bandwidth.
   double bulk_edge = infinity;  ///< How far from an extreme quantile the bulk of the rows begins.
 
+  double dispersion = 1;  ///< A smooth loss's squared slope over its curvature, if that is less.
+
   template <class Archive>
   void serialize(Archive& archive) {
     archive("theta", theta)("trust_radius", trust_radius)("bandwidth", bandwidth);
     archive.added("compact", compact);
-    archive.added("bulk_edge", bulk_edge);
+    archive.added("bulk_edge", bulk_edge).added("dispersion", dispersion);
   }
 };
 

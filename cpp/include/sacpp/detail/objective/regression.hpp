@@ -33,9 +33,10 @@ class RegressionObjective : public Objective {
   }
 
   /// The sample must give the meat of the sandwich and, unless that is constant, the curvature.
-  void sampling_scores(const Derivatives& rows, const ExpansionPoint& /*point*/,
+  void sampling_scores(const Derivatives& rows, const ExpansionPoint& point,
                        Array& scores) const override {
-    rows.information(kind() == Kind::quadratic ? 0 : 1, scores);
+    rows.information(kind() == Kind::quadratic ? 0 : point.dispersion, scores);
+    if (point.dispersion != 1) scores /= point.dispersion;
   }
 };
 
