@@ -99,7 +99,10 @@ def memory() -> None:
                     file.write_table(pa.table(table.assign(age=table.age + k / 1000)), 250_000)
             for library in ("polars", "pyarrow", "DuckDB"):
                 command = [sys.executable, "-c", PEAK, library, path]
-                peaks = [int(subprocess.check_output([*command, verb])) for verb in ("fit", "scan")]
+                peaks = [
+                    int(subprocess.check_output([*command, verb]).split()[-1])
+                    for verb in ("fit", "scan")
+                ]
                 print_row(millions * 10**6, library, *peaks)
 
 

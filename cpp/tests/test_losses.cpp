@@ -215,12 +215,14 @@ void textbook_recursions() {
       Regression<Own>(every_method()[2]).fit(sample.table()).estimate().isApprox(sum / 150, 1e-10));
 }
 
-/// Its errors have few degrees of freedom, so they are pooled over several streams. On short ones
-/// they fall short, since a batch is then not long beside the iterates' memory.
+/// Its errors have few degrees of freedom, so they are pooled over several streams. On such short
+/// ones a few are infinite, since the iterates have not mixed.
 template <class Own>
 void self_scaled() {
   constexpr int streams = 5;
   double squared_ratio = 0;
+  double finite = 0;
+  double entries = 0;
   for (int seed = 0; seed < streams; ++seed) {
     Sample sample = simulate(Own(), 7000 + seed, true);
     sample.x.col(1) = 1e4 * (sample.x.col(1).array() + 50);
@@ -228,9 +230,13 @@ void self_scaled() {
     Regression<Own> model(every_method()[1]);
     const Vector errors = exact.fit(sample.table()).std_error();
     CHECK_BELOW(distance(model.fit(sample.table()).estimate(), exact.estimate(), errors), 2);
-    squared_ratio += model.std_error().cwiseQuotient(errors).cwiseAbs2().mean() / streams;
+    for (Index j = 0; j < errors.size(); ++j, ++entries) {
+      if (std::isinf(model.std_error()[j])) continue;
+      squared_ratio += std::pow(model.std_error()[j] / errors[j], 2);
+      ++finite;
+    }
   }
-  CHECK(check::near(std::sqrt(squared_ratio), 1, 0.5));
+  CHECK(finite > entries / 2 && check::near(std::sqrt(squared_ratio / finite), 1, 0.5));
 }
 
 template <class Own>

@@ -28,8 +28,8 @@ def source_of(X: Any) -> Source | None:
     if kind.__name__ == "DuckDBPyRelation":
         return Source(lambda: _duckdb_batches(X))
     if kind.__module__.startswith("pyarrow") and hasattr(kind, "scanner"):
-        # Its default is to read ahead by four files, which may be most of the memory.
-        ahead = {"batch_readahead": 2, "fragment_readahead": 1}
+        # By default it reads ahead without bound, if its chunks are used more slowly than made.
+        ahead = {"batch_readahead": 2, "fragment_readahead": 1, "use_threads": False}
         return Source(lambda: X.to_batches(batch_size=_CHUNK_ROWS, **ahead))
     if kind.__module__.startswith("pyarrow") and hasattr(kind, "projected_schema"):
         return Source(X.to_batches)

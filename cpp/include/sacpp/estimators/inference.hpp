@@ -58,8 +58,8 @@ inline const Sandwich& sandwich_of(const AnyEstimator& model) {
   model.std_error();
   require<UnavailableError>(
       model.findings().sandwich.has_value(), "this ", model.model().kind(),
-      " keeps no covariance between its entries: the default method of a regression or of "
-      "GeometricMedian does, unless its exact fit was stored by release 0.1");
+      " keeps no covariance between its entries. The default method of a regression or of "
+      "GeometricMedian does, given more rows than coefficients, unless release 0.1 made its fit");
   return model.findings().sandwich.value();
 }
 

@@ -150,7 +150,8 @@ class Planner {
     const Ties ties(now.stages, now.shape.stride());
     if (!ties.show_no_noise()) {
       const Count enough = ties.repeats > 0 ? noisy_points : blind_points;
-      points = std::min(points, std::max({enough, an_input * now.shape.w, 2 * length(now.fixed)}));
+      points = std::min<Count>(
+          points, std::max<Count>({enough, an_input * now.shape.w, 2 * length(now.fixed)}));
     }
     stage.pooled = stage.keeps_draws = true;
     stage.points.resize(points);
