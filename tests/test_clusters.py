@@ -33,7 +33,7 @@ def test_the_exact_errors_of_a_sampled_table(kind, holders):
     model.fit(table[[*X_COLUMNS, "y", "holder"]], "y", clusters="holder")
     groups = {"groups": table.holder.factorize()[0]}
     expected = reference(kind, table[X_COLUMNS], table.y, cov_type="cluster", cov_kwds=groups)
-    assert_allclose(model.std_error_, expected.bse, rtol=1e-4)
+    assert_allclose(model.std_error_, expected.bse, rtol=2e-3)
     count = table.holder.nunique()
     assert_allclose(
         np.diff(model.conf_int())[:, 0], 2 * stats.t.ppf(0.975, count - 1) * model.std_error_

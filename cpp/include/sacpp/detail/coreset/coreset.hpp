@@ -116,8 +116,7 @@ class Coreset {
     drift_.add_weight(block.total_weight());
     if (digest.thinned && has_control()) {
       drift_.add_gradient(digest.gradient);
-      if (is_time_to_watch())
-        drift_.watch(digest, spec().is_regression(), rule_->point().trust_radius);
+      if (is_time_to_watch()) drift_.watch(digest, objective(), rule_->point().trust_radius);
     }
     if (rule_ && !digest.thinned) drift_.declare();
     if (digest.thinned && !drift_.found()) {

@@ -66,13 +66,16 @@ class Drift {
   void add_gradient(const Vector& gradient) { gradient_ += gradient; }
 
   /// Tries the step on the last rows of a block. Those that are sure to be kept need no expansion.
-  void watch(const Thinning& block, bool is_regression, double trust_radius) {
-    constexpr double tolerance = 0.1;  // Of the radius. The gradient's error is its square.
+  void watch(const Thinning& block, const Objective& objective, double trust_radius) {
+    // Of the radius. The gradient's error is its square. A smooth loss's sparse rows may have more,
+    // since they cost so much less to stream than to solve again.
+    const bool lenient = block.derivatives.directions.sparse() && !objective.has_kink();
+    const double tolerance = lenient ? 0.2 : 0.1;
     constexpr Index probed_rows = 32;  // Enough to tell a typical change of fitted value.
     const Derivatives& rows = block.derivatives;
     const Vector move = step(gradient_.size());
     double square = move.squaredNorm();
-    if (is_regression) {
+    if (objective.spec().is_regression()) {
       const Index count = std::min(rows.rows(), probed_rows);
       const Index first = rows.rows() - count;
       const Design last = rows.directions.part(first, count);

@@ -57,6 +57,11 @@ struct Block {
     for (Index j = 0; j < cols(); ++j) {
       kernel.read_ahead(col(j).data(), rows() * Index{sizeof(double)});
     }
+    if (!sparse) return;
+    kernel.read_ahead(sparse.values + sparse.starts[0],
+                      sparse.entries(rows()) * Index{sizeof(double)});
+    kernel.read_ahead(sparse.columns + sparse.starts[0],
+                      sparse.entries(rows()) * Index{sizeof(int)});
   }
 
   Block part(Index first, Index count) const {

@@ -37,7 +37,7 @@ class ExactFit {
         fit_near_rows();
         break;
       case Objective::Kind::smooth:
-        if (rows.in_memory) follow_gradients(hessian);
+        if (has_cheap_passes()) follow_gradients(hessian);
         fit_by_newton();
         break;
       case Objective::Kind::quadratic:
@@ -57,10 +57,14 @@ class ExactFit {
     sums.finish();
   }
 
+  /// Whether a pass for the gradient alone costs little beside one for the errors. It does not if
+  /// the rows must be fetched, or if they are sparse.
+  bool has_cheap_passes() const { return rows_.in_memory && !sampled_.objective.spec().layout; }
+
   /// The most that the last Newton step may move any fitted value, and a typical one. The errors
-  /// are summed before it, and are off by about half as much. A pass in memory is cheap.
-  double last_move() const { return rows_.in_memory ? 2e-4 : 4e-3; }
-  double last_typical_move() const { return rows_.in_memory ? 2e-6 : 4e-3; }
+  /// are summed before it, and are off by about half as much.
+  double last_move() const { return has_cheap_passes() ? 2e-4 : 4e-3; }
+  double last_typical_move() const { return has_cheap_passes() ? 2e-6 : 4e-3; }
 
   /// A step's length, in those limits. Its gain gives the typical move, and shows any rows that it
   /// moves far but that the sample lacks.
