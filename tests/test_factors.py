@@ -142,6 +142,26 @@ def test_a_factor_nested_in_another():
     assert_allclose(model.predict(X), TABLE.y.groupby(X.car).transform("mean"))
 
 
+@every_regression
+@pytest.mark.parametrize("verb", ["fit", "partial_fit"])
+@pytest.mark.filterwarnings("ignore:.*due to streaming")
+def test_a_factor_that_is_nested_in_the_early_rows_only(kind, verb):
+    table = policies(kind, 60_000)
+    late = np.arange(60_000) > 40_000
+    # Early on, the make is just the commonest car. The rare cars come only then.
+    car = np.where(table.car > "c008", np.where(late, "a", table.car), "z")
+    X = table[["size"]].assign(make=np.where(late, table.age > 50, car == "z"), car=car)
+    options = {"categorical": ["make", "car"]}
+    model = getattr(kind(**options, reservoir_size=8192), verb)(X, table.y)
+    kinked = kind is sacpp.QuantileRegression
+    assert_near(
+        model,
+        kind(**options, reservoir_size=65_536).fit(X, table.y),
+        3 if kinked else 0.5,
+        1.2 if kinked else 0.2,
+    )
+
+
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.table])
 def test_a_null_level(library):
     X = library(CARS.assign(car=CARS.car.where(CARS.index != 3)))

@@ -107,7 +107,8 @@ struct Problem : WorkingRows {
         collinear(sampled.collinear),
         reference_squares(sampled.reference_squares),
         flat_start(sampled.flat_start),
-        sparse_entries(sampled.sparse_entries) {}
+        sparse_entries(sampled.sparse_entries),
+        spanned_(sampled.spanned_) {}
 
   /// About the most that a step changes a row's predictor, over the 2 that bounds a regressor.
   double length_of(const Vector& step) const {
@@ -117,7 +118,8 @@ struct Problem : WorkingRows {
   }
 
   Leverage leverage() const {
-    return Leverage(moments / weight, references(), reference_squares / weight);
+    return Leverage((spanned_.size() > 0 ? spanned_ : moments) / weight, references(),
+                    reference_squares / weight);
   }
 
   double mean_weight() const { return weight / static_cast<double>(source.rows()); }
@@ -240,7 +242,8 @@ struct Problem : WorkingRows {
     Cholesky factor(gram);
     if (columns.is_settled_by(factor)) return factor.dropped();
     factor = Cholesky(gram, columns.unresolved_by(factor));
-    if (are_explained(gram, factor)) {
+    const bool by_gram = are_explained(gram, factor);
+    if (by_gram) {
       columns.settle(factor);
     } else {
       const auto add = [cleared = references()](FactorSum& sum, const Design& design,
@@ -256,6 +259,7 @@ struct Problem : WorkingRows {
       ridge = {coordinates, penalty};
       measure_moments();
     }
+    if (by_gram && columns.dropped().any()) spanned_ = moments;
     clear_moments(marked(columns.dropped()));
     return columns.dropped();
   }
@@ -289,6 +293,10 @@ struct Problem : WorkingRows {
     const double affordable = most_values / static_cast<double>(source.columns());
     return static_cast<Index>(std::max(usual, std::min(wanted, affordable)));
   }
+
+  /// The moments with the dropped columns, if whitening has not made those 0 in the rows. Without
+  /// them, every row that has such a column would seem to lie outside the others' span.
+  Matrix spanned_;
 };
 
 /// How near the minimum a solver must get.
