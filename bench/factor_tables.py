@@ -19,7 +19,7 @@ KINDS = {
 
 @cache
 def flights(copies: int = 1) -> tuple[Any, dict[str, Any]]:
-    """The flights to the destinations that have over 200: 2 numbers, 4 factors, 109 coefficients.
+    """The flights to the destinations that have over 200: 2 numbers, 4 factors, 119 coefficients.
 
     Each copy gets other seconds in its times, so that no two rows are equal.
     """
