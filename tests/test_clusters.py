@@ -47,7 +47,7 @@ def test_the_exact_errors_of_a_sampled_table(kind, holders):
 @pytest.mark.filterwarnings("ignore:.*due to streaming")
 def test_one_pass(kind, by, holders):
     table = policies(kind, 100_000, holders=holders)
-    table = table if by is None else table.sort_values(by)
+    table = table if by is None else table.sort_values(by, kind="stable")
     X = table[["age", "size", "region"] if kind in REGRESSIONS else ["y", "size"]]
 
     def part(verb, rows):

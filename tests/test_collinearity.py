@@ -173,6 +173,8 @@ CONTAINERS = {
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_celsius_beside_fahrenheit_in_a_narrow_type(kind, dtype, container):
+    if (container, dtype) == ("polars", np.float16) and not hasattr(pl, "Float16"):
+        pytest.skip("this polars has no float16")
     columns, y = temperatures(kind, 501, dtype)
     model = assert_drops("(f|x1)", lambda: kind().fit(CONTAINERS[container](columns), y))
     right = kind().fit(np.c_[columns["c"], columns["z"]], y)

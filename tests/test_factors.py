@@ -108,7 +108,7 @@ def test_dummies_that_users_made(kind, hold):
 @pytest.mark.filterwarnings("ignore:.*due to streaming")
 def test_levels_arrive_in_any_chunk_or_shard(kind, by):
     table = policies(kind, 60_000, cars=20)
-    table = table if by is None else table.sort_values(by, ascending=False)
+    table = table if by is None else table.sort_values(by, ascending=False, kind="stable")
     data, options = (table[X_COLUMNS], table.y), {"categorical": ["car"], "reservoir_size": 8192}
     exact, whole = kind(**options).fit(*data), kind(**options).partial_fit(*data)
     first = pickle.loads(pickle.dumps(stream(kind(**options), [c[:33_000] for c in data], 7000)))

@@ -62,7 +62,7 @@ def test_every_library(scan, files):
 def test_any_row_order(kind, by):
     table = table_for(kind, 140_000).drop(columns="holder")
     exact = kind(**OPTIONS).fit(table, "y", offset="exposure")
-    table = table if by is None else table.sort_values(by)
+    table = table if by is None else table.sort_values(by, kind="stable")
     model = kind(**OPTIONS).fit(in_chunks(table), "y", offset="exposure")
     assert_near(model, exact, 0.01, 0.6 if kind is sacpp.QuantileRegression else 0.003)
     assert_allclose(model.deviance_, exact.deviance_, rtol=1e-9)

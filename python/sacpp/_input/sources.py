@@ -18,7 +18,7 @@ class Source(NamedTuple):
 
 def source_of(X: Any) -> Source | None:
     """None for a table that is in memory, or a Dask collection."""
-    if type(X) is np.ndarray:
+    if isinstance(X, np.ndarray | nw.DataFrame | nw.Series):
         return None
     if isinstance(X, nw.LazyFrame):
         return source_of(X.to_native())
