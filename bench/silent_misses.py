@@ -13,6 +13,7 @@ import harness
 # isort: split
 import numpy as np
 
+import hard_roots
 import known_roots
 import sacpp
 import silent_misses_learner
@@ -40,15 +41,16 @@ def measure(problem: known_roots.Problem, budget: int, seeds: int, method: str) 
             warnings.simplefilter("always", sacpp.ConvergenceWarning)
             root = sacpp.find_root(problem.field, problem.sample, budget, seed=seed, **options)
         low, high = root.conf_int().T
-        silent = not caught
-        warned.append(not silent)
+        silent = np.logical_or(not caught, np.isfinite(root.std_error))  # Entry by entry.
+        warned.append(bool(caught))
         missed.append(silent & ~((low <= problem.truth) & (problem.truth <= high)))
         far.append(silent & ~(np.abs(root.estimate - problem.truth) <= FAR * root.std_error))
     return Shares(*(float(np.max(np.mean(runs, axis=0))) for runs in (warned, missed, far)))
 
 
 def roots(budgets: Sequence[int], seeds: int, only: str, method: str) -> None:
-    for title, problems in (("First", known_roots.FIRST), ("Later", known_roots.LATER)):
+    first = known_roots.FIRST + hard_roots.HARD
+    for title, problems in (("First", first), ("Later", known_roots.LATER)):
         harness.print_header(
             f"{title} roots: silent misses (warnings)", *map("{:,}".format, budgets)
         )

@@ -21,7 +21,7 @@ def coverage(truth, runs, *arguments, **options):
     [
         (1.644854, fields.Quantile(0.95), normal, 20_000, {}),
         (1.281552, fields.Quantile(0.9), normal, 400, {}),
-        (0, fields.Quantile(0.5), lambda z: z, 5000, {"noise": stats.norm()}),
+        (0.524401, fields.Quantile(0.7), lambda z: z, 5000, {"noise": stats.norm()}),
         (1.644854, fields.Quantile(0.95), normal, 20_000, {"control": lambda x: x}),
         (2, lambda theta, x: theta - x, None, 40_000, {"transition": chain, "x0": np.zeros(50)}),
     ],

@@ -31,12 +31,14 @@ def misses(roots, truth):
     return np.mean((truth < low) | (truth > high), axis=0).max()
 
 
-def refusal(words, *arguments, **options):
+def refusal(words, *arguments, settled=0, **options):
+    """The first `settled` entries keep their errors, and the others have none."""
     with pytest.warns(ConvergenceWarning, match=words):
         root = find_root(*arguments, seed=0, **options)
     assert not root.converged
-    assert np.isinf(root.std_error).all()
-    assert np.isinf(root.conf_int()).all()
+    for values in (np.atleast_1d(root.std_error), np.atleast_2d(root.conf_int())):
+        assert np.isfinite(values[:settled]).all()
+        assert np.isinf(values[settled:]).all()
     return root
 
 
@@ -126,9 +128,83 @@ def test_an_event_that_no_draw_shows(options):
 
 
 def test_a_rare_event_in_one_entry_or_at_a_bound():
-    refusal("too rare", fields.Mean(), lambda rng, n: rng.random((n, 2)) < [0.5, 1e-9], 5000)
+    chances = [0.5, 1e-9]
+    refusal("too rare", fields.Mean(), lambda rng, n: rng.random((n, 2)) < chances, 5000, settled=1)
     refusal("too rare", fields.Mean(), lambda rng, n: np.zeros(n), 5000, bounds=sacpp.Box(0, 1))
     refusal("too rare", lambda theta, x: np.exp(theta) - x, lambda rng, n: np.zeros(n), 5000)
+
+
+def test_a_level_too_far_out_leaves_the_others_their_intervals():
+    root = refusal("too rare", fields.Quantile([0.5, 0.9, 0.99999]), normal, 3000, settled=2)
+    assert np.diff(root.conf_int()[0]) == pytest.approx(3.92 * (np.pi / 6000) ** 0.5, rel=0.3)
+    assert root.covariance[0, 1] > 0
+    assert np.isnan(root.covariance[0, 2])
+
+
+@pytest.mark.parametrize(("tie", "settled"), [(0, 1), (0.1, 0)])
+@pytest.mark.parametrize(
+    ("words", "second"),
+    [
+        ("heavy", lambda theta, x: theta - np.tan(np.pi * special.ndtr(x))),
+        ("no root", lambda theta, x: np.tanh(theta) - 0.99 + x),
+    ],
+)
+def test_an_entry_is_lost_with_those_that_it_rests_on(words, second, tie, settled):
+    def field(theta, x):
+        return np.column_stack([theta[0] + tie * theta[1] - x[:, 0], second(theta[1], x[:, 1])])
+
+    refusal(words, field, lambda rng, n: rng.standard_normal((n, 2)), 2000, [0, 0], settled=settled)
+
+
+@pytest.mark.parametrize(
+    ("field", "truth", "high"),
+    [
+        (lambda theta, x: (theta - 0.1) ** 3 + x, 0.1, 1),
+        (lambda theta, x: np.exp(-theta) - 0.01 + x, np.log(100), 20),
+    ],
+    ids=["flat", "fading"],
+)
+@pytest.mark.parametrize("n", [1000, 20_000])
+def test_a_bound_that_holds_a_flat_field_by_chance(field, truth, high, n):
+    roots = runs(100, field, normal, n, 0.5, bounds=sacpp.Box(0, high))
+    assert any(root.at_bound for root in roots)
+    assert all(root.std_error < high for root in roots if not root.at_bound)
+    assert misses(roots, truth) <= 0.08
+
+
+def test_a_ball_that_holds_a_flat_field_by_chance():
+    def sample(rng, n):
+        return rng.standard_normal((n, 2))
+
+    flat = [0.6, 0.7]
+    roots = runs(100, lambda t, x: (t - flat) ** 3 + x, sample, 5000, [0, 0], bounds=sacpp.Ball(1))
+    assert 0.1 < np.mean([root.at_bound for root in roots]) < 0.9
+    assert np.mean([np.isfinite(root.std_error).all() for root in roots]) > 0.9
+    assert misses(roots, flat) <= 0.1
+
+
+def test_a_bound_that_holds_only_for_want_of_events():
+    def field(theta, x):
+        return special.expit(theta) - x
+
+    refusal("too rare", field, lambda rng, n: rng.random(n) < 1e-6, 1000, bounds=sacpp.Box(-20, 20))
+
+
+def test_an_atom_keeps_its_place_beside_a_shortfall_with_no_variance():
+    def loss(rng, n):
+        return (rng.random(n) < 0.02) * rng.pareto(0.8, n)
+
+    root = refusal("heavy", fields.ExpectedShortfall(0.9), loss, 50_000, settled=1)
+    assert (root.estimate[0], root.std_error[0]) == (0, 0)
+
+
+def test_a_quantile_just_below_a_cap():
+    """In some runs the draws at the cap are exactly the tail, and the mean is 0 right beside it."""
+    roots = runs(
+        60, fields.Quantile(0.99), lambda rng, n: np.minimum(rng.exponential(1, n), 4.62), 10_000
+    )
+    assert any(4.62 - 1e-9 < root.estimate < 4.62 for root in roots)
+    assert all(abs(root.estimate - np.log(100)) <= 5 * root.std_error for root in roots)
 
 
 def test_a_few_events_give_an_interval():
@@ -158,7 +234,9 @@ def pareto(index):
 @pytest.mark.parametrize("index", [0.9, 1.5])
 @pytest.mark.parametrize("options", METHODS[:2], ids=["newton", "scaled"])
 def test_a_shortfall_with_no_variance(index, options):
-    root = refusal("heavy", fields.ExpectedShortfall(0.99), pareto(index), 100_000, **options)
+    field = fields.ExpectedShortfall(0.99)
+    root = refusal("heavy", field, pareto(index), 100_000, settled=1, **options)
+    assert abs(root.estimate[0] - 100 ** (1 / index)) < 3 * root.std_error[0] < root.estimate[0] / 5
     assert float(re.search(r"about ([\d.]+)", root.note)[1]) == pytest.approx(index, rel=0.25)
 
 
@@ -178,6 +256,20 @@ def test_quasi_random_replicates_that_are_skewed():
     roots = runs(200, fields.Mean(), np.exp, 10_000, noise=stats.norm())
     assert all(root.converged for root in roots)
     assert misses(roots, np.exp(0.5)) <= 0.08
+
+
+@pytest.mark.parametrize("index", [1.8, 3])
+def test_quasi_random_draws_with_long_tails(index):
+    roots = runs(150, fields.Mean(), lambda u: u ** (-1 / index), 1000, noise=stats.uniform())
+    assert np.mean([root.converged for root in roots]) > 0.5
+    assert misses(roots, index / (index - 1)) <= 0.08
+
+
+def test_quasi_random_replicates_that_all_count_alike():
+    for root in runs(10, fields.Mean(), lambda u: u < 0.5001, 1000, noise=stats.uniform()):
+        low, high = root.conf_int()
+        assert 0.49 < low < 0.5001 < high < 0.51  # Independent draws would give 0.47 to 0.53.
+    refusal("too rare", fields.Mean(), lambda z: z > 5, 1000, noise=stats.norm())
 
 
 def lindley(load):
@@ -247,6 +339,38 @@ def test_theta_that_moves_the_chains_only_far_from_its_start():
         return x / 2 + 2 - max(theta - 1, 0) + normal(rng, len(x))
 
     assert_right(find_root(fields.Mean(), None, 100_000, transition=move, seed=0), 2, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("drift", "truth"),
+    [(lambda theta: (theta - 1) ** 3, 1), (lambda theta: np.exp(-theta), np.inf)],
+    ids=["flat", "none"],
+)
+def test_a_flat_or_missing_root_of_chains_that_theta_moves(drift, truth):
+    def move(rng, theta, x):
+        return x / 2 + drift(theta) + normal(rng, len(x))
+
+    roots = runs(30, lambda theta, x: x, None, 30_000, transition=move, x0=np.zeros(30))
+    assert any("no root" in root.note for root in roots)
+    assert misses(roots, truth) <= 0.05
+
+
+def test_an_atom_on_chains():
+    def counts(rng, theta, x):
+        return rng.poisson(3, len(x))
+
+    def field(theta, x):
+        return (x <= theta) - 0.6
+
+    assert_right(find_root(field, None, 60_000, transition=counts, x0=np.zeros(30), seed=0), 3, 0)
+
+
+def test_chains_that_ten_entries_move():
+    def move(rng, theta, x):
+        return x / 2 + theta / 4 + 0.5 + rng.standard_normal(x.shape)
+
+    root = find_root(fields.Mean(), None, 300_000, transition=move, x0=np.zeros((20, 10)), seed=0)
+    assert_right(root, 2, 0.04)
 
 
 @pytest.mark.parametrize("start", [1, 2, 30])

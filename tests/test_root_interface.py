@@ -98,3 +98,13 @@ def test_bad_input(changes, error, words):
 def test_a_level_out_of_range(field, level):
     with pytest.raises(ValueError, match="level"):
         field(level)
+
+
+@pytest.mark.parametrize("failure", [None, np.nan])
+def test_one_failure_stands_for_a_whole_named_draw(failure):
+    def one(rng):
+        return {"a": rng.normal(1), "b": rng.normal(2)} if rng.random() < 0.9 else failure
+
+    root = find_root(fields.Mean(), one, 3000, vectorized=False, nan_policy="omit", seed=0)
+    assert_right(root, [1, 2], 0.021)
+    assert 250 < root.n_omitted < 350

@@ -197,9 +197,9 @@ class Code:
     def running(self, executor: Executor | None = None) -> Iterator[_core.Callbacks]:
         """The callbacks of one run. A search may try a field far out, so NumPy is kept quiet."""
         callbacks = self.native_field()
-        stream = BlockStreams()
+        stream, layout = BlockStreams(), self.layout
         sample, transition = self._of_blocks()
-        simulate = _Simulation(sample, self.noise, self.has_w, self.layout.flat_w)
+        simulate = _Simulation(sample, self.noise, self.has_w, layout.flat_w)
         pending: deque[Future[Any]] = deque()
 
         def announce(*request: Any) -> None:
@@ -216,15 +216,13 @@ class Code:
             return self.draw_rows(x, kept, "the result of sample")
 
         def advance(words: Words, theta: Floats, x: Floats, w: Floats) -> Floats:
-            states = self.layout.x(x)
-            moved = transition(stream.at(words), self._theta(theta), states, *self._w(w))
-            if np.shape(moved) != states.shape:
-                raise ValueError(
-                    f"transition must return states of shape {states.shape}, as it was given, "
-                    f"got {np.shape(moved)}; x0 sets that shape"
-                )
-            require_own_order(moved, "the result of transition")
-            return self.layout.draw_rows(moved, len(x), "the result of transition")
+            states = layout.x(x)
+            if self.has_w:
+                moved = transition(stream.at(words), layout.theta(theta), states, layout.w(w))
+            else:
+                moved = transition(stream.at(words), layout.theta(theta[0]), states)
+            plain = type(moved) is np.ndarray and moved.dtype is states.dtype
+            return moved if plain and moved.shape == states.shape else self._states(moved, states)
 
         compiled = is_compiled(self.sample) or isinstance(self.sample, CompiledSampler)
         if executor is not None and (compiled or self.sample is None):
@@ -275,8 +273,15 @@ class Code:
                 f"got {names}"
             )
 
-    def _theta(self, rows: Floats) -> Any:
-        return self.layout.theta(rows if self.has_w else rows[0])
+    def _states(self, moved: Any, given: Any) -> Floats:
+        """The core's rows for what `transition` returned."""
+        if np.shape(moved) != given.shape:
+            raise ValueError(
+                f"transition must return states of shape {given.shape}, as it was given, "
+                f"got {np.shape(moved)}; x0 sets that shape"
+            )
+        require_own_order(moved, "the result of transition")
+        return self.layout.draw_rows(moved, len(given), "the result of transition")
 
     def _w(self, rows: Floats) -> tuple[Floats, ...]:
         return (self.layout.w(rows),) if self.has_w else ()

@@ -32,8 +32,8 @@ class Root:
     estimate : float or ndarray of shape (q,)
         The root.
     std_error : float or ndarray of shape (q,)
-        The larger of `error_below` and `error_above`. It is infinite where the draws do not settle
-        the root, and NaN for an entry that a bound clearly holds.
+        The larger of `error_below` and `error_above`. It is infinite for an entry that the draws
+        do not settle, and NaN for one that a bound clearly holds.
     converged : bool
         Whether the estimate is a root that its errors describe. If not, `note` says why.
     n_draws : int
@@ -236,7 +236,7 @@ def find_root(
     Warns
     -----
     ConvergenceWarning
-        If the draws do not settle the root. The errors are then infinite.
+        If the draws do not settle some entry of the root. Its error is then infinite.
 
     Raises
     ------

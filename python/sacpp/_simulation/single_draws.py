@@ -9,10 +9,12 @@ import numpy as np
 from sacpp._common.arrays import as_floats
 from sacpp._simulation.names import entries_of, matched, names_in_order
 
+_REALS = (float, np.floating)
+
 
 def stacked(draws: Sequence[Any], source: str) -> Any:
-    """A block from its draws. Named ones give columns, and a lone NaN stands for a whole draw."""
-    failed = [isinstance(draw, float | np.floating) and draw != draw for draw in draws]
+    """A block from its draws. Named ones give columns. A lone NaN or None fails a whole draw."""
+    failed = [draw is None or (isinstance(draw, _REALS) and draw != draw) for draw in draws]
     first = next((draw for draw, bad in zip(draws, failed, strict=True) if not bad), np.nan)
     if (named := entries_of(first, source)) is not None:
         names = names_in_order(named)

@@ -30,8 +30,8 @@ struct Trace {
   }
 };
 
-/// What `find_root` found. Unless it converged or is at a bound, the standard errors are infinite
-/// or NaN.
+/// What `find_root` found. An entry that the draws do not settle has an infinite error, and the
+/// root has then not converged.
 struct Root {
   Vector estimate;
   Vector std_error;  ///< The larger of the next two.
@@ -88,6 +88,15 @@ struct Root {
     converged = false;
     at_bound = true;
     note = "the estimate is at a bound: the field has no root within the bounds";
+  }
+
+  /// Makes one entry's errors infinite. The first reason stays.
+  void give_up(Index entry, const std::string& reason) {
+    if (converged || at_bound || note.empty()) note = reason;
+    converged = at_bound = false;
+    std_error[entry] = below[entry] = above[entry] = infinity;
+    for (Index k = 0; k < correlation.rows(); ++k)
+      correlation(entry, k) = correlation(k, entry) = undefined;
   }
 
   void give_up(std::string reason) {

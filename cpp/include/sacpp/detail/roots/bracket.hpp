@@ -201,8 +201,7 @@ class Bracket {
     side.progress = progress;
     // Steps grow ever faster, to cross many orders of magnitude. While |f| falls, they aim a fifth
     // past the secant's root, so as to bracket it.
-    constexpr double overshoot =
-        1.2;  // Less falls short on a convex f, and more widens the bracket.
+    constexpr double overshoot = 1.2;   // Less falls short on a convex f; more widens the bracket.
     constexpr int moves_a_speedup = 6;  // Fewer reach a far root sooner, but may leap a near one.
     const double growth = std::pow(4.0, 1 + side.moves++ / moves_a_speedup);
     if (progress > 0) {
@@ -247,8 +246,7 @@ class Bracket {
   }
 
   void narrow() {
-    constexpr double one_draw =
-        1.5;  // In influences: halfway between a jump of one draw and of two.
+    constexpr double one_draw = 1.5;  // In influences: halfway from a jump of one draw to two.
     const auto& [a, b] = ends_;
     const auto is_inside = [&](double x) { return x > ends_[0].x && x < ends_[1].x; };
     const double jump = std::abs(b.f.mean - a.f.mean);

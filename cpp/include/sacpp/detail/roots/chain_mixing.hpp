@@ -25,7 +25,7 @@ struct ChainCount {
   ChainCount(const RootOptions& options, Count budget)
       : chains(options.x0.rows() > 1 ? options.x0.rows() : options.batch(1)),
         exchangeable(chains == 1) {
-    constexpr double root_a_chain = 4;
+    constexpr double root_a_chain = 4;  // Empirical: a queue at load 0.95 then mixes in 1e7 draws.
     if (exchangeable && options.scales_itself())
       chains =
           std::max<Count>(std::llround(std::cbrt(static_cast<double>(budget)) / root_a_chain), 1);
@@ -73,8 +73,9 @@ class ChainMixing {
     groups_.add(gaps_.data(), gaps_);
   }
 
-  /// With the changes of theta taken out by this slope, unless it is empty.
-  ChainErrors errors(const Matrix& slope) const {
+  /// With the changes of theta taken out by this slope, unless it is empty. They have mixed if
+  /// each is worth `least` independent batches.
+  ChainErrors errors(const Matrix& slope, double least = least_effective_batches) const {
     // The block's own series is a noisier witness, but only it shows a slow mode that all share.
     constexpr double block_noise = 3;
     const Matrix residuals = series.residuals(slope);
@@ -94,10 +95,10 @@ class ChainMixing {
           {effective, block_noise * found.effective_batches,
            effective_batches(&of_groups(0, j * groups), batches, groups, count_.exchangeable)});
     }
-    if (effective < least_effective_batches) {
+    if (effective < least) {
       errors.fault = note(message("each is worth ", std::floor(effective),
-                                  " independent batches, and needs ", least_effective_batches),
-                          effective / least_effective_batches);
+                                  " independent batches, and needs ", least),
+                          effective / least);
     }
     return errors;
   }
@@ -106,7 +107,7 @@ class ChainMixing {
   /// autocorrelation time, so the advice has a margin.
   std::string note(const std::string& evidence, double share) const {
     constexpr double margin = 4;
-    constexpr double least_share = 0.05;
+    constexpr double least_share = 0.05;  // One batch of 20: a run shows no longer time.
     const double longer = margin / std::max(share, least_share);
     const double more = count_.exchangeable && count_.chains > 1 ? std::pow(longer, 1.5) : longer;
     return message("the chains are too short to mix: ", evidence, "; use n_draws of about ",

@@ -7,43 +7,14 @@
 
 #include "sacpp/detail/roots/chain_mixing.hpp"
 #include "sacpp/detail/roots/chains.hpp"
+#include "sacpp/detail/roots/flattening.hpp"
 #include "sacpp/detail/roots/sample_root.hpp"
 
 namespace sacpp::detail {
 
-/// The stored path of a block of chains whose law does not depend on theta, step after step.
-class ChainPath final : public CommonSample {
- public:
-  /// The field is given `block` rows at a call.
-  ChainPath(const Field& field, const Shape& shape, RowMatrix x, Index chains, Index block)
-      : CommonSample(shape), field_(field), x_(std::move(x)), chains_(chains), block_(block) {}
-
-  Index rows(Index /*group*/) const override { return x_.rows(); }
-
-  void evaluate(const Indices& /*groups*/, const Matrix& theta, bool /*central*/,
-                Matrix& h) override {
-    poll_interrupt();
-    h.resize(x_.rows(), shape().theta);
-    for (Index first = 0; first < h.rows(); first += block_) {
-      const Index rows = std::min(block_, h.rows() - first);
-      field_.evaluate(shape(), {{theta.data(), nullptr, &x_(first, 0), rows}},
-                      h.middleRows(first, rows));
-    }
-  }
-
-  SampleMean mean_of(const double* column, Index /*group*/) const override {
-    SampleMean found = sample_mean(column, x_.rows());
-    if (found.std_error > 0 && x_.rows() > chains_)
-      found.std_error = serial_mean(column, x_.rows() / chains_, chains_).std_error;
-    return found;
-  }
-
- private:
-  const Field& field_;
-  RowMatrix x_;
-  Index chains_;
-  Index block_;
-};
+inline constexpr const char* curved_note =
+    "the root may be flat, or there may be no root: the mean of the field is far from linear over "
+    "the estimate's uncertainty; use more draws";
 
 /// The default method of `find_root` on Markov chains. If theta does not move them, their path is
 /// stored and solved on as a pilot's draws are. Otherwise they run in rounds at the estimate so
@@ -123,7 +94,7 @@ class ChainRoot {
           spend(chains);
         });
     spend(burn_in * chains);
-    constexpr Index cached_values = 1 << 15;
+    constexpr Index cached_values = 1 << 15;  // With their H, half a megabyte.
     const Index joined = joins_steps() ? std::max<Index>(cached_values / states_.size(), 1) : 1;
     return {problem_.field, shape_, std::move(x), chains, joined * chains};
   }
@@ -131,12 +102,14 @@ class ChainRoot {
   /// Empty if theta moves the chains, or if thinning their path to fit would lose too much.
   std::optional<Root> on_stored_path() {
     constexpr Count burn_in_share = 8;  // Some 3 autocorrelation times of a run that just mixes.
-    constexpr Count test_share = 128;
+    constexpr Count test_share =
+        128;  // Each test of theta's effect then costs under 2% of the draws.
     constexpr Count most_calls = 1024;  // Of the field, for one evaluation.
     const Count steps = steps_left();
     const Count most_steps =
         std::min<Count>(most_stored_values / states_.size(), joins_steps() ? steps : most_calls);
-    if (steps < 2 * burn_in_share || most_steps < most_calls / 8) return {};
+    constexpr Count fewest_stored = 128;  // One step for each batch mean.
+    if (steps < 2 * burn_in_share || most_steps < fewest_stored) return {};
     const Count stride = (steps - steps / burn_in_share) / (most_steps + 1) + 1;
     const Vector start = own_.estimate;
     Vector aside = start;
@@ -145,7 +118,8 @@ class ChainRoot {
     ChainPath early = walk(steps / (2 * burn_in_share), steps / (2 * burn_in_share), stride);
     own_.solve(early);
     if (!own_.pool || theta_moves_chains(start, steps / test_share + 1)) return {};
-    if (!(joins_steps() && stride <= 2) && !is_slow(early)) return {};
+    const bool loses_little = (joins_steps() && stride <= 2) || is_slow(early);
+    if (!loses_little && !own_.model().search.any_jump()) return {};  // Rounds need a slope.
     record();
     ChainPath path = walk(0, steps_left(), stride);
     own_.solve(path);
@@ -158,9 +132,12 @@ class ChainRoot {
     if (!errors.fault.empty()) return own_.unsettled(errors.fault);
     mixing.series.replace_blocks(*own_.pool, errors.values);
     own_.estimate = pool().estimate();
-    own_.count_irregular(path);
-    own_.invert_tests(path, errors.skewness);
-    return own_.result(errors.skewness, errors.dof);
+    const Vector skewness = own_.tails.skewness(errors.skewness);
+    if (own_.count_irregular(path) > 0) own_.invert_tests(path, skewness);
+    Root root = own_.result(skewness, errors.dof);
+    if (root.note == unbounded_note)
+      root.note = mixing.note("they seldom pass the estimate, or there is no root", 1);
+    return root;
   }
 
   /// Whether the stored steps, just solved on, are so dependent that more of them would add little.
@@ -178,37 +155,42 @@ class ChainRoot {
   Root in_rounds() {
     // In a run. More would update theta more often. But a slope's copies have one round to forget
     // their start, which is about an autocorrelation time in a run that just mixes.
-    constexpr Count rounds = 64;
-    constexpr Count shortest = 4;
-    constexpr Count longest = 1 << 18;
+    constexpr Count fewest_rounds = 64;
+    constexpr Count rounds_a_copy = 12;  // So a slope takes at most an eighth of the run.
+    constexpr double most_needed = 80;   // Of 128 batches, so that independent draws still pass.
+    constexpr Count shortest = 4;        // Steps that give a round any error at all.
+    constexpr Count longest = 1 << 18;   // For the memory of a round's means.
+    const Count copies = 2 * shape_.theta + 1;
+    const Count rounds = std::max(fewest_rounds, rounds_a_copy * copies);
     const Count length = std::clamp(steps_left() / rounds, shortest, longest);
     const bool settled = settle(shortest, length);
     ChainMixing mixing(count_, steps_left() / 2, budget_);
-    if (settled) follow(length, mixing);
     if (!settled && !own_.pool && length > shortest) return own_.unsettled(no_root_note);
     if (!settled)
       return own_.unsettled(mixing.note("the search for the root used up the draws", 1));
-    const ChainErrors errors = mixing.errors(pool().field().slope);
+    follow(length, copies * (length / 2 + length), mixing);
+    const double needed =
+        std::floor(least_effective_batches * static_cast<double>(rounds) / fewest_rounds);
+    const ChainErrors errors = mixing.errors(pool().field().slope, std::min(needed, most_needed));
     if (!errors.fault.empty()) return own_.unsettled(errors.fault);
-    if (curved_) return own_.unsettled(no_slope_note);
     mixing.series.replace_blocks(*own_.pool, errors.values);
-    return own_.result(errors.skewness, errors.dof);
+    Root root = own_.result(own_.tails.skewness(errors.skewness), errors.dof);
+    own_.estimate = root.estimate;
+    const auto check = [&](ChainSample& sample) {
+      curved_ = !allow_for_flattening(sample, options_.bounds, pool(), root);
+    };
+    if (curved_ || !in_copies(next_run(length / 2, length), check) || curved_)
+      root.give_up(curved_note);
+    return root;
   }
 
-  /// Measures a round at the estimate, and calls `more` on it. False if the budget ran out.
-  bool run_round(const ChainRun& run, ChainMixing* mixing,
-                 const std::function<void(ChainSample&)>& more) {
+  /// Calls `use` on copies of the chains as they are. False if the budget ran out.
+  bool in_copies(const ChainRun& run, const std::function<void(ChainSample&)>& use) {
     ChainSample sample(problem_.field, *problem_.transition, shape_, states_, RowMatrix(1, 0), run,
                        limit_ - spent_);
-    if (mixing != nullptr) {
-      sample.watch = [&](const Matrix& h) { mixing->add(own_.estimate.data(), h); };
-    }
     bool finished = true;
     try {
-      own_.centre(sample, own_.estimate, own_.steps);
-      if (mixing != nullptr) own_.tails.add(own_.solver.values());
-      more(sample);
-      states_ = sample.states();
+      use(sample);
     } catch (const OutOfDraws&) {
       finished = false;
     }
@@ -216,9 +198,23 @@ class ChainRoot {
     return finished;
   }
 
+  /// Measures a round at the estimate, and calls `more` on it. False if the budget ran out.
+  bool run_round(const ChainRun& run, ChainMixing* mixing,
+                 const std::function<void(ChainSample&)>& more) {
+    return in_copies(run, [&](ChainSample& sample) {
+      if (mixing != nullptr)
+        sample.watch = [&](const Matrix& h) { mixing->add(own_.estimate.data(), h); };
+      own_.centre(sample, own_.estimate, own_.steps);
+      if (mixing != nullptr) own_.tails.add(own_.solver.values());
+      more(sample);
+      states_ = sample.states();
+    });
+  }
+
   bool settle(Count length, Count full_length) {
     constexpr int full_rounds = 2;    // More forget the start better, and are lost to the estimate.
     constexpr double step_width = 4;  // Wide, since a chain's copies may drift apart and add noise.
+    constexpr double trusted_steps = 4;  // A Newton step beyond them comes from a vanishing slope.
     own_.solver.settings = {step_width};
     own_.solver.expect_jumps = false;
     own_.forget();
@@ -230,6 +226,8 @@ class ChainRoot {
       own_.pool.emplace(options_.bounds, model, static_cast<double>(length));
       own_.estimate = pool().estimate();
       own_.steps = model.steps;
+      trust_.resize(shape_.theta);
+      for (Index j = 0; j < shape_.theta; ++j) trust_[j] = trusted_steps * row_norm(own_.steps, j);
       note_curvature();
       record();
       done += length == full_length ? 1 : 0;
@@ -246,17 +244,18 @@ class ChainRoot {
   }
 
   /// A round is too short to know its own error well enough to doubt the estimate, so it makes no
-  /// search.
-  void follow(Count length, ChainMixing& mixing) {
+  /// search. So many steps are kept in `reserve`.
+  void follow(Count length, Count reserve, ChainMixing& mixing) {
     // Empirical: the slope is measured until its error is 5%, on at most 40% of the draws. A better
     // slope steadies the standard errors, but its draws are lost to the estimate.
     constexpr double enough_size = 400;
     constexpr double slope_share = 0.4;
     own_.solver.settings.slack = Differentiator::any_length;
     own_.pool->forget_blocks();
-    for (Count slope_draws = 0; steps_left() >= length; record()) {
-      // Each of 2 entries + 1 copies runs for 3 lengths.
-      const bool affordable = steps_left() > 8 * (shape_.theta + 1) * length;
+    const Vector start = own_.estimate;
+    for (Count slope_draws = 0; steps_left() - reserve >= length; record()) {
+      // Each of the 2 q + 1 copies runs for 3 lengths, and some rounds must be left to use it.
+      const bool affordable = steps_left() - reserve > 8 * (shape_.theta + 1) * length;
       const bool with_slope =
           affordable && (curved_ || pool().effective_size() < enough_size) &&
           static_cast<double>(slope_draws) < slope_share * static_cast<double>(spent_);
@@ -274,6 +273,9 @@ class ChainRoot {
       }
       own_.pool->add(own_.model(), static_cast<double>(run.steps));
       own_.estimate = pool().estimate();
+      for (Index j = 0; j < start.size(); ++j)
+        own_.estimate[j] = std::clamp(own_.estimate[j], start[j] - trust_[j], start[j] + trust_[j]);
+      project(options_.bounds, own_.estimate);
     }
   }
 
@@ -291,6 +293,7 @@ class ChainRoot {
   Count limit_ = 0;
   Count spent_ = 0;
   bool curved_ = false;  ///< Over the steps of the last slope.
+  Vector trust_;         ///< How far each entry may move from the end of the search.
   Trace trace_;
 };
 

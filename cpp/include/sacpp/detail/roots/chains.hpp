@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "sacpp/detail/roots/common_sample.hpp"
+#include "sacpp/detail/stats/mixing.hpp"
 #include "sacpp/roots/problem.hpp"
 
 namespace sacpp::detail {
@@ -115,6 +116,40 @@ class ChainSample final : public CommonSample {
   ChainRun run_;
   Count budget_;
   Count spent_ = 0;
+};
+
+/// The stored path of a block of chains whose law does not depend on theta, step after step.
+class ChainPath final : public CommonSample {
+ public:
+  /// The field is given `block` rows at a call.
+  ChainPath(const Field& field, const Shape& shape, RowMatrix x, Index chains, Index block)
+      : CommonSample(shape), field_(field), x_(std::move(x)), chains_(chains), block_(block) {}
+
+  Index rows(Index /*group*/) const override { return x_.rows(); }
+
+  void evaluate(const Indices& /*groups*/, const Matrix& theta, bool /*central*/,
+                Matrix& h) override {
+    poll_interrupt();
+    h.resize(x_.rows(), shape().theta);
+    for (Index first = 0; first < h.rows(); first += block_) {
+      const Index rows = std::min(block_, h.rows() - first);
+      field_.evaluate(shape(), {{theta.data(), nullptr, &x_(first, 0), rows}},
+                      h.middleRows(first, rows));
+    }
+  }
+
+  SampleMean mean_of(const double* column, Index /*group*/) const override {
+    SampleMean found = sample_mean(column, x_.rows());
+    if (found.std_error > 0 && x_.rows() > chains_)
+      found.std_error = serial_mean(column, x_.rows() / chains_, chains_).std_error;
+    return found;
+  }
+
+ private:
+  const Field& field_;
+  RowMatrix x_;
+  Index chains_;
+  Index block_;
 };
 
 }  // namespace sacpp::detail

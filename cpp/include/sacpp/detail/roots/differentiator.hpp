@@ -130,8 +130,7 @@ class Differentiator {
     }
     field.controlled = field.mean;
     if (!field.is_finite()) return;
-    constexpr Index rows_a_coefficient =
-        4;  // With fewer, the regression adds more than it removes.
+    constexpr Index rows_a_coefficient = 4;  // With fewer, the regression adds to the noise.
     const bool controls = shape.controls > 0 && n / 2 >= rows_a_coefficient * (shape.controls + 1);
     if (controls) control_by_halves(shape, sample.draws(group), h, first, n);
     field.half_difference.setZero(shape.theta);
@@ -157,8 +156,7 @@ class Differentiator {
   }
 
   void prepare(Linearization& model, Work& work) const {
-    constexpr double least_roundings =
-        45;  // Of theta in a step, 1e-14 of it. Fewer barely move it.
+    constexpr double least_roundings = 45;  // Of theta in a step. Fewer barely move it.
     const Index size = model.theta.size();
     const bool noiseless = model.field.noiseless_rows() == size;
     const bool along_axes =

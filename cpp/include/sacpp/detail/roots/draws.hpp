@@ -12,7 +12,7 @@
 namespace sacpp::detail {
 
 /// The independent families of random streams under one seed.
-enum class SeedFamily : std::uint8_t { draws, noise, inputs, chains, dither };
+enum class SeedFamily : std::uint8_t { draws, noise, inputs, chains };
 
 inline std::uint64_t stream_seed(std::uint64_t seed, SeedFamily family, Count index) {
   return Random(Random(seed, static_cast<std::uint64_t>(family))(), index)();

@@ -48,7 +48,9 @@ class FieldSeries {
         deviations(k, j) =
             (deviations(k, j) - own.mean) * inflation / std::sqrt(count * (count - 1));
     }
-    return gram_matrix(deviations);
+    Matrix found = gram_matrix(deviations);
+    for (Index j = 0; j < errors.size(); ++j) found(j, j) = errors[j] * errors[j];
+    return found;
   }
 
   /// Of the mean of the residuals.

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "sacpp/detail/roots/pooled_root.hpp"
+#include "sacpp/core/errors.hpp"
+#include "sacpp/detail/stats/tails.hpp"
 
 namespace sacpp::detail {
 
@@ -21,6 +22,15 @@ inline std::string rare_event_note(double events, double draws) {
                  rounded_up(rare_event_bound(events, draws)), "; use more draws");
 }
 
+/// Empty unless the tails are too heavy for the central limit theorem.
+inline std::string heavy_tail_note(const Tails& tails) {
+  const double shape = tails.clearly_heavy_shape();
+  if (shape == 0) return "";
+  return message(
+      "the field's tails are too heavy for the central limit theorem: their index is about ",
+      rounded_up(1 / shape), ", and the variance is infinite below 2, the mean below 1");
+}
+
 /// The `Tails` of each row of H, at or near the root.
 class FieldTails {
  public:
@@ -29,10 +39,13 @@ class FieldTails {
     for (Index i = 0; i < h.cols(); ++i) rows_[i].add(&h(0, i), h.rows());
   }
 
-  /// Of each row's mean.
-  Vector skewness() const {
+  const Tails& row(Index i) const { return rows_[i]; }
+
+  /// Of each row's mean: see `Tails::skewness`.
+  Vector skewness(const Vector& of_batches = {}, bool stratified = false) const {
     Vector found(static_cast<Index>(rows_.size()));
-    for (Index i = 0; i < found.size(); ++i) found[i] = rows_[i].skewness();
+    for (Index i = 0; i < found.size(); ++i)
+      found[i] = rows_[i].skewness(of_batches.size() > 0 ? of_batches[i] : 0, stratified);
     return found;
   }
 
@@ -42,29 +55,6 @@ class FieldTails {
         rows_.begin(), rows_.end(), [](auto& a, auto& b) { return a.events() < b.events(); });
     const bool few = rarest.events() < std::min(least, rarest.count() / 2);
     return few ? rare_event_note(rarest.events(), rarest.count()) : "";
-  }
-
-  /// Why the central limit theorem does not hold for the root, or empty. A row that no draw moves
-  /// may be a constraint. But an entry that only such rows decide has an error of 0, which one
-  /// more draw could prove wrong, unless it is a bound that decides.
-  std::string fault(const PooledRoot& pool) const {
-    const LinearRoot& root = pool.root();
-    const Vector errors = pool.errors();
-    const Vector margins = pool.margins();
-    const bool held = *std::min_element(margins.begin(), margins.end()) < -clear_margin;
-    for (Index i = 0; i < errors.size(); ++i) {
-      const Tails& row = rows_[i];
-      if (pool.field().at_jump[i] || (root.held[i] && margins[i] < -clear_margin)) continue;
-      const bool needed = row.events() > 0 || (errors[i] == 0 && !held);
-      if (needed && row.is_rare()) return rare_event_note(row.events(), row.count());
-      if (const double shape = row.clearly_heavy_shape(); shape > 0) {
-        return message(
-            "the field's tails are too heavy for the central limit theorem: their index "
-            "is about ",
-            rounded_up(1 / shape), ", and the variance is infinite below 2, the mean below 1");
-      }
-    }
-    return "";
   }
 
  private:

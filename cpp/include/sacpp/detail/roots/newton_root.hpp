@@ -26,8 +26,8 @@ class NewtonRoot {
 
   /// The pilot's first draws, which show the shape of the problem.
   void draw_first() {
-    constexpr Count first_rows = 512;
-    constexpr Count share = 16;  // A quasi-random pilot is not one of the replicates.
+    constexpr Count first_rows = 512;  // Fewer cost as much, in calls of Python.
+    constexpr Count share = 16;        // A quasi-random pilot is not one of the replicates.
     grow_pilot(is_quasi_random()
                    ? std::clamp(power_of_two_below(budget_ / share), share, first_rows)
                    : first_rows);
@@ -54,19 +54,9 @@ class NewtonRoot {
 
   Root finish() {
     if (goes_on_) follow_blocks();
-    const bool replicated = replicates_.batches() > 1;
-    if (replicated) replicates_.replace_blocks(*own_->pool);
-    const auto independent =
-        replicated ? replicates_.batches() : source_.spent() - source_.omitted();
-    Vector skewness = own_->tails.skewness();
-    if (replicated) {  // A few extreme strata may carry all the noise of a replicate.
-      const Vector between = replicates_.skewness(pool().field().slope);
-      for (Index j = 0; j < skewness.size(); ++j) {
-        if (std::abs(between[j]) > std::abs(skewness[j])) skewness[j] = between[j];
-      }
-    }
-    Root root = own_->result(skewness, static_cast<double>(independent - 1));
-
+    const auto draws = static_cast<double>(source_.spent() - source_.omitted());
+    Root root = replicates_.batches() > 1 ? by_replicates()
+                                          : own_->result(own_->tails.skewness(), draws - 1);
     if (!own_->pool && own_->model().field.noiseless_rows() > 0)
       root.note += "; it may be that " + rare_event_note(0, static_cast<double>(x_.rows()));
     root.n_draws = source_.spent();
@@ -140,19 +130,19 @@ class NewtonRoot {
   /// Quasi-random ones are replicates of one size, a power of two. Either is a good part of the
   /// pilot's size, so that it too shows the slope.
   Count next_rows() const {
-    constexpr Count fewest = 256;  // Rows that pay for a call.
-    constexpr Count cached_values = 1 << 16;
-    constexpr Count replicates = 24;  // For the degrees of freedom of their spread.
+    constexpr Count fewest = 256;             // Rows that pay for a call.
+    constexpr Count cached_values = 1 << 16;  // Half a megabyte.
+    constexpr Count replicates = 24;          // For the degrees of freedom of their spread.
     const Count left = budget_ - source_.spent();
     const Count least = pilot_draws_ / growth;
     const Count cached = cached_values / (source_.shape().stride() + source_.shape().theta);
     const Count most = std::max({least, fewest, cached});
-    if (is_quasi_random()) {
+    if (is_quasi_random()) {  // Their error falls faster with size, which outweighs the cache.
       const Count rows = power_of_two_below(std::clamp(budget_ / replicates, least, 4 * most));
       return rows <= left ? rows : 0;
     }
     const Count rows = std::clamp(source_.spent() / 2, std::max(least, fewest), most);
-    return 2 * left < 3 * rows ? left : rows;
+    return 2 * left < 3 * rows ? left : rows;  // No last block is under half a usual one.
   }
 
   /// The differences' steps shrink as the fifth root of the draws, which balances their bias and
@@ -172,36 +162,45 @@ class NewtonRoot {
       const double relative_size = static_cast<double>(rows) / pilot_rows;
       Matrix steps = own.steps;
       steps *= shrink;
-      own.centre(sample, is_quasi_random() ? dithered(relative_size) : own.estimate, steps);
+      own.centre(sample, own.estimate, steps);
       own.tails.add(own.solver.values());
+      if (is_quasi_random()) add_replicate(own.solver.values());
       if (source_.spent() >= next_slope || pool().effective_size() < well_known * needed_size()) {
         own.model().search.at_jump = pilot_.search.at_jump;
-        own.solver.settings.width = 2 * shrink * std::sqrt(relative_size);
+        own.solver.settings.width =
+            Differentiator::Settings().width * shrink * std::sqrt(relative_size);
         own.solver.differentiate(sample, {0});
+        // A slope costs two evaluations for each entry, so wide fields measure it seldom.
         next_slope = (2 + shape.theta) * source_.spent();
       }
       own.pool->add(own.model(), static_cast<double>(draws.rows));
-      if (is_quasi_random())
-        replicates_.add(own.model().theta.data(), own.model().field.controlled);
       own.estimate = pool().estimate();
       record();
     }
   }
 
-  /// Stratified counts of an indicator can all agree at one point, and so hide their error. This
-  /// moves the estimate at random, by up to two of a replicate's draws.
-  Vector dithered(double relative_size) const {
-    Vector point = own_->estimate;
-    Random random(stream_seed(options_.seed, SeedFamily::dither, source_.spent()));
-    const double shift =
-        2 / (relative_size * pilot_.slope.effective_size) * (2 * random.uniform() - 1);
-    const bool on_sphere = pool().root().ridge.size() > 0;
-    for (Index j = 0; j < point.size() && !on_sphere; ++j) {
-      const EntryRange range = entry_range(options_.bounds, own_->estimate, j);
-      if (point[j] > range.low && point[j] < range.high && !pilot_.search.at_jump[j])
-        point[j] += shift * row_norm(own_->steps, j);
-    }
-    return projected(options_.bounds, point);
+  /// The errors come from the spread of the replicates. Stratified counts of an event can all
+  /// agree, and yet a further draw may cross the gap between the values of H in 3 replicates out of
+  /// so many (the rule of three). The interval is at least that wide.
+  Root by_replicates() {
+    SampleRoot& own = *own_;
+    const auto count = static_cast<double>(replicates_.batches());
+    const Matrix spread = replicates_.covariance(pool().field().slope);
+    Vector errors(spread.rows());
+    for (Index i = 0; i < errors.size(); ++i)
+      errors[i] =
+          std::max(std::sqrt(spread(i, i)), one_draw_[i] * rare_event_bound(0, count) / z95);
+    replicates_.replace_blocks(*own.pool, errors);
+    return own.result(own.tails.skewness(replicates_.skewness(pool().field().slope), true),
+                      count - 1);
+  }
+
+  void add_replicate(const Matrix& h) {
+    replicates_.add(own_->model().theta.data(), own_->model().field.controlled);
+    if (replicates_.batches() > 1) return;
+    one_draw_.resize(h.cols());
+    for (Index i = 0; i < h.cols(); ++i)
+      one_draw_[i] = widest_gap(&h(0, i), h.rows()) / static_cast<double>(h.rows());
   }
 
   void record() {
@@ -219,8 +218,8 @@ class NewtonRoot {
   Linearization pilot_;
   bool diagonal_ = false;  ///< The pilot's slope.
   bool goes_on_ = false;
-
   FieldSeries replicates_;
+  Vector one_draw_;  ///< How far a draw moves the first replicate's mean across its widest gap.
   Trace trace_;
 };
 

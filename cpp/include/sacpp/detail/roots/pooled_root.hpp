@@ -38,8 +38,21 @@ class PooledRoot {
   Vector margins() const { return bound_margins(bounds_, field(), root_, covariance_); }
   Vector errors() const { return root_errors(bounds_, field(), root_, covariance_); }
 
-  /// Of the pooled slope: 1 / its squared relative error, or 0 if it is singular.
-  double effective_size() const { return effective_size_; }
+  /// The root within only those bounds that clearly hold it. It says what the draws leave open.
+  LinearRoot released() const {
+    if (!root_.is_held()) return root_;
+    const Vector margin = margins();
+    if (root_.ridge.size() > 0 && margin[0] <= -clear_margin) return root_;
+    const LinearRoot found = released_root(field(), root_, margin, clear_margin);
+    return found.exists ? found : root_;
+  }
+
+  /// Of each column of the pooled slope: 1 / its squared relative error. It is 0 if the slope is
+  /// singular, and infinite for an entry that is clearly held, whose column does not matter.
+  const Vector& column_sizes() const { return column_sizes_; }
+  double effective_size() const {
+    return *std::min_element(column_sizes_.begin(), column_sizes_.end());
+  }
 
   /// Takes a block, and its slope if that was measured.
   void add(const Linearization& model, double weight) {
@@ -70,9 +83,10 @@ class PooledRoot {
   Vector skewness(const Vector& of_rows) const {
     Vector found(theta_.size());
     Vector parts(theta_.size());
+    const Matrix inverse = released().inverse;
     for (Index j = 0; j < found.size(); ++j) {
       for (Index i = 0; i < parts.size(); ++i)
-        parts[i] = -root_.inverse(j, i) * std::sqrt(covariance_(i, i));
+        parts[i] = -inverse(j, i) * std::sqrt(covariance_(i, i));
       const double norm = parts.norm();
       found[j] = 0;
       for (Index i = 0; norm > 0 && i < parts.size(); ++i)
@@ -81,11 +95,8 @@ class PooledRoot {
     return found;
   }
 
-  /// The estimate with the sandwich's errors, lengthened into the tails of this skewness. A
-  /// variance on v degrees of freedom has the relative variance 2 / v. The slope's is 1 / effective
-  /// size, which squaring multiplies by 4, so Satterthwaite's rule adds 2 / effective size to 1 /
-  /// v.
-  Root result(const Vector& skewness, double dof) const {
+  /// The estimate with the sandwich's errors, lengthened into the tails of this skewness.
+  Root result(const Vector& skewness) const {
     Root root;
     root.estimate = estimate();
     root.below = root.above = errors();
@@ -95,7 +106,6 @@ class PooledRoot {
     }
     root.take_longer_sides();
     root.take_correlation(sandwich(root_.inverse, covariance_));
-    root.dof = std::max(1 / (1 / dof + 2 / effective_size_), 1.0);
     root.converged = true;
     if (root_.is_held()) root.mark_at_bound();
     return root;
@@ -121,14 +131,12 @@ class PooledRoot {
 
   void solve() {
     LinearRoot root = linear_root(bounds_, field(), root_.theta);
-    effective_size_ = root.exists ? infinity : 0;
-    if (root.exists) root_ = std::move(root);
-    // The column of an entry that is clearly held does not matter.
+    column_sizes_.setZero(theta_.size());
+    if (!root.exists) return;
+    root_ = std::move(root);
     const Vector margin = root_.is_held() ? margins() : Vector::Zero(theta_.size());
-    for (Index j = 0; j < theta_.size(); ++j) {
-      if (margin[j] < -clear_margin) continue;
-      effective_size_ = std::min(effective_size_, std::pow(column_errors_[j], -2));
-    }
+    for (Index j = 0; j < theta_.size(); ++j)
+      column_sizes_[j] = margin[j] < -clear_margin ? infinity : std::pow(column_errors_[j], -2);
   }
 
   Bounds bounds_;
@@ -141,7 +149,7 @@ class PooledRoot {
   Matrix slope_;
   Vector column_errors_;  ///< The relative standard error of each column of the slope.
   double slope_weight_ = 0;
-  double effective_size_ = 0;
+  Vector column_sizes_;
   LinearRoot root_;
 };
 

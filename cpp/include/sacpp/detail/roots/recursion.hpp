@@ -154,7 +154,9 @@ class Recursion {
   /// Throws for a value of H that is not finite. If the field overflows, or gives NaN at a theta
   /// that has grown by 30 orders of magnitude, the steps are at fault and not the field.
   [[noreturn]] void fail(const double* theta, Index size, double value) const {
-    const bool huge = !(std::sqrt(kernel.dot(theta, theta, size)) < 1e30 * (1 + start_.norm()));
+    constexpr double wild_growth = 1e30;
+    const bool huge =
+        !(std::sqrt(kernel.dot(theta, theta, size)) < wild_growth * (1 + start_.norm()));
     if (solver_.steps() == 0 || (std::isnan(value) && !huge)) throw_not_finite(theta, size);
     throw DivergenceError(
         message("the iterates diverged within ", solver_.steps(),

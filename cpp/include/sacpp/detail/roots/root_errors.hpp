@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "sacpp/detail/roots/linear_root.hpp"
+#include "sacpp/detail/stats/bandwidth.hpp"
 #include "sacpp/detail/stats/sandwich.hpp"
 
 // How the noise in the mean of a linear field, of covariance C, passes to its root.
@@ -65,27 +66,29 @@ inline Vector bound_margins(const Bounds& bounds, const LinearField& field, cons
   return margins;
 }
 
+/// The root once the bounds let go of all that they hold by less than so many standard errors.
+inline LinearRoot released_root(const LinearField& field, const LinearRoot& root,
+                                const Vector& margins, double errors) {
+  Mask held = root.held;
+  for (Index j = 0; j < field.size(); ++j) held[j] = held[j] && margins[j] <= -errors;
+  return solve_free_entries(field, held, root.theta);
+}
+
 /// The standard errors of a root. If it is held with a margin m, the 95% interval of the free root
-/// still reaches (1.96 + m) errors inside the bound. So the errors include that share, 1 + m
-/// / 1.96, of the noise that a release would add. An entry that a box holds beyond that has none,
-/// and gets NaN.
+/// still reaches 1.96 + m errors inside the bound. So the errors include the share 1 + m / 1.96 of
+/// the noise that a release would add. An entry that a box holds beyond that gets NaN.
 inline Vector root_errors(const Bounds& bounds, const LinearField& field, const LinearRoot& root,
                           const Matrix& covariance) {
-  constexpr double critical = 1.96;
   Vector errors = sandwich_errors(root.inverse, covariance);
   if (!root.is_held()) return errors;
   const Vector margins = bound_margins(bounds, field, root, covariance);
-  Mask firmly_held = root.held;
   double share = 0;
-  for (Index j = 0; j < field.size(); ++j) {
-    firmly_held[j] = root.held[j] && margins[j] <= -critical;
-    if (margins[j] <= 0) share = std::max(share, 1 + margins[j] / critical);
-  }
-  const LinearRoot released = solve_free_entries(field, firmly_held, root.theta);
+  for (const double margin : margins) share = std::max(share, margin <= 0 ? 1 + margin / z95 : 0);
+  const LinearRoot released = released_root(field, root, margins, z95);
   const Vector wider = released.exists ? sandwich_errors(released.inverse, covariance) : errors;
   for (Index j = 0; j < field.size(); ++j) {
     const double added = std::sqrt(std::max(wider[j] - errors[j], 0.0) * (wider[j] + errors[j]));
-    const bool has_none = firmly_held[j] || (root.held[j] && !released.exists);
+    const bool has_none = released.held[j] || (root.held[j] && !released.exists);
     errors[j] = has_none ? undefined : std::hypot(errors[j], share * added);
   }
   return errors;

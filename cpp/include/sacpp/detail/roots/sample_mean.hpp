@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sacpp/detail/kernels/kernels.hpp"
+#include "sacpp/detail/stats/mixing.hpp"
 
 namespace sacpp::detail {
 
@@ -27,15 +27,25 @@ inline SampleMean sample_mean(const double* values, Index count) {
           values[0] + sums.least, values[0] + sums.most};
 }
 
+/// The widest gap between some values, or up to a 32nd of their range less.
+inline double widest_gap(const double* values, Index count) {
+  constexpr int bins = 64;
+  const SampleMean ends = sample_mean(values, count);
+  const double width = (ends.most - ends.least) / bins;
+  bool filled[bins + 1] = {};
+  for (Index i = 0; width > 0 && i < count; ++i)
+    filled[static_cast<int>(std::clamp<double>((values[i] - ends.least) / width, 0, bins))] = true;
+  int widest = 0;
+  for (int k = 0, empty = 0; k < bins; ++k)
+    widest = std::max(widest, empty = filled[k] ? 0 : empty + 1);
+  return widest * width;
+}
+
 /// The variance of a series' mean over that of independent values, by batch means. At least 1.
-/// This is `batch_means_error` for equal batches, but `sample_mean` gives a constant series an
-/// error of exactly 0. A rounding error there would make the ratio infinite.
 inline double serial_inflation(const double* values, Index count) {
   constexpr Index most_batches = 16;  // Few, so that each outlasts the series' memory.
   const Index batches = std::min(most_batches, count);
-  const Index size = count / batches;
-  Vector means(batches);
-  for (Index k = 0; k < batches; ++k) means[k] = sample_mean(values + k * size, size).mean;
+  const Vector means = batch_means(values, count - count % batches, 1, batches);
   const double ratio =
       sample_mean(means.data(), batches).std_error / sample_mean(values, count).std_error;
   return ratio > 1 ? ratio * ratio : 1;

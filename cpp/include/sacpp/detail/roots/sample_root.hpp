@@ -6,22 +6,17 @@
 #include <utility>
 
 #include "sacpp/detail/roots/draws.hpp"
-#include "sacpp/detail/roots/field_tails.hpp"
 #include "sacpp/detail/roots/local_solver.hpp"
 #include "sacpp/detail/roots/score_test.hpp"
+#include "sacpp/detail/roots/verdict.hpp"
 
 namespace sacpp::detail {
 
 inline constexpr Index most_newton_size = 1000;  ///< Of theta. A slope costs its square a draw.
 inline constexpr Index most_stored_values = 1 << 23;  ///< 64 MB of draws.
 
-/// A slope with a smaller effective size has a relative error over 40%, and may be only noise.
-inline constexpr double least_slope_size = 6;
-
 inline constexpr const char* no_root_note =
     "no root was found: the mean of the field does not change sign, or too few draws show it";
-inline constexpr const char* no_slope_note =
-    "the draws do not show the field's slope at the root: use more";
 
 /// The root of the mean of H over stored draws, and what those draws say of it. It starts a
 /// `PooledRoot`, which later blocks may join.
@@ -54,6 +49,7 @@ class SampleRoot {
     pool.reset();
     tails = {};
     irregular_.clear();
+    couplings_.resize(0, 0);
   }
 
   /// Takes a sample in the place of all earlier ones, and searches from their root.
@@ -76,10 +72,10 @@ class SampleRoot {
     constexpr double known_slope = 24;  // An error of 20%, which Student's law can allow for.
     const Vector no_skewness = Vector::Zero(estimate.size());
     ScoreTest test(sample, solver.bounds(), model(), *pool, no_skewness);
+    const Verdict verdict(*pool);
+    if (estimate.size() > 1 && model().search.any_jump()) couplings_ = test.couplings();
     irregular_ = those(first_indices(estimate.size()), [&](Index j) {
-      if (pool->root().held[j] || pool->root().ridge.size() > 0) return false;
-      return (pool->effective_size() < known_slope && !model().search.at_jump[j]) ||
-             !test.is_regular(j);
+      return test.applies(j) && (verdict.slope_size(j) < known_slope || !test.is_regular(j));
     });
     return static_cast<Index>(irregular_.size());
   }
@@ -107,9 +103,7 @@ class SampleRoot {
   /// known on `dof` degrees of freedom.
   Root result(const Vector& row_skewness, double dof) const {
     if (!pool) return unsettled(no_root_note);
-    Root root = pool->result(pool->skewness(row_skewness), dof);
-    const bool by_test_alone = estimate.size() == 1 && !irregular_.empty();
-    if (by_test_alone) root.dof = dof;
+    Root root = pool->result(pool->skewness(row_skewness));
     for (const Index j : irregular_) {
       root.estimate[j] = tested_.estimate[j];
       // With entries held, the pool's errors also allow for their release.
@@ -121,13 +115,7 @@ class SampleRoot {
       root.above[j] = std::hypot(root.above[j], from_jumps_[j]);
     }
     root.take_longer_sides();
-    std::string fault = tails.fault(*pool);
-    if (fault.empty() && std::count(root.std_error.begin(), root.std_error.end(), infinity) > 0)
-      fault = unbounded_note();
-    if (fault.empty() &&
-        !(dof >= 1 && (by_test_alone || pool->effective_size() >= least_slope_size)))
-      fault = no_slope_note;
-    if (!fault.empty()) root.give_up(fault);
+    Verdict(*pool).apply(tails, dof, irregular_, couplings_, root);
     return root;
   }
 
@@ -139,17 +127,10 @@ class SampleRoot {
   }
 
  private:
-  /// A count of events is not 3 standard errors from none until it passes 3^2.
-  std::string unbounded_note() const {
-    const std::string rare = tails.note_of_fewer_than(10);
-    return !rare.empty() ? rare
-                         : "there may be no root: on one side of the estimate, the mean of the "
-                           "field stays within its noise of zero; use more draws";
-  }
-
   Indices irregular_;
   Root tested_;        ///< Their estimates and errors.
   Vector from_jumps_;  ///< The error that each entry takes from those at jumps.
+  Matrix couplings_;   ///< `ScoreTest::couplings`, if there are such.
 };
 
 }  // namespace sacpp::detail

@@ -2,18 +2,26 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <utility>
+#include <vector>
 
 #include "sacpp/detail/roots/common_sample.hpp"
 #include "sacpp/detail/roots/pooled_root.hpp"
 
 namespace sacpp::detail {
 
+/// The field is checked for linearity so many standard errors each way from the estimate. That
+/// holds nearly every root.
+inline constexpr double checked_range = 4;
+
 /// The test of "entry j of the root is t" on stored draws, and the interval of the values that it
 /// accepts. That interval needs no slope, so it holds where the slope is noisy, zero or infinite.
 ///
 /// The statistic is Neyman's C(alpha): the mean m(t) of a'H, where a' is row j of A^-1, over its
 /// standard error s(t). The other entries follow their regression on entry j. For a linear H this
-/// is Fieller's interval, and for a quantile that of order statistics.
+/// is Fieller's interval, and for a quantile that of order statistics. A bound that may hold an
+/// entry only by chance is left out of A^-1, so that the root may be found within it.
 class ScoreTest {
  public:
   /// `model` is measured at the sample's root, and is the only block of `pool`. `skewness` is that
@@ -23,36 +31,33 @@ class ScoreTest {
       : sample_(sample),
         bounds_(bounds),
         model_(model),
-        inverse_(pool.root().inverse),
+        root_(pool.released()),
+        inverse_(root_.inverse),
         skewness_(skewness),
         estimate_(pool.estimate()),
         covariance_(model.plain_covariance()),
         errors_(sandwich_errors(inverse_, covariance_)),
-
         controlled_(sandwich_errors(inverse_, model.field.covariance)) {}
 
-  /// Whether the sandwich will do for entry j: m is near its tangent and s steady for 4 standard
-  /// errors each way, or the test accepts nothing but a jump at that level. Later estimates stay in
-  /// that range.
+  /// Not to an entry that a bound clearly holds.
+  bool applies(Index j) const { return !root_.held[j] && root_.ridge.size() == 0; }
+
+  /// Whether the sandwich will do for entry j: m is near its tangent and s steady over the checked
+  /// range, or the test accepts nothing but a jump there. Later estimates stay in that range.
   bool is_regular(Index j) {
-    // The secants have the slope's noise, but an error that is off by half is never let pass.
-
-    const double most_ratio = std::min(straight + 2 * model_.slope.relative_error(), 1.5);
-
-    constexpr double least_roundings = 1e3;
-    const Path path = path_of(j);
     for (const double sign : {-1, 1}) {
       if (model_.search.at_jump[j]) {
-        if (jump_reach(j, sign, range) > 0) return false;
+        if (jump_reach(j, sign, checked_range) > 0) return false;
         continue;
       }
-      const double distance = std::min(range * error(j), room(j, sign));
-      if (distance <= std::max(error(j), least_roundings * epsilon * std::abs(estimate_[j])))
-        continue;
-      const SampleMean found = score(path, moved(path, sign * distance));
-      for (const double ratio : {found.mean / (sign * distance), found.std_error / error(j)}) {
-        if (!(ratio > 1 / most_ratio && ratio < most_ratio)) return false;
-      }
+      // An error at the level of rounding may come from a jump right beside the estimate.
+      const double distance =
+          std::min(std::max(checked_range * error(j), least_distance(j)), room(j, sign));
+      if (!is_straight(j, sign, distance)) return false;
+      // Next to a bound the slope is that very secant, so only a point between can show a curve.
+      const EntryRange ends = entry_range(bounds_, estimate_, j);
+      const double behind = sign > 0 ? estimate_[j] - ends.low : ends.high - estimate_[j];
+      if (behind < distance / 2 && !is_straight(j, sign, distance / 2)) return false;
     }
     return true;
   }
@@ -80,8 +85,24 @@ class ScoreTest {
     return times(inverse_, mean);
   }
 
+  /// Whether each row of H changes with each entry, over a step each way. A slope does not show
+  /// that for the rows and columns of jumps.
+  Matrix couplings() {
+    const Matrix centre = evaluate(estimate_);
+    Matrix found = Matrix::Zero(centre.cols(), centre.cols());
+    for (Index k = 0; k < found.cols(); ++k) {
+      for (const double sign : {-1, 1}) {
+        Vector point = estimate_;
+        point[k] += sign * row_norm(model_.steps, k);
+        const Matrix& h = evaluate(point);
+        for (Index i = 0; i < found.rows(); ++i)
+          found(i, k) += std::equal(&h(0, i), &h(0, i) + h.rows(), &centre(0, i)) ? 0 : 1;
+      }
+    }
+    return found;
+  }
+
  private:
-  static constexpr double range = 4;  ///< In standard errors: it holds nearly every estimate.
   /// A secant within this factor of the tangent is straight. A 95% interval then covers 94%.
   static constexpr double straight = 1.15;
 
@@ -110,7 +131,30 @@ class ScoreTest {
     return {j, weights, regression, std::sqrt(std::max(variance, 0.0))};
   }
 
+  double least_distance(Index j) const {
+    constexpr double roundings = 1e3;  // Of the estimate: a secant is then good to three digits.
+    return roundings * epsilon * std::abs(estimate_[j]);
+  }
+
+  /// Whether m is near its tangent, and s near the sandwich's error, at this distance.
+  bool is_straight(Index j, double sign, double distance) {
+    if (error(j) == 0 || distance == 0 || distance < least_distance(j)) return true;
+    constexpr double most_secant_ratio = 1.5;  // An error that is off by half is never let pass.
+    // The secants have the slope's noise.
+    const double most = std::min(straight + 2 * model_.slope.relative_error(), most_secant_ratio);
+    const auto is_near_one = [&](double ratio) { return ratio > 1 / most && ratio < most; };
+    const Path path = path_of(j);
+    const SampleMean found = score(path, moved(path, sign * distance));
+    // A bound may leave too short a secant for a ratio. Its gap is then in standard errors.
+    const double gap = sign * (found.mean + (root_.theta[j] - estimate_[j])) - distance;
+    return is_near_one(1 + gap / std::max(distance, error(j))) &&
+           is_near_one(found.std_error / error(j));
+  }
+
+  /// To the bound. In a ball the other entries give way.
   double room(Index j, double sign) const {
+    if (const Ball* ball = ball_around(bounds_, estimate_))
+      return ball->radius() - sign * estimate_[j];
     const EntryRange ends = entry_range(bounds_, estimate_, j);
     return sign > 0 ? ends.high - estimate_[j] : estimate_[j] - ends.low;
   }
@@ -121,7 +165,13 @@ class ScoreTest {
     const double most = errors * error(path.entry);
     kernel.add_scaled(std::clamp(change, -most, most), path.regression.data(), point.data(),
                       point.size());
-    point[path.entry] = estimate_[path.entry] + change;
+    const double value = estimate_[path.entry] + change;
+    if (const Ball* ball = ball_around(bounds_, point)) {
+      point[path.entry] = 0;
+      const double left = std::sqrt(std::max(std::pow(ball->radius(), 2) - value * value, 0.0));
+      if (point.norm() > left) point *= left / point.norm();
+    }
+    point[path.entry] = value;
     return point;
   }
 
@@ -177,21 +227,40 @@ class ScoreTest {
     });
   }
 
-  /// Each row's secant from the estimate to a point, over its tangent, where that shows a fall.
+  /// The change of each row's mean from the estimate to a point, and that of its tangent.
+  std::pair<std::vector<SampleMean>, Vector> changes(Vector point) {
+    const Matrix& h = evaluate(point);
+    std::vector<SampleMean> rows(h.cols());
+    for (Index i = 0; i < h.cols(); ++i) {
+      rows[i] = sample_.mean_of(&h(0, i), 0);
+      rows[i].mean += model_.field.controlled[i] - model_.field.mean[i];
+    }
+    kernel.add_scaled(-1, estimate_.data(), point.data(), point.size());
+    return {rows, times(model_.slope.matrix, point)};
+  }
+
+  /// Each row's secant over its tangent, where that shows a fall.
   Vector flattening(const Vector& point) {
     constexpr double least_share = 0.1;  // The row then outweighs the others anyway.
-    Vector change = point;
-    kernel.add_scaled(-1, estimate_.data(), change.data(), change.size());
-    Vector shares = times(model_.slope.matrix, change);
-    const Matrix& h = evaluate(point);
-    const FieldMean& field = model_.field;
+    auto [rows, shares] = changes(point);
     for (Index i = 0; i < shares.size(); ++i) {
-      const double secant =
-          sample_mean(&h(0, i), h.rows()).mean - field.mean[i] + field.controlled[i];
-      const bool shown = std::abs(shares[i]) > z95 * field.std_error[i] && secant / shares[i] < 1;
-      shares[i] = shown ? std::max(secant / shares[i], least_share) : 1;
+      const double share = rows[i].mean / shares[i];
+      const bool shown = std::abs(shares[i]) > z95 * model_.field.std_error[i] && share < 1;
+      shares[i] = shown ? std::max(share, least_share) : 1;
     }
     return shares;
+  }
+
+  /// Whether some row is still within z errors of zero, although its tangent is far away. A test
+  /// that rejects there does so only by the errors in its weights a.
+  bool has_faded(const Vector& point, double z) {
+    constexpr double far = 30;  // Standard errors: weights are seldom better than 10%.
+    const auto [rows, tangents] = changes(point);
+    for (Index i = 0; i < tangents.size(); ++i) {
+      const double error = rows[i].std_error;
+      if (std::abs(rows[i].mean) < z * error && std::abs(tangents[i]) > far * error) return true;
+    }
+    return false;
   }
 
   /// A path is only a tangent. If a row flattens on the way, it decides more of the entry there, so
@@ -203,11 +272,14 @@ class ScoreTest {
     const bool alone = estimate_.size() == 1;
     double reach = 0;
     Path path = path_of(j);
-    for (int k = 1;; ++k) {
+    for (int k = 0; k < most_paths; ++k) {
       double own = reach_along(path, sign, z, infinity);
-      if (own == infinity && !alone) own = reach_along(path, sign, z, range);
+      if (own == infinity && !alone) own = reach_along(path, sign, z, checked_range);
       reach = std::max(reach, own);
-      if (alone || k == most_paths || own == infinity) break;
+      if (alone || own == infinity) break;
+      // Well past the end, lest that be a jump which ends a plateau.
+      if (has_faded(moved(path, 2 * sign * own), z)) reach = std::max(reach, room(j, sign));
+      if (reach == infinity) break;
       const Vector shares = flattening(moved(path, sign * own));
       if (*std::min_element(shares.begin(), shares.end()) * straight > 1) break;
       path = path_of(j, shares);
@@ -259,6 +331,7 @@ class ScoreTest {
   CommonSample& sample_;
   const Bounds& bounds_;
   const Linearization& model_;
+  LinearRoot root_;
   const Matrix& inverse_;
   const Vector& skewness_;
   Vector estimate_;

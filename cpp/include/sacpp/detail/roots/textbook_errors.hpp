@@ -58,7 +58,7 @@ inline void take_recursion(const RootOptions& options, const RobbinsMonro& solve
                            const NewtonRoot& reference, bool meets_bounds, Root& root) {
   constexpr double rounding = 1e-7;  // Of a root with no noise, as a share of it.
   const Vector gaps = std::exchange(root.estimate, solver.estimate()) - solver.estimate();
-  if (!root.converged && !root.at_bound) return;
+  if (std::count(root.std_error.begin(), root.std_error.end(), infinity) == gaps.size()) return;
   const bool averaged = options.method == Method::averaged;
   const Matrix covariance =
       averaged ? Matrix() : last_iterate_covariance(options, solver.steps(), reference);
@@ -66,6 +66,7 @@ inline void take_recursion(const RootOptions& options, const RobbinsMonro& solve
   if (!averaged) root.take_correlation(covariance);
   bool arrived = true;
   for (Index j = 0; j < gaps.size(); ++j) {
+    if (root.std_error[j] == infinity) continue;
     const double own = averaged ? batch_errors[j] : std::sqrt(covariance(j, j));
     const bool held = std::isnan(root.std_error[j]);
     const double allowed = significant_gap * std::hypot(own, held ? 0 : root.std_error[j]) +
@@ -77,7 +78,9 @@ inline void take_recursion(const RootOptions& options, const RobbinsMonro& solve
     }
   }
   root.take_longer_sides();
-  if (!arrived) root.give_up_on_steps("the recursion has not reached the root");
+  if (arrived) return;
+  if (!root.converged && !root.at_bound) return root.give_up(root.note);
+  root.give_up_on_steps("the recursion has not reached the root");
 }
 
 }  // namespace sacpp::detail

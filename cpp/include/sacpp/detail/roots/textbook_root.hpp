@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "sacpp/detail/roots/chain_root.hpp"
+#include "sacpp/detail/roots/late_steps.hpp"
 #include "sacpp/detail/roots/recursion.hpp"
-#include "sacpp/detail/roots/textbook_errors.hpp"
 
 namespace sacpp::detail {
 
@@ -22,12 +22,14 @@ class TextbookRoot {
 
  private:
   static constexpr Count pilot_share = 4;  ///< A pilot takes at most one draw in so many.
+  /// A pilot this far from a bound leaves the true root clearly inside it.
+  static constexpr double far_margin = 2 * clear_margin;
 
   /// Projecting steps that a matrix has scaled leads to another point than the constrained root,
   /// and the mean of projected iterates is biased. So near a bound the pilot's own method goes on.
   static bool is_near_bounds(const PooledRoot& pool) {
     const Vector margins = pool.margins();
-    return *std::min_element(margins.begin(), margins.end()) < 2 * clear_margin;
+    return *std::min_element(margins.begin(), margins.end()) < far_margin;
   }
 
   void begin(const RootOptions& options, const Shape& shape) {
@@ -97,8 +99,8 @@ class TextbookRoot {
   }
 
   Root follow_draws() {
-    constexpr Index most_checked = 200;  // Entries: beyond, the slope costs more than the run.
-    constexpr Count block_values = 1 << 20;
+    constexpr Index most_checked = 200;      // Entries: beyond, the slope costs more than the run.
+    constexpr Count block_values = 1 << 16;  // Once nothing checks the run: half a megabyte.
     DrawSource source(problem_, options_);
     NewtonRoot reference(source, problem_, options_, budget_);
     const auto follow = [&](const Draws& draws) {
@@ -129,7 +131,7 @@ class TextbookRoot {
       source.watch = follow;
     }
     Root root = checked ? reference.finish() : Root();
-    const Count block = std::clamp<Count>(block_values / (shape.stride() + 1), 64, 8192);
+    const Count block = block_values / (shape.stride() + 1) + 1;
     while (source.spent() < budget_) source.draw(std::min(budget_ - source.spent(), block));
     if (checked && recursion_.solver().steps() > 1) {
       take_recursion(options_, recursion_.solver(), reference, meets_bounds_, root);
@@ -169,10 +171,7 @@ class TextbookRoot {
     }
     const ChainRun run{0, (budget_ - n_draws_) / count.chains,
                        stream_seed(options.seed, SeedFamily::chains, n_draws_)};
-    constexpr Count batches = 128;
-
-    const Count half = run.steps - run.steps / 2;
-    LateSteps late{{}, {}, ChainMixing(count, half, budget_), FieldSeries(half / batches + 1)};
+    LateSteps late(options, count, run.steps - run.steps / 2, budget_);
     RowMatrix theta(1, shape.theta);
     const auto iterate = [&]() -> const RowMatrix& {
       std::copy_n(recursion_.solver().theta().data(), shape.theta, theta.data());
@@ -182,7 +181,12 @@ class TextbookRoot {
       const double gain = recursion_.gain();
       take(states.data(), states.rows());
       problem_.report(count.chains);
-      if (step >= run.steps / 2) note_step(theta, gain, states, late);
+      if (step < run.steps / 2) return;
+      late.add_step(theta.data(), recursion_.solver().theta(), gain, h_);
+      const Vector& estimate = trace_.estimates.back();
+      problem_.field.evaluate(shape_, {{estimate.data(), nullptr, states.data(), states.rows()}},
+                              h_);
+      late.add_estimate(estimate, h_);
     });
     if (options.scales_itself()) {  // The recursion has had three times the pilot's draws.
       root.estimate = recursion_.solver().estimate();
@@ -190,95 +194,8 @@ class TextbookRoot {
     } else {
       root = by_batch_means();
     }
-    check_chains(late, half, root);
+    late.check(root);
     return with_path(std::move(root));
-  }
-
-  /// The steps in the second half of a run on chains.
-  struct LateSteps {
-    IterateAverage field;      ///< The means of H.
-    IterateAverage projected;  ///< The part of each that the projection let through.
-    /// H at the estimate, which unlike the iterates is too slow to follow the chains.
-    ChainMixing steady;
-    FieldSeries iterates;
-    /// Sums of gain * d'(H at the iterate - H at the estimate), where d is between those, and of
-    /// d'd.
-    double pull = 0;
-    double squares = 0;
-  };
-
-  void note_step(const RowMatrix& before, double gain, const RowMatrix& states, LateSteps& late) {
-    const Vector& theta = recursion_.solver().theta();
-    Vector mean(shape_.theta);
-    for (Index j = 0; j < mean.size(); ++j) mean[j] = sample_mean(&h_(0, j), h_.rows()).mean;
-    late.field.add(mean);
-    const Vector along = mean;
-
-    late.iterates.add(theta.data(), theta);
-    if (inverse_slope_.size() == 0 && is_on_boundary(options_.bounds, theta)) {
-      for (Index j = 0; j < theta.size(); ++j) mean[j] = (before(0, j) - theta[j]) / gain;
-    }
-    late.projected.add(mean);
-    const Vector& steady = trace_.estimates.back();
-    problem_.field.evaluate(shape_, {{steady.data(), nullptr, states.data(), states.rows()}}, h_);
-    late.steady.add(steady.data(), h_);
-    for (Index j = 0; j < along.size(); ++j) {
-      const double d = before(0, j) - steady[j];
-      late.pull += gain * d * (along[j] - sample_mean(&h_(0, j), h_.rows()).mean);
-      late.squares += d * d;
-    }
-  }
-
-  /// Batch means understate the error of slow iterates, so it is at least that of their
-  /// autocorrelation time. False if they may only be drifting: neither that time nor the sum of
-  /// gain * slope shows that they forget their place several times over.
-  static bool allow_for_memory(const LateSteps& late, Count steps, Root& root) {
-    constexpr double least_times = 4;
-    const bool pulled = late.pull * static_cast<double>(steps) > least_times * late.squares;
-
-    const Matrix iterates = late.iterates.residuals();
-    for (Index j = 0; j < iterates.cols(); ++j) {
-      const SerialMean half = serial_mean(&iterates(0, j), iterates.rows());
-      if (!pulled && half.effective_batches < least_times) return false;
-      root.below[j] = root.above[j] = std::max(root.below[j], half.std_error / std::sqrt(2.0));
-      root.dof = std::min(root.dof, half.effective_batches);
-    }
-    return true;
-  }
-
-  /// A run has arrived if its steps have no drift. A mean of H that remains is held by the bounds.
-  /// Iterates that follow the chains have a biased mean, at which H is z standard errors from its
-  /// mean along them. So the errors grow by the factor sqrt(1 + z^2).
-  void check_chains(const LateSteps& late, Count steps, Root& root) const {
-    const auto differs_from_zero = [](const IterateAverage& series) {
-      const Vector mean = series.mean();
-      const Vector errors = series.std_error().values;
-      return those(first_indices(mean.size()),
-                   [&](Index j) { return !(std::abs(mean[j]) <= significant_gap * errors[j]); });
-    };
-    if (late.projected.empty() || !differs_from_zero(late.projected).empty())
-      return root.give_up_on_steps("the field's mean is not yet zero");
-    const ChainErrors errors = late.steady.errors({});
-    if (!errors.fault.empty()) return root.give_up(errors.fault);
-    if (options_.step && options_.method == Method::averaged &&
-        !allow_for_memory(late, steps, root))
-      return root.give_up_on_steps("the iterates move too slowly to show their error");
-    const Matrix steady = late.steady.series.residuals();
-    const Vector along = late.field.mean();
-    double z = 0;
-    for (Index j = 0; j < along.size(); ++j) {
-      const double gap = sample_mean(&steady(0, j), steady.rows()).mean - along[j];
-      if (errors.values[j] > 0) z = std::max(z, std::abs(gap) / errors.values[j]);
-    }
-    for (Vector* side : {&root.below, &root.above}) *side *= std::hypot(1.0, z);
-    if (root.correlation.size() == 0) root.take_correlation(late.iterates.covariance());
-    root.converged = true;
-    for (const Index j : differs_from_zero(late.field)) {
-      root.mark_at_bound();
-      if (ball_around(options_.bounds, root.estimate) == nullptr)
-        root.below[j] = root.above[j] = undefined;
-    }
-    root.take_longer_sides();
   }
 
   const RootProblem& problem_;

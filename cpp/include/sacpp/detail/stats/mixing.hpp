@@ -23,10 +23,10 @@ struct SerialMean {
   double effective_batches = infinity;
 };
 
-/// The means of at most 128 consecutive batches, whose lengths are equal within one step. The
-/// series has `count` steps of `width` values each.
-inline Vector batch_means(const double* values, Index count, Index width = 1) {
-  constexpr Index most_batches = 128;  // Enough for the autocorrelations of a series that mixes.
+/// The means of consecutive batches, whose lengths are equal within one step. The series has
+/// `count` steps of `width` values each. 128 batches show the autocorrelations of one that mixes.
+inline Vector batch_means(const double* values, Index count, Index width = 1,
+                          Index most_batches = 128) {
   Vector means(std::min(count, most_batches));
   for (Index k = 0; k < means.size(); ++k) {
     const Index first = k * count / means.size() * width;

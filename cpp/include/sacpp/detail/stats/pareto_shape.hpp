@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "sacpp/core/types.hpp"
@@ -18,9 +19,14 @@ inline double pareto_shape(const std::vector<double>& excesses) {
   constexpr int points = 40;  // The profile has one wide peak, so a finer grid changes nothing.
   const auto count = static_cast<double>(excesses.size());
   const auto shape_at = [&](double b) {
+    constexpr double safe = 1e100;  // One logarithm serves a product of factors up to this size.
     double sum = 0;
-    for (const double x : excesses) sum += std::log1p(b * x);
-    return sum / count;
+    double product = 1;
+    for (const double x : excesses) {
+      product *= 1 + b * x;
+      if (product > safe || product < 1 / safe) sum += std::log(std::exchange(product, 1));
+    }
+    return (sum + std::log(product)) / count;
   };
   const double quartile = excesses[excesses.size() * 3 / 4];
   double grid[points];

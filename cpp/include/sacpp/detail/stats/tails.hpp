@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <vector>
 
 #include "sacpp/detail/kernels/kernels.hpp"
@@ -56,11 +57,16 @@ class Tails {
   /// the numerator, since they decide it wherever it matters. If the variance were infinite, one
   /// draw could carry it, and |g| would be 1. So g moves towards that by twice the chance that
   /// k is over 1/2, which takes it there at k = 1/2.
-  double skewness() const {
-    const double seen = standardised_sum(3);
+  ///
+  /// Dependent values give the skewness `of_batches` too, which is taken if it is the larger. If
+  /// they are `stratified`, each batch's extreme stratum carries its noise. A few dozen batches
+  /// then understate g as soon as the third moment is infinite, so it moves to 1 at k = 1/3.
+  double skewness(double of_batches = 0, bool stratified = false) const {
+    const double own = standardised_sum(3);
+    const double seen = std::abs(of_batches) > std::abs(own) ? of_batches : own;
     const Shape shape = fitted_shape();
-    const double doubt = 2 * normal_cdf((shape.value - 0.5) / shape.error);
-    return seen + doubt * (std::copysign(1.0, seen) - seen);
+    const double doubt = 2 * normal_cdf((shape.value - (stratified ? 1.0 / 3 : 0.5)) / shape.error);
+    return seen + doubt * (std::copysign(std::max(std::abs(seen), 1.0), own) - seen);
   }
 
   /// Whether nearly all values are equal, and the others too few to show their law.
@@ -116,10 +122,12 @@ class Tails {
     if (!(standardised_sum(4) > 1 / many_carriers)) return found;
     std::vector<double> sizes = largest_;
     for (double& size : sizes) size = std::abs(size);
-    std::sort(sizes.rbegin(), sizes.rend());
     sizes.push_back(floor_);
     // Vehtari and others' length of tail for Pareto smoothing.
     const double deepest = std::min({3 * std::sqrt(count_), tail_share * count_, events()});
+    const auto threshold = sizes.begin() + static_cast<Index>(deepest);
+    std::nth_element(sizes.begin(), threshold, sizes.end(), std::greater());
+    std::sort(sizes.begin(), threshold, std::greater());
     for (auto depth = static_cast<std::size_t>(deepest); depth >= least_fitted; depth /= 2) {
       std::vector<double> excesses;
       for (std::size_t i = 0; !are_tied(sizes[i], sizes[depth]); ++i) {
