@@ -41,11 +41,12 @@ class PowerStep {
     }
     std::array<double, 7> series{(*this)(middle)};
     for (int k = 1; k < 7; ++k) series[k] = series[k - 1] * ((1 - exponent_ - k) * (1.0 / k));
+    const auto [c0, c1, c2, c3, c4, c5, c6] = series;
     const double unit = 1 / middle;
-    for (int i = 0; i < steps.size(); ++i) {
-      double step = series[6];
-      for (int k = 5; k >= 0; --k) step = step * ((i - half) * unit) + series[k];
-      steps.derived()[i] = step;
+    double* const out = steps.derived().data();
+    for (int i = 0, count = static_cast<int>(steps.size()); i < count; ++i) {
+      const double t = (i - half) * unit;
+      out[i] = (((((c6 * t + c5) * t + c4) * t + c3) * t + c2) * t + c1) * t + c0;
     }
   }
 

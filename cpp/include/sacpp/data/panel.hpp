@@ -113,14 +113,6 @@ class Panel {
     }
   }
 
-  /// Asks for a row that lies in one piece, and need not exist.
-  EIGEN_ALWAYS_INLINE void prefetch_row(Index i) const {
-    constexpr Index cache_line = 64;
-    if (col_stride_ != item_size_) return;
-    const auto start = reinterpret_cast<std::uintptr_t>(data_) + i * row_stride_;
-    for (Index at = 0; at < cols_ * item_size_; at += cache_line) detail::prefetch(start + at);
-  }
-
   /// Fills `out` with packed rows from `first` on, one after the other.
   void read_packed(Index first, Index count, double* out) const {
     convert_(at(first), item_size_, count * cols_, out);

@@ -6,7 +6,7 @@
 namespace sacpp {
 
 /// A view of compressed sparse rows, of any index and value types. `panel()` stands for it in a
-/// `Table`, which it must outlive. The default method of a regression reads only its non-zeros.
+/// `Table`, which it must outlive. A regression reads only its non-zeros.
 class SparseMatrix final : public RowReader {
  public:
   /// Row i has the entries from starts[i] up to starts[i + 1], in ascending columns.

@@ -23,8 +23,7 @@ struct RegressionModel : Model {
   std::unique_ptr<MethodState> method(const Specification& spec,
                                       const Options& options) const final {
     std::unique_ptr<MethodState> state = own_method(spec, options);
-    if (options.method != Method::averaged || spec.size() > CheckedAverage::largest_size)
-      return state;
+    if (options.method != Method::averaged || spec.size() > narrow_size) return state;
     return std::make_unique<CheckedAverage>(std::move(state), spec);
   }
 
@@ -33,12 +32,14 @@ struct RegressionModel : Model {
                                                  const Options& options) {
     if (is_textbook(options)) {
       return std::make_unique<Textbook>(
-          spec, spec.size(), [spec] { return std::make_unique<LossField>(spec); }, options);
+          spec, spec.size(), [spec] { return std::make_unique<LossStepper>(spec); }, options);
+    }
+    if (options.method == Method::averaged) {
+      const auto layout =
+          spec.layout ? std::make_shared<Layout>(Coding(spec.features).layout({}, {})) : nullptr;
+      return stream_of(spec.columns(), SelfScaled(objective_of(spec.with(layout)), options));
     }
     const std::shared_ptr<const Objective> objective = objective_of(spec);
-    if (options.method == Method::averaged) {
-      return stream_of(spec.columns(), SelfScaled(objective, options));
-    }
     if (objective->kind() == Objective::Kind::quadratic && !spec.layout && !spec.clustered) {
       return stream_of(spec.columns(), LeastSquares(objective, options));
     }

@@ -83,6 +83,10 @@ inline Index block_rows(Index columns) {
   return std::clamp<Index>(8192 / columns, 256, 1024) / 16 * 16 + 8;
 }
 
+/// The same for sparse rows and a method that keeps no matrix: enough to repay a few passes over a
+/// parameter of this size.
+inline Index sparse_block_rows(Index size) { return std::clamp<Index>(size / 4, 72, 1 << 16); }
+
 /// Owns the rows of one block as they arrive.
 class BlockBuffer {
  public:
@@ -109,7 +113,8 @@ class BlockBuffer {
     if (rows_ + count <= capacity()) return;
     const Index size = std::max(rows_ + count, std::min(2 * capacity(), limit));
     Matrix larger(size, cols());
-    larger.topRows(rows_) = values_.topRows(rows_);
+    for (Index j = 0; j < cols(); ++j)
+      std::copy_n(values_.col(j).data(), rows_, larger.col(j).data());
     if (weighted_) weights_.conservativeResize(size);
     values_.swap(larger);
   }
@@ -156,7 +161,8 @@ class BlockBuffer {
 
   void append(const Block& rows, Index limit) {
     Draft room = draft(rows.rows(), rows.weights != nullptr, limit);
-    room.values = rows.values;
+    for (Index j = 0; j < cols(); ++j)
+      std::copy_n(rows.col(j).data(), rows.rows(), room.values.col(j).data());
     if (rows.weights != nullptr) std::copy_n(rows.weights, rows.rows(), room.weights);
     if (rows.sparse) draft_sparse().append(rows.sparse, rows.rows());
     if (rows.clusters != nullptr) {
@@ -165,18 +171,27 @@ class BlockBuffer {
     commit(rows.rows());
   }
 
-  /// Replaces its rows by the picked ones, without their weights.
-  Block gather(const Block& rows, const std::vector<int>& picks) {
+  /// Appends the picked rows, without their weights. Returns their own, all 1, if they are
+  /// `weighted`.
+  double* append(const Block& rows, const std::vector<int>& picks, bool weighted, Index limit) {
     const auto count = static_cast<Index>(picks.size());
-    clear();
-    if (capacity() < count || cols() != rows.cols()) values_.resize(count, rows.cols());
-    for (Index j = 0; j < cols(); ++j) {
-      for (Index i = 0; i < count; ++i) values_(i, j) = rows.values(picks[i], j);
-    }
+    Draft room = draft(count, weighted, limit);
+    const auto pick = [&](const double* from, double* to) {
+      for (Index i = 0; i < count; ++i) to[i] = from[picks[i]];
+    };
+    for (Index j = 0; j < cols(); ++j) pick(rows.col(j).data(), room.values.col(j).data());
     if (rows.sparse) draft_sparse().append(rows.sparse, picks.data(), count);
-    clusters_.resize(rows.clusters != nullptr ? count : 0);
-    for (std::size_t i = 0; i < clusters_.size(); ++i) clusters_[i] = rows.clusters[picks[i]];
+    if (rows.clusters != nullptr) pick(rows.clusters, draft_clusters(count));
     commit(count);
+    return room.weights;
+  }
+
+  /// Replaces its rows by those.
+  Block gather(const Block& rows, const std::vector<int>& picks) {
+    clear();
+    clusters_.clear();
+    if (cols() != rows.cols()) values_.resize(0, rows.cols());
+    append(rows, picks, false, 0);
     return block();
   }
 

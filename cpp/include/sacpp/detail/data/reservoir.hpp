@@ -210,7 +210,8 @@ class Reservoir {
       const Index first = (row + done) % length;
       const Index size = std::min(block.rows() - done, length - first);
       Matrix& to = pages_[(row + done) / length];
-      to.block(first, col, size, block.cols()) = block.part(done, size).values;
+      for (Index j = 0; j < block.cols(); ++j)
+        std::copy_n(block.col(j).data() + done, size, &to(first, col + j));
       done += size;
     }
   }

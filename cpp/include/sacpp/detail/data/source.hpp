@@ -185,14 +185,15 @@ inline BlockBuffer subsample(const Source& source, Index count) {
   const auto within_stretch = [&] { return static_cast<Index>(random() % stride); };
   Index stretch = 0;
   Index next = 0;
-  source.for_each([&](const Block& block, Index /*number*/) {
-    for (; next < block.rows(); next = (stretch += stride) + within_stretch()) {
-      const double weight = block.weight(next) * static_cast<double>(stride);
-      Block row = block.part(next, 1);
-      row.weights = &weight;
-      row.clusters = nullptr;
-      sample.append(row, source.rows());
-    }
+  std::vector<int> picks;
+  source.for_each([&](Block block, Index /*number*/) {
+    picks.clear();
+    for (; next < block.rows(); next = (stretch += stride) + within_stretch())
+      picks.push_back(static_cast<int>(next));
+    block.clusters = nullptr;
+    double* const weights = sample.append(block, picks, true, source.rows());
+    for (std::size_t k = 0; k < picks.size(); ++k)
+      weights[k] = block.weight(picks[k]) * static_cast<double>(stride);
     stretch -= block.rows();
     next -= block.rows();
   });

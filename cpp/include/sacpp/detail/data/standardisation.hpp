@@ -17,10 +17,24 @@ struct Extent {
   explicit Extent(Index columns = 0)
       : low(Array::Constant(columns, infinity)), high(Array::Constant(columns, -infinity)) {}
 
-  explicit Extent(const Block& block) : Extent(block.cols()) { add(block); }
+  /// Of so many columns. The block's dense ones are the last, and any others are its sparse ones.
+  Extent(const Block& block, Index columns) : Extent(columns) {
+    const Index sparse = columns - block.cols();
+    low.head(sparse) = high.head(sparse) = 0;
+    for (Index k = 0, count = sparse > 0 ? block.sparse.entries(block.rows()) : 0; k < count; ++k) {
+      const Index e = block.sparse.starts[0] + k;
+      const Index j = block.sparse.columns[e];
+      low[j] = std::min(low[j], block.sparse.values[e]);
+      high[j] = std::max(high[j], block.sparse.values[e]);
+    }
+    add(block);
+  }
+
+  /// The block's dense columns are the last ones.
 
   void add(const Block& block) {
-    kernel.widen_ranges(strided(block.values), low.data(), high.data());
+    const Index first = low.size() - block.cols();
+    kernel.widen_ranges(strided(block.values), low.data() + first, high.data() + first);
     weight += block.total_weight();
   }
 
@@ -70,8 +84,13 @@ class Standardisation {
     return centre;
   }
 
-  Standardisation(const Block& rows, bool centred)
-      : Standardisation(Extent(rows), centres(rows, centred)) {}
+  /// Any `sparse` columns come first, and are not centred.
+  Standardisation(const Block& rows, bool centred, Index sparse = 0)
+      : Standardisation(sparse + rows.cols()) {
+    centre_.tail(rows.cols()) = centres(rows, centred);
+    scale_.setConstant(infinity);
+    cover(Extent(rows, columns()));
+  }
 
   Index columns() const { return scale_.size(); }
   const Array& centre() const { return centre_; }
@@ -80,7 +99,7 @@ class Standardisation {
   /// This, with its scales lowered until it holds these rows too.
   Standardisation widened(const Block& rows) const {
     Standardisation wider = *this;
-    wider.cover(Extent(rows));
+    wider.cover(Extent(rows, columns()));
     return wider;
   }
 
@@ -122,12 +141,15 @@ class Standardisation {
     scale_[column] = 1;
   }
 
-  /// Makes `design` a view of the rows in working units, after a column of ones if `intercept`.
+  /// Makes `design` a view of the dense columns, which are the last, in working units, after a
+  /// column of ones if `intercept`.
   void view(const Block& rows, bool intercept, Design& design) const {
     const Index lead = intercept ? 1 : 0;
-    design.reset(rows.rows(), lead + columns());
+    const Index first = columns() - rows.cols();
+    design.reset(rows.rows(), lead + rows.cols());
     if (intercept) design[0] = {rows.values.data(), 0, 1};
-    for (Index j = 0; j < columns(); ++j) design[lead + j] = column(j, rows.col(j).data());
+    for (Index j = 0; j < rows.cols(); ++j)
+      design[lead + j] = column(first + j, rows.col(j).data());
   }
 
   /// These raw values of column j, in working units.
@@ -159,6 +181,7 @@ class Standardisation {
     for (Index j = 0; j < columns(); ++j) {
       const double c = centre_[j];
       const double range = std::max(extent.high[j] - c, c - extent.low[j]);
+      if (range * scale_[j] < 2 && scale_[j] < infinity) continue;
       const int exponent = range > 0 ? -std::min(std::ilogb(range), 1022)
                            : c != 0  ? vast - std::ilogb(c)
                                      : vastest;

@@ -110,6 +110,7 @@ inline void mark_unsettled(Result& result, const Specification& spec, double row
   for (const Index j : result.collinear) result.std_error[j] = undefined;
   for (const Index j : result.separated) result.std_error[j] = infinity;
   const auto remove = [](std::vector<Index>& entries, const std::vector<Index>& others) {
+    if (entries.empty()) return;
     for (const Index j : others)
       entries.erase(std::remove(entries.begin(), entries.end(), j), entries.end());
   };

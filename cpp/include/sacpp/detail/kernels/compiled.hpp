@@ -9,6 +9,7 @@
 #include "sacpp/detail/kernels/scans.hpp"
 #include "sacpp/detail/kernels/sparse.hpp"
 #include "sacpp/detail/kernels/step_ahead.hpp"
+#include "sacpp/detail/kernels/step_through_rows.hpp"
 #include "sacpp/detail/kernels/transpose.hpp"
 #include "sacpp/detail/kernels/vectors.hpp"
 
@@ -24,6 +25,7 @@ constexpr KernelTable compiled() {
   table.dot = dot;
   table.sample_sums = sample_sums;
   table.step_ahead = step_ahead;
+  table.step_through_rows = step_through_rows;
   table.add_scaled = add_scaled;
   table.transpose = transpose;
   table.add_product = add_product;

@@ -95,6 +95,42 @@ struct NextProducts {
   double direction;
 };
 
+/// A step of a recursion that takes one row a step: theta = shrink * (theta - gain * H(theta,
+/// row)). Intercepts do not shrink.
+struct RowStep {
+  Index row;
+  double gain;
+  double shrink;
+  double weight;  ///< Of the new iterate in the average.
+};
+
+/// Consecutive steps, and the rows that they name.
+struct RowSteps {
+  const RowStep* at;
+  Index count;
+  Strided<const double> x;  ///< One column a row, with no gaps. Unused if the rows are sparse.
+  SparseRows sparse;
+  const double* y;
+  const double* offsets;  ///< May be null.
+  double* theta;
+  double* sum;  ///< Each iterate is added to it, times its weight. May be null.
+};
+
+/// The step before a run of them, which gave theta = shrink * (before - gain * slope * row).
+struct StepBefore {
+  double* before;  ///< Laid out as theta is.
+  double* row;
+  double slope;
+  double gain;
+  double shrink;
+};
+
+/// A loss's derivative in its one predictor. Without a function it is eta - y.
+struct ScalarGradient {
+  double (*of)(const void* loss, double eta, double y);
+  const void* loss;
+};
+
 /// The inner loops that gain from wide registers. A wheel compiles these alone for each instruction
 /// set. They take plain pointers, so that no object crosses from one build to another.
 struct KernelTable {
@@ -110,6 +146,10 @@ struct KernelTable {
   /// wait for the factor.
   NextProducts (*step_ahead)(double factor, const double* x, const double* next, double* y,
                              Index count);
+  /// Takes the steps of a regression on dense rows, where H = gradient(theta'z + offset, y) z.
+  /// It makes `last` the last of them.
+  void (*step_through_rows)(const RowSteps& steps, bool intercept, ScalarGradient gradient,
+                            StepBefore& last);
   /// y += factor * x.
   void (*add_scaled)(double factor, const double* x, double* y, Index count);
   /// Copies rows that lie `stride` numbers apart into `out`.

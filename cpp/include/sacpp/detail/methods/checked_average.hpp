@@ -17,9 +17,6 @@ namespace sacpp::detail {
 /// mixed.
 class CheckedAverage final : public MethodState {
  public:
-  /// The check costs the cube of this.
-  static constexpr Index largest_size = 128;
-
   CheckedAverage(std::unique_ptr<MethodState> average, const Specification& spec)
       : average_(std::move(average)), objective_(objective_of(spec)), first_(spec.columns()) {}
 

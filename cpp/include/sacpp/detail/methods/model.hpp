@@ -8,6 +8,10 @@
 
 namespace sacpp::detail {
 
+/// Up to so many coefficients, the methods that keep no matrix can afford the cube of their number
+/// once, to check an average, and they gain nothing by keeping a sparse X so.
+inline constexpr Index narrow_size = 128;
+
 /// What tells one estimator from another. It has no state.
 class Model {
  public:
@@ -28,11 +32,17 @@ class Model {
     return options.method == Method::newton ? max_matrix_columns : max_columns;
   }
 
-  /// Whether the method keeps sparse regressors so. The others make them dense, and take no
-  /// factors.
+  /// Only a method that keeps matrices can hold a first level at 0, and grow with new ones.
   bool takes_factors(const Options& options) const {
     return options.method == Method::newton && loss(options);
   }
+  /// Whether the method reads only the non-zeros of a sparse X that has so many columns.
+  bool keeps_sparse(const Options& options, Index columns) const {
+    const std::shared_ptr<const Loss> own = loss(options);
+    return own && (options.method == Method::newton ||
+                   Specification{columns, own, options.fit_intercept}.size() > narrow_size);
+  }
+
   virtual bool takes_clusters(const Options& options) const {
     return options.method == Method::newton;
   }

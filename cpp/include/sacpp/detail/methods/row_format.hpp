@@ -22,7 +22,8 @@ class RowFormat {
   const std::shared_ptr<const Coding>& coding() const { return coding_; }
 
   void start(const Model& model, const Options& options, const Table& table) {
-    const bool sparse = table.sparse_x() != nullptr && model.takes_factors(options);
+    const bool sparse =
+        table.sparse_x() != nullptr && model.keeps_sparse(options, table.features());
     coding_ = table.factors.empty() ? nullptr : std::make_shared<Coding>(table);
     start(model, options, table.features(), table.offset.has_value(), table.clusters.has_value(),
           sparse);
@@ -98,7 +99,7 @@ class RowFormat {
     archive("features", columns)("offset", offset)("names", names);
     archive.added("clustered", clustered).added("sparse", sparse).added("coding", coding);
     if (!archive.loading() || columns == 0) return;
-    archive.expect(!sparse || model.takes_factors(options));
+    archive.expect(!sparse || (columns <= max_columns && model.keeps_sparse(options, columns)));
     archive.expect(!coding ||
                    (coding->factors() > 0 && coding->numeric() + coding->factors() == columns));
     if (coding) coding_ = std::make_shared<Coding>(std::move(*coding));

@@ -7,7 +7,7 @@
 #include "sacpp/detail/base/scratch.hpp"
 #include "sacpp/detail/linalg/rows.hpp"
 #include "sacpp/detail/methods/method_state.hpp"
-#include "sacpp/detail/methods/row_fields.hpp"
+#include "sacpp/detail/methods/row_steps.hpp"
 #include "sacpp/detail/solvers/robbins_monro.hpp"
 #include "sacpp/detail/summaries/mean.hpp"
 
@@ -16,20 +16,17 @@ namespace sacpp::detail {
 /// The Robbins-Monro recursion on the raw rows, one step a row, with or without averaging.
 class Textbook final : public MethodState {
  public:
-  using MakeField = std::function<std::unique_ptr<RowField>()>;
+  using MakeStepper = std::function<std::unique_ptr<RowStepper>()>;
 
   /// Theta has `size` entries. `with_variances` also keeps those of the columns.
-  Textbook(Specification spec, Index size, MakeField make_field, const Options& options,
+  Textbook(Specification spec, Index size, MakeStepper make_stepper, const Options& options,
            bool with_variances = false)
       : spec_(std::move(spec)),
-        make_field_(std::move(make_field)),
+        make_stepper_(std::move(make_stepper)),
+        penalty_(spec_.is_regression() ? options.penalty : 0),
         recursion_(options.start(size), options.step.value_or(PowerStep()),
                    options.method == Method::averaged) {
     if (with_variances) moments_.emplace(spec_.features, moment_options());
-    if (options.penalty == 0 || !spec_.is_regression()) return;
-    ridge_.setConstant(size, options.penalty);
-    for (Index first = 0; spec_.intercept && first < size; first += spec_.width())
-      ridge_[first] = 0;
   }
 
   std::unique_ptr<MethodState> clone() const override { return std::make_unique<Textbook>(*this); }
@@ -38,12 +35,13 @@ class Textbook final : public MethodState {
   /// Divergence and interruptions leave it as it was, too.
   void absorb(const Table& table, const Screen& screen, const Options& /*options*/,
               Tally& tally) override {
-    if (!work_.field) work_.field = make_field_();
+    if (!work_.stepper) work_.stepper = make_stepper_();
     // One unweighted row can be refused before it is averaged, which spares `update` a large copy.
     if (table.rows() == 1 && !table.weights && !moments_)
       return take_or_refuse(table, screen, tally);
     work_.recursion = recursion_;
     work_.moments = moments_;
+    work_.last = last_;
     const Tally counted = tally;
     const double weight = weight_;
     try {
@@ -51,6 +49,7 @@ class Textbook final : public MethodState {
     } catch (...) {
       recursion_ = work_.recursion;
       moments_ = work_.moments;
+      last_ = work_.last;
       weight_ = weight;
       tally = counted;
       throw;
@@ -60,6 +59,7 @@ class Textbook final : public MethodState {
   void merge(const MethodState& other, const Options& options) override {
     const auto& theirs = static_cast<const Textbook&>(other);
     weight_ += theirs.weight_;
+    if (theirs.recursion_.steps() > 0) last_ = {};
     recursion_.merge(theirs.recursion_,
                      is_sampling() ? std::optional(theirs.weight_ / weight_) : std::nullopt);
     if (moments_ && theirs.moments_) moments_->merge(*theirs.moments_, options);
@@ -89,7 +89,7 @@ class Textbook final : public MethodState {
                  const Options& /*options*/) override {
     const Index size = recursion_.theta().size();
     archive("recursion", recursion_);
-    archive.added("weight", weight_);
+    archive.added("weight", weight_).added("last_step", last_, spec_);
     archive.expect(weight_ >= 0 && weight_ < infinity);
     if (moments_) archive("moments", *moments_);
     archive.expect(recursion_.theta().size() == size && recursion_.is_unbounded());
@@ -97,16 +97,20 @@ class Textbook final : public MethodState {
 
  private:
   struct Work {
-    std::unique_ptr<RowField> field;
-    RobbinsMonro recursion;  ///< With `moments`, the state before this call.
+    std::unique_ptr<RowStepper> stepper;
+    RobbinsMonro recursion;  ///< With `last` and `moments`, the state before this call.
+    LastStep last;
     std::optional<MeanSummary> moments;
     Vector theta;
+    std::vector<RowStep> steps;
+
     BlockBuffer buffer;
     Matrix x;  ///< One row of X a column.
     Matrix y;
   };
 
-  /// Clean rows: their X one after the other, and a block that ends with their offsets and y.
+  /// Clean rows: their X one after the other, unless it is sparse, and a block that ends with their
+  /// offsets and y.
   struct Rows {
     const double* x;
     Block block;
@@ -121,6 +125,7 @@ class Textbook final : public MethodState {
   }
 
   Rows read(const Table& table, const Screen& screen, Index first, Index count, Tally& tally) {
+    if (spec_.layout) return {nullptr, screened(table, screen, first, count, tally)};
     if (work_.x.cols() < count) work_.x.resize(spec_.features, count);
     const Panel& x = table.x.front();
     if (!moments_ && table.x.size() == 1 && !table.weights && !table.offset &&
@@ -138,97 +143,130 @@ class Textbook final : public MethodState {
         return rows;
       }
     }
-    if (work_.buffer.cols() != spec_.columns()) work_.buffer = BlockBuffer(spec_.columns());
-    work_.buffer.clear();
-    tally.merge(screen.read(table, first, count, work_.buffer, count));
-    const Block block = work_.buffer.block();
+    const Block block = screened(table, screen, first, count, tally);
     transpose(block.values.data(), block.values.outerStride(), work_.x.leftCols(block.rows()));
     if (moments_) moments_->add(block);
     return {work_.x.data(), block};
   }
 
-  Row row(const Rows& rows, Index i) const {
-    Row row{rows.x + i * spec_.features};
-    if (spec_.is_regression()) row.y = rows.block.values(i, rows.block.cols() - 1);
-    if (spec_.offset && spec_.has_offset_column())
-      row.offset = rows.block.values(i, spec_.features);
-    return row;
+  Block screened(const Table& table, const Screen& screen, Index first, Index count, Tally& tally) {
+    if (work_.buffer.cols() != spec_.columns()) work_.buffer = BlockBuffer(spec_.columns());
+    work_.buffer.clear();
+    tally.merge(screen.read(table, first, count, work_.buffer, count));
+    return work_.buffer.block();
+  }
+
+  /// Dense rows stay in the cache. Sparse ones must repay a pass over theta.
+  Index rows_at_once() const {
+    constexpr Index values_at_once = 8192;
+    return spec_.layout ? sparse_block_rows(spec_.size())
+                        : std::clamp<Index>(values_at_once / spec_.width(), 16, 504);
   }
 
   void feed(const Table& table, const Screen& screen, Tally& tally) {
-    constexpr Index values_at_once = 2048;  // They stay in the first-level cache.
-    const Index size = std::clamp<Index>(values_at_once / spec_.width(), 8, 248);
+    const Index size = rows_at_once();
     for (Index first = 0; first < table.rows(); first += size) {
-      table.read_ahead(first + size, table.x.front().has_packed_rows() ? 0 : size);
+      table.read_ahead(first + size, size);
       const Rows rows = read(table, screen, first, std::min(size, table.rows() - first), tally);
-      for (Index i = 0; i < rows.block.rows(); ++i) {
-        table.x.front().prefetch_row(first + size + i);  // While this step waits for the last.
-        const double weight = rows.block.weight(i);
-        if (is_sampling()) {
-          descend_once(row(rows, i), weight);
-          count_once(weight);
-        } else {
-          repeat(row(rows, i), weight);
-        }
+      for (Position next; next.row < rows.block.rows();) {
+        const Index count = plan(rows.block, std::min<Count>(size, recursion_.room()), next);
+        recursion_.run(count,
+                       [&](Vector& theta, WeightedSum* batch) { take(rows, count, theta, batch); });
       }
       recursion_.require_finite();
       poll_interrupt();
     }
   }
 
+  /// A row, and the steps that it has taken.
+  struct Position {
+    Index row = 0;
+    double steps = 0;
+  };
+
+  /// Writes up to `most` steps from `next` on, moves that past them, and returns their number.
+  ///
   /// A sampling weight scales its row's step, over the mean weight so far. The running mean, whose
-  /// step is 1 / t, is then the weighted mean.
-  EIGEN_ALWAYS_INLINE void descend_once(const Row& row, double weight) {
-    const auto rows = static_cast<double>(recursion_.steps() + 1);
-    const double total = is_sampling() ? weight_ + weight : rows;
-    descend(row, total == rows ? weight : weight * rows / total, total);
-  }
-
-  EIGEN_ALWAYS_INLINE void count_once(double weight) {
-    weight_ += weight;
-    recursion_.count_step(weight);
-  }
-
-  /// A frequency weight w takes ceil(w) steps, the last of them partial. A very heavy row takes
-  /// `most_steps`, each longer.
-  void repeat(const Row& row, double weight) {
+  /// step is 1 / t, is then the weighted mean. A frequency weight w takes ceil(w) steps, the last
+  /// of them partial, and a very heavy row takes `most_steps`, each longer. The penalty weighs 1 /
+  /// total against the mean loss. Its step is implicit, which is stable at any gain.
+  Index plan(const Block& rows, Count most, Position& next) {
     constexpr double most_steps = 1024;
-    const double each = weight > most_steps ? weight / most_steps : 1;
-    for (int k = 0; k * each < weight; ++k) {
-      const double share = std::min(each, weight - k * each);
-      descend_once(row, share);
-      count_once(share);
+    if (Count(work_.steps.size()) < most) work_.steps.resize(most);
+    RowStep* const steps = work_.steps.data();
+    const bool sampling = is_sampling();
+    auto [row, taken] = next;
+    auto number = static_cast<double>(recursion_.steps());
+    double weight_so_far = weight_;
+    Index count = 0;
+    for (; count < most && row < rows.rows(); ++count) {
+      const double whole = rows.weight(row);
+      double weight = whole;
+      steps[count].row = row++;
+      if (!sampling && whole > 1) {
+        const double each = std::max(whole / most_steps, 1.0);
+        weight = std::min(each, whole - taken * each);
+        taken = (taken + 1) * each < whole ? taken + 1 : 0;
+        row -= taken > 0 ? 1 : 0;
+      }
+      number += 1;
+      weight_so_far += weight;
+      const double total = sampling ? weight_so_far : number;
+      const double gain =
+          recursion_.gain(count) * (total == number ? weight : weight * number / total);
+      steps[count].gain = gain;
+      steps[count].shrink = penalty_ > 0 ? 1 / (1 + gain / total * penalty_) : 1;
+      steps[count].weight = weight;
     }
+    next = {row, taken};
+    weight_ = weight_so_far;
+    return count;
   }
 
-  /// The penalty weighs 1 / `total` against the mean loss.
-  EIGEN_ALWAYS_INLINE void descend(const Row& row, double share, double total) {
-    const double gain = recursion_.gain() * share;
-    const RowField::Step step = work_.field->at(recursion_.theta(), row, gain);
-    recursion_.descend(step.length, step.direction, work_.field->leads_with_one);
-    if (ridge_.size() > 0) recursion_.shrink(gain / total, ridge_);
+  /// Takes the steps that were planned.
+  void take(const Rows& rows, Index count, Vector& theta, WeightedSum* batch) {
+    const Block& block = rows.block;
+    const auto column = [&](Index from_end) { return block.col(block.cols() - from_end).data(); };
+    work_.stepper->take({work_.steps.data(),
+                         count,
+                         {rows.x, spec_.features, block.rows(), spec_.features},
+                         block.sparse,
+                         column(1),
+                         spec_.has_offset_column() ? column(2) : nullptr,
+                         theta.data(),
+                         batch != nullptr ? batch->sum.data() : nullptr},
+                        last_);
+    if (batch == nullptr) return;
+    double weight = batch->weight;
+    for (Index k = 0; k < count; ++k) weight += work_.steps[k].weight;
+    batch->weight = weight;
   }
 
   void take_or_refuse(const Table& table, const Screen& screen, Tally& tally) {
     Tally one;
     const Rows rows = read(table, screen, 0, 1, one);
     if (rows.block.rows() == 1) {
+      const double weight = weight_;
+      Position first;
       work_.theta = recursion_.theta();
-      descend_once(row(rows, 0), 1);
-      if (!kernel.are_finite(recursion_.theta().data(), work_.theta.size())) {
-        recursion_.set_theta(work_.theta);
+      work_.last = last_;
+      take(rows, plan(rows.block, 1, first), work_.theta, nullptr);
+      if (!kernel.are_finite(work_.theta.data(), work_.theta.size())) {
+        weight_ = weight;
+        last_ = work_.last;
         recursion_.diverged();
       }
-      count_once(1);
+      recursion_.move([&](Vector& theta, double /*gain*/) { theta.swap(work_.theta); });
     }
     tally.merge(one);
   }
 
   Specification spec_;
-  MakeField make_field_;
-  Array ridge_;  ///< The penalty on each entry; empty without one.
+  MakeStepper make_stepper_;
+  double penalty_;
 
   RobbinsMonro recursion_;
+  LastStep last_;
   double weight_ = 0;  ///< Of the rows so far.
   std::optional<MeanSummary> moments_;
   Scratch<Work> work_;
@@ -239,10 +277,10 @@ template <class Formula>
 std::unique_ptr<MethodState> textbook_locations(const std::vector<Formula>& formulas,
                                                 const Specification& spec, const Options& options,
                                                 bool with_variances = false) {
-  const auto make_field = [formulas, features = spec.features] {
-    return std::make_unique<LocationFields<Formula>>(formulas, features);
+  const auto make_stepper = [formulas] {
+    return std::make_unique<LocationStepper<Formula>>(formulas);
   };
-  return std::make_unique<Textbook>(spec, spec.features * Index(formulas.size()), make_field,
+  return std::make_unique<Textbook>(spec, spec.features * Index(formulas.size()), make_stepper,
                                     options, with_variances);
 }
 

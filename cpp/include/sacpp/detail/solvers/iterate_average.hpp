@@ -31,12 +31,17 @@ class IterateAverage {
  public:
   /// Adds an iterate that stands for `count` steps, which is at most `room()`.
   void add(const Vector& theta, double weight = 1, Index count = 1) {
+    WeightedSum& batch = batch_for(count, theta.size());
+    batch.weight += weight;
+    kernel.add_scaled(weight, theta.data(), batch.sum.data(), theta.size());
+  }
+
+  /// Counts so many steps, at most `room()`, and returns the sum that their iterates must join.
+  WeightedSum& batch_for(Index count, Index size) {
     batches_.extend(
-        count, [&] { return WeightedSum{0, Vector::Zero(theta.size())}; },
-        [&](WeightedSum& batch, Index /*first*/, Index /*count*/) {
-          batch.weight += weight;
-          kernel.add_scaled(weight, theta.data(), batch.sum.data(), theta.size());
-        });
+        count, [&] { return WeightedSum{0, Vector::Zero(size)}; },
+        [](WeightedSum& /*batch*/, Index /*first*/, Index /*count*/) {});
+    return batches_.all().back().summary;
   }
 
   /// How many more steps can go to one batch.

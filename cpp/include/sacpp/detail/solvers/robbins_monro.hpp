@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -31,43 +32,34 @@ class RobbinsMonro {
   const IterateAverage& average() const { return average_; }
   Vector estimate() const { return average_.empty() ? theta_ : average_.mean(); }
 
-  /// The gain of the next step. Gains are made a block at a time, at fixed values of t, so
-  /// that they do not depend on how the steps are grouped into calls.
-  double gain() {
-    const Count first = steps_ - steps_ % Gains::SizeAtCompileTime;
-    if (first != gains_first_) {
-      schedule_.fill(static_cast<double>(first + 1), gains_);
-      gains_first_ = first;
+  /// The gain of the next step, or of one so far `ahead` of it. Gains are made a block at a time,
+  /// at fixed values of t, so that they do not depend on how the steps are grouped into calls.
+  double gain(Index ahead = 0) {
+    const Count step = steps_ + ahead;
+    if (step < gains_first_ || step >= gains_first_ + gains_.size()) {
+      gains_first_ = step - step % gains_.size();
+      schedule_.fill(static_cast<double>(gains_first_ + 1), gains_);
     }
-    return gains_[steps_ - first];
+    return gains_[step - gains_first_];
   }
 
-  /// One step: theta -= length * direction. For H = h * direction, the length is gain() * h.
+  /// One step: theta -= length * direction. For H = h * direction, the length is gain() * h. It
+  /// stands for `count` steps, at most `room()`, and the new iterate has this weight in the
+  /// average.
   void step(double length, const double* direction, double weight = 1, Index count = 1) {
-    descend(length, direction);
+    kernel.add_scaled(-length, direction, theta_.data(), theta_.size());
     count_step(weight, count);
   }
 
-  /// The first half of a step. With `lead`, the direction starts with a 1 that is not stored.
-  void descend(double length, const double* direction, bool lead = false) {
-    if (lead) theta_[0] -= length;
-    kernel.add_scaled(-length, direction, theta_.data() + Index{lead}, theta_.size() - Index{lead});
-  }
-
-  /// Between the halves: the implicit step of the penalty theta' diag(ridge) theta / 2, which is
-  /// stable at any gain.
-  void shrink(double gain, const Array& ridge) { theta_.array() /= 1 + gain * ridge; }
-
-  /// The second half: projects the new iterate, and gives it this weight in the average. It stands
-  /// for `count` steps, at most `average().room()`.
-  void count_step(double weight = 1, Index count = 1) {
+  /// Takes `count` steps without bounds, at most `room()`: `take(theta, batch)` moves theta and,
+  /// unless the batch is null, adds each iterate to it.
+  template <class Take>
+  void run(Index count, const Take& take) {
+    take(theta_, averaged_ ? &average_.batch_for(count, theta_.size()) : nullptr);
     steps_ += count;
-    if (!is_unbounded()) project(bounds_, theta_);
-    if (averaged_) average_.add(theta_, weight, count);
   }
 
-  /// Takes back a first half.
-  void set_theta(const Vector& theta) { theta_ = theta; }
+  Count room() const { return averaged_ ? average_.room() : std::numeric_limits<Count>::max(); }
 
   void drop_burn_in() { average_.drop_burn_in(); }
 
@@ -123,6 +115,12 @@ class RobbinsMonro {
  private:
   using Gains = Eigen::Array<double, 64, 1, Eigen::DontAlign>;
 
+  void count_step(double weight, Index count = 1) {
+    steps_ += count;
+    if (!is_unbounded()) project(bounds_, theta_);
+    if (averaged_) average_.add(theta_, weight, count);
+  }
+
   Vector theta_;
   PowerStep schedule_;
   Bounds bounds_;
@@ -130,7 +128,7 @@ class RobbinsMonro {
   Count steps_ = 0;
   IterateAverage average_;
   Gains gains_ = Gains::Zero();
-  Count gains_first_ = -1;
+  Count gains_first_ = -Gains::SizeAtCompileTime;
 };
 
 }  // namespace sacpp::detail

@@ -85,7 +85,8 @@ inline SerialMean serial_mean(const double* values, Index count, Index width = 1
   if (!(squares > 0)) return {mean};
   const auto [time, window] = autocorrelation_time(deviations.data(), batches, 1, n);
   double skewness = 0;
-  for (const double deviation : deviations) skewness += std::pow(deviation / std::sqrt(squares), 3);
+  for (const double deviation : deviations) skewness += deviation * deviation / squares * deviation;
+  skewness /= std::sqrt(squares);
   return {mean, std::sqrt(squares * time / (n * (n - 1))), n / window, skewness * std::sqrt(time),
           n / time};
 }

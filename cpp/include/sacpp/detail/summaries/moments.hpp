@@ -80,7 +80,8 @@ class Moments {
     Matrix squared;  ///< The columns squared, for fourth moments.
   };
 
-  /// With `by_batch` it also keeps the moments of consecutive batches of rows.
+  /// With `by_batch` it also keeps the moments of consecutive batches of rows. For variances alone,
+  /// the first columns may be those of the blocks' sparse part.
   Moments(Index columns, Order order, bool by_batch, bool centred = true)
       : columns_(columns), order_(order), centred_(centred) {
     if (by_batch) batches_.emplace();
@@ -118,7 +119,7 @@ class Moments {
   bool absorb(const Block& block, Digest& digest) {
     const bool first = total_.weight == 0;
     const bool outside = first || !holds(digest.sums);
-    if (first) start(Standardisation(block, centred_));
+    if (first) start(Standardisation(block, centred_, columns_ - block.cols()));
     if (outside) {
       if (!first) move_to(standardisation_.widened(block));
       sum_whole(block, digest);
@@ -229,18 +230,46 @@ class Moments {
         design[columns_ + j] = {&out.squared(0, j)};
       }
     }
-    const Columns all = design.left(features());
+    const Index sparse = columns_ - block.cols();
+    const Columns dense = design.left(features() - sparse);
     sums.mean.setZero(features());
-    kernel.add_powers(all, block.weights, 1, sums.mean.data());
+    kernel.add_powers(dense, block.weights, 1, sums.mean.data() + sparse);
+    for_each_entry(block, [&](Index j, double z, double weight) { sums.mean[j] += weight * z; });
     sums.mean /= sums.weight;
-    for (Index j = 0; j < features(); ++j) design[j].origin = -sums.mean[j];
+    for (Index j = 0; j < dense.cols; ++j) design[j].origin = -sums.mean[sparse + j];
     if (order_ == Order::variances) {
       sums.scatter.setZero(features(), 1);
-      kernel.add_powers(all, block.weights, 2, sums.scatter.data());
+      kernel.add_powers(dense, block.weights, 2, sums.scatter.data() + sparse);
+      if (sparse > 0) add_sparse_squares(block, sums);
     } else {
       clear_lower(sums.scatter, features());
       add_gram(design, block.weights, sums.scatter);
     }
+  }
+
+  /// Calls `visit(column, standardised value, weight)` for the block's sparse part.
+  template <class Visit>
+  void for_each_entry(const Block& block, const Visit& visit) const {
+    const SparseRows& rows = block.sparse;
+    const double* const scales = standardisation_.scale().data();
+    for (Index i = 0; rows && i < block.rows(); ++i) {
+      for (int e = rows.starts[i]; e < rows.starts[i + 1]; ++e)
+        visit(rows.columns[e], rows.values[e] * scales[rows.columns[e]], block.weight(i));
+    }
+  }
+
+  /// A column's zeros have the weight that its entries lack. Both weights are summed in one order,
+  /// so that is exactly 0 for a column without zeros.
+  void add_sparse_squares(const Block& block, CentredSums& sums) const {
+    Array present = Array::Zero(columns_ - block.cols());
+    for_each_entry(block, [&](Index j, double z, double weight) {
+      sums.scatter(j, 0) += weight * (z - sums.mean[j]) * (z - sums.mean[j]);
+      present[j] += weight;
+    });
+    double total = 0;
+    for (Index i = 0; i < block.rows(); ++i) total += block.weight(i);
+    Array::Map(sums.scatter.data(), present.size()) +=
+        (total - present) * Array::Map(sums.mean.data(), present.size()).square();
   }
 
   void move_to(const Standardisation& standardisation) {

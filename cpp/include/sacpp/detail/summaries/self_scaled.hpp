@@ -11,8 +11,8 @@
 
 namespace sacpp::detail {
 
-/// Averaged stochastic gradient descent that needs no step, at O(columns) a row. A mini-batch with
-/// the summed gradient g moves theta by
+/// Averaged stochastic gradient descent that needs no step, at the cost of a row's non-zeros. A
+/// mini-batch with the summed gradient g moves theta by
 ///
 ///   -P g (1 + t / t0)^(-2/3) / (m c),
 ///
@@ -23,8 +23,16 @@ class SelfScaled : public KnowsRounding {
  public:
   static constexpr Index matrices = 0;
 
+  struct Preconditioner {
+    Array mean;       ///< Of each regressor; 0 for the intercept, or without one.
+    Array inverse;    ///< Of its second moment about that mean; 0 if it is constant.
+    Vector ridge;     ///< The penalty's curvature for a unit of weight; empty without one.
+    double unit = 1;  ///< Turns a working curvature into a raw one.
+  };
+
   struct Digest {
     Moments::Digest moments;
+    Preconditioner preconditioner;
     Derivatives derivatives;
     ExpansionPoint point;
     Vector gradient;
@@ -35,11 +43,13 @@ class SelfScaled : public KnowsRounding {
   SelfScaled(std::shared_ptr<const Objective> objective, const Options& options)
       : objective_(std::move(objective)),
         penalty_(options.penalty),
-        moments_(spec().columns(), Moments::Order::variances, false, spec().is_centred()) {
+        moments_(spec().variables(), Moments::Order::variances, false, spec().is_centred()) {
     if (options.theta0.size() > 0) start_ = options.start(spec().size());
   }
 
-  Index block_rows() const { return moments_.block_rows(); }
+  Index block_rows() const {
+    return spec().layout ? sparse_block_rows(spec().size()) : moments_.block_rows();
+  }
   Index footprint() const { return spec().size() * (Index{most_batches} + 6); }
 
   bool digest(const Block& block, Count ahead, Digest& out) const {
@@ -49,21 +59,22 @@ class SelfScaled : public KnowsRounding {
   /// The recursion is held in raw units, so that a new standardisation leaves it as it is.
   bool absorb(const Block& block, Digest& work) {
     const bool stale = moments_.absorb(block, work.moments);
-    const Coordinates coordinates(spec(), moments_.standardisation());
-    const CoordinateChange in = from_raw(coordinates);
-    const CoordinateChange out = to_raw(coordinates);
+    if (stale || !working_)
+      working_ = std::make_shared<Working>(spec(), moments_.standardisation());
+    const CoordinateChange& out = working_->to_raw;
     if (!recursion_) {
       const Vector centre = out.parameter(Vector::Zero(spec().size()));
       recursion_.emplace(start_.size() > 0 ? start_ : centre, PowerStep(), true);
     }
-    if (objective_->has_kink() && trust_radius_ == 0) measure(block, coordinates, in, work);
-    const Preconditioner preconditioner = preconditioner_in(coordinates);
+    if (objective_->has_kink() && trust_radius_ == 0) measure(block, work);
+    precondition(working_->coordinates, work.preconditioner);
+    const Index batch_rows = mini_batch_in(block);
     for (Index done = 0, count = 0; done < block.rows(); done += count) {
-      const Index most = std::min(mini_batch, block.rows() - done);
-      count = static_cast<Index>(std::min<Count>(most, recursion_->average().room()));
+      const Index most = std::min(batch_rows, block.rows() - done);
+      count = static_cast<Index>(std::min<Count>(most, recursion_->room()));
       const Block rows = block.part(done, count);
-      differentiate(rows, coordinates, in, work);
-      find_step(rows, preconditioner, work);
+      differentiate(rows, work);
+      find_step(rows, batch_rows, work);
       const double length = shortening(rows, work);
       work.step = out.difference(std::move(work.step));
       if (length == 0) work.step.setZero();
@@ -72,7 +83,7 @@ class SelfScaled : public KnowsRounding {
     constexpr Count rows_for_each_measured = 16;  // The widths follow the fit, at little cost.
     if (objective_->has_kink() &&
         rows() > measured_rows_ + measured_rows_ / rows_for_each_measured) {
-      measure(block, coordinates, in, work);
+      measure(block, work);
     }
     return stale;
   }
@@ -84,6 +95,7 @@ class SelfScaled : public KnowsRounding {
       return;
     }
     moments_.merge(other.moments_);
+    working_.reset();
     other.recursion_->drop_burn_in();
     recursion_->drop_burn_in();
     recursion_->merge(*other.recursion_);
@@ -103,9 +115,10 @@ class SelfScaled : public KnowsRounding {
     require<DivergenceError>(all_finite(result.estimate), "the iterates diverged");
     result.set_errors(all.recursion_->average().std_error());
     if (spec().is_regression()) {
-      const Array inverse = all.preconditioner_in({spec(), all.moments_.standardisation()}).inverse;
+      Preconditioner by;
+      all.precondition({spec(), all.moments_.standardisation()}, by);
       for (Index entry = 0; penalty_ == 0 && entry < spec().size(); ++entry) {
-        if (inverse[entry % spec().width()] == 0) result.collinear.push_back(entry);
+        if (by.inverse[entry % spec().width()] == 0) result.collinear.push_back(entry);
       }
       mark_unsettled(result, spec(), all.moments_.weights(spec().weight_type).rows);
     }
@@ -124,63 +137,80 @@ class SelfScaled : public KnowsRounding {
   }
 
  private:
-  static constexpr Index mini_batch = 72;  // Enough rows for the kernels to run at full speed.
-
-  struct Preconditioner {
-    Vector mean;    ///< Of each regressor; 0 for the intercept, or without one.
-    Array inverse;  ///< Of its second moment about that mean; 0 if it is constant.
-    Vector ridge;   ///< The penalty's curvature for a unit of weight; empty without one.
-    double unit;    ///< Turns a working curvature into a raw one.
+  /// The coordinates that the moments' standardisation gives.
+  struct Working {
+    Working(const Specification& spec, const Standardisation& standardisation)
+        : coordinates(spec, standardisation),
+          from_raw(detail::from_raw(coordinates)),
+          to_raw(detail::to_raw(coordinates)) {}
+    Coordinates coordinates;
+    CoordinateChange from_raw;
+    CoordinateChange to_raw;
   };
 
   const Specification& spec() const { return objective_->spec(); }
   Count rows() const { return recursion_ ? recursion_->steps() : 0; }
 
-  Preconditioner preconditioner_in(const Coordinates& coordinates) const {
+  /// A step costs a few passes over the parameter, so sparse rows come in batches whose non-zeros
+  /// cost as much.
+  Index mini_batch_in(const Block& block) const {
+    constexpr Index usual = 72;  // Enough rows for the kernels to run at full speed.
+    constexpr Index entries_a_non_zero = 2;
+    if (!block.sparse) return usual;
+    const Index non_zeros = block.rows() + block.sparse.entries(block.rows());
+    return std::max(usual, spec().width() * block.rows() / (entries_a_non_zero * non_zeros));
+  }
+
+  void precondition(const Coordinates& coordinates, Preconditioner& by) const {
+    constexpr double summation_error =
+        1e-12;  // Of the mean of a sparse column, which is not centred.
     const CentredSums& sums = moments_.total();
-    Preconditioner by{Vector::Zero(spec().width()),
-                      Array::Ones(spec().width()),
-                      {},
-                      objective_->has_kink() ? coordinates.residual_scale() : 1};
+    by.mean.setZero(spec().width());
+    by.inverse.setOnes(spec().width());
+    by.unit = objective_->has_kink() ? coordinates.residual_scale() : 1;
     if (penalty_ > 0) by.ridge = coordinates.ridge(penalty_) / sums.weight;
-    for (Index j = 0; spec().is_regression() && j < spec().features; ++j) {
-      const Index entry = j + Index{spec().intercept};
-      by.mean[entry] = spec().intercept ? sums.mean[j] : 0;
-      const double squares =
-          sums.squares(j) + sums.weight * std::pow(sums.mean[j] - by.mean[entry], 2);
-      const bool constant =
-          is_constant(coordinates.standardisation(), j, squares / sums.weight, rounding);
-      by.inverse[entry] = constant ? 0 : sums.weight / squares;
+    if (!spec().is_regression()) return;
+    const Index features = spec().features;
+    const auto mean = Array::Map(sums.mean.data(), features);
+    auto inverse = by.inverse.tail(features);
+    if (spec().intercept) by.mean.tail(features) = mean;
+    inverse = Array::Map(sums.scatter.data(), features) * (1 / sums.weight);
+    if (!spec().intercept) inverse += mean.square();
+    for (Index j = 0; j < features; ++j) {
+      const double variance = inverse[j];
+      const double error = std::max(rounding.relative(j), summation_error) * mean[j];
+      const bool constant = spec().layout
+                                ? variance <= error * error
+                                : is_constant(coordinates.standardisation(), j, variance, rounding);
+      inverse[j] = constant ? 0 : 1 / variance;
     }
-    return by;
   }
 
   /// At the iterate, in working coordinates. A kink is smoothed over half the trust radius.
-  void differentiate(const Block& rows, const Coordinates& coordinates, const CoordinateChange& in,
-                     Digest& work) const {
+  void differentiate(const Block& rows, Digest& work) const {
+    const Coordinates& coordinates = working_->coordinates;
     ExpansionPoint& point = work.point;
     point.theta = recursion_->theta();
-    point.theta = in.parameter(std::move(point.theta));
+    point.theta = working_->from_raw.parameter(std::move(point.theta));
     point.trust_radius = trust_radius_ > 0 ? trust_radius_ * coordinates.residual_scale() : 1;
     point.bandwidth = trust_radius_ > 0 ? point.trust_radius / 2 : 0;
     objective_->differentiate(coordinates, rows, point, work.derivatives);
   }
 
   /// Updates the raw trust radius, which later blocks use, so that no row sets its own gain.
-  void measure(const Block& block, const Coordinates& coordinates, const CoordinateChange& in,
-               Digest& work) {
-    differentiate(block, coordinates, in, work);
+  void measure(const Block& block, Digest& work) {
+    differentiate(block, work);
     ExpansionPoint& point = work.point;
     objective_->set_widths(
         InverseCdf::of(work.derivatives.residual.data(), block.weights, block.rows()),
         static_cast<double>(block.rows()), point);
-    const double radius = point.trust_radius / coordinates.residual_scale();
+    const double radius = point.trust_radius / working_->coordinates.residual_scale();
     if (radius > 0) trust_radius_ = trust_radius_ > 0 ? (trust_radius_ + radius) / 2 : radius;
     measured_rows_ = rows();
   }
 
   /// The factor of P g. It then lets the mini-batch into the running curvature.
-  double next_gain(const Block& batch, const Derivatives& each, double unit) {
+  double next_gain(const Block& batch, Index batch_rows, const Derivatives& each, double unit) {
     constexpr double constant_steps = 20;    // t0 / m: the gain stays high while the start is left.
     constexpr double heaviest_batch = 8;     // Times the mean weight; heavier ones count as this.
     constexpr double memory_share = 0.1;     // The curvature follows this share of the rows,
@@ -190,7 +220,7 @@ class SelfScaled : public KnowsRounding {
     const double weight = batch.total_weight();
     const double local = each.total_curvature(batch) / weight * unit;
     if (curvature_ == 0) curvature_ = local;
-    const auto m = static_cast<double>((spec().is_regression() ? spec().size() : 1) + mini_batch);
+    const auto m = static_cast<double>((spec().is_regression() ? spec().size() : 1) + batch_rows);
     const double mean_weight = moments_.total().weight / (seen + static_cast<double>(block_rows()));
     const double gain = PowerStep()(1 + seen / (constant_steps * m)) / m * unit /
                         std::max(curvature_, 1e-300) /
@@ -201,8 +231,9 @@ class SelfScaled : public KnowsRounding {
   }
 
   /// The penalty is applied implicitly, which is stable at any gain.
-  void find_step(const Block& batch, const Preconditioner& by, Digest& work) {
-    const double gain = next_gain(batch, work.derivatives, by.unit);
+  void find_step(const Block& batch, Index batch_rows, Digest& work) {
+    const Preconditioner& by = work.preconditioner;
+    const double gain = next_gain(batch, batch_rows, work.derivatives, by.unit);
     const double weight = batch.total_weight();
     const Index width = spec().width();
     Vector& gradient = work.gradient;
@@ -214,8 +245,7 @@ class SelfScaled : public KnowsRounding {
     step.resize(gradient.size());
     for (Index first = 0; first < step.size(); first += width) {
       auto own = Array::Map(&step[first], width);
-      own = gain * by.inverse *
-            (Array::Map(&gradient[first], width) - gradient[first] * by.mean.array());
+      own = gain * by.inverse * (Array::Map(&gradient[first], width) - gradient[first] * by.mean);
       for (Index j = 0; by.ridge.size() > 0 && j < width; ++j) {
         own[j] /= 1 + gain * weight * by.inverse[j] * by.ridge[first + j];
       }
@@ -248,6 +278,7 @@ class SelfScaled : public KnowsRounding {
   Vector start_;  ///< Empty to start at the centre of the first rows.
 
   Moments moments_;
+  std::shared_ptr<const Working> working_;  ///< Null until a block needs it.
   std::optional<RobbinsMonro> recursion_;
   double curvature_ = 0;     ///< c, in raw units.
   double trust_radius_ = 0;  ///< In raw units; 0 until it is known.
