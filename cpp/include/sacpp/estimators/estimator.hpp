@@ -49,8 +49,9 @@ class AnyEstimator {
   /// `fit_chunks` in two parts, for rows on several machines. This one is `partial_fit`, and notes
   /// which rows it took. Estimators that made it on other rows may be merged.
   AnyEstimator& first_pass(const Table& table) {
+    const detail::Crew crew;
     partial_fit(table);
-    first_pass_.add(table);
+    first_pass_.add(table, detail::thread_count(options_.n_jobs));
     return *this;
   }
 

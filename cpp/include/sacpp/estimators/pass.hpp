@@ -26,6 +26,8 @@ class Pass {
   explicit Pass(const detail::Model& model) : model_(&model) {}
 
   void add(const Table& table) {
+    const detail::Crew crew;
+    const int threads = detail::thread_count(options_.n_jobs);
     try {
       table.check_shapes();
       format_.check(*model_, table);
@@ -36,13 +38,13 @@ class Pass {
         sums.push_back(sum.own.get());
         blanks.push_back(sum.blank.get());
       }
-      detail::Source(table, screen, detail::thread_count(options_.n_jobs)).add_to(sums, blanks);
+      detail::Source(table, screen, threads).add_to(sums, blanks);
     } catch (const LimitError&) {
       throw;
     } catch (const InputError& error) {
       throw InputError(message(changed, error.what()));  // The first pass took every row.
     }
-    seen_.add(table);
+    seen_.add(table, threads);
   }
 
   /// Takes a copy of the same blank pass, which has read other rows.

@@ -95,8 +95,7 @@ class Coreset {
     if (!has_control()) return true;
     out.gradient.setZero(coordinates().size());
     out.derivatives.add_gradients(block.weights, out.gradient);
-    // Sparse rows cost less than a matrix of their own would, and go straight to Q.
-    if (reservoir_.is_sparse()) return true;
+    if (blocks_a_matrix() > 1) return true;  // Its rows go straight to Q.
     out.control.reset(rule_->point().theta);
     out.derivatives.add_expansions(removed_weights(out).data(), out.control, digits());
     return true;
@@ -121,8 +120,8 @@ class Coreset {
     if (rule_ && !digest.thinned) drift_.declare();
     if (digest.thinned && !drift_.found()) {
       if (has_control()) {
-        reservoir_.is_sparse() ? control_.add(digest.derivatives, removed_weights(digest), digits())
-                               : control_.add(digest.control);
+        blocks_a_matrix() > 1 ? control_.add(digest.derivatives, removed_weights(digest), digits())
+                              : control_.add(digest.control);
       }
       add_by_part(block, digest, [&](Index i) { return static_cast<double>(rows_ + i); });
       reservoir_.append(digest.kept.block(), digest.notes);
@@ -145,7 +144,8 @@ class Coreset {
       thin(options.n_jobs);
       if (reservoir_.rows() <= roomy()) return;
     }
-    DuplicateJoiner::run(reservoir_, control_.cuts(), spec().weight_type);
+    DuplicateJoiner::run(reservoir_, control_.cuts(), spec().weight_type,
+                         thread_count(options.n_jobs));
     if (!rule_ && reservoir_.rows() <= roomy()) return;
     if (has_control() && !ordered_ && (rule_ ? drift_.found() : shows_order(reservoir_))) {
       const Index before = capacity();
@@ -330,15 +330,17 @@ class Coreset {
     return objective_->kind() == Objective::Kind::quadratic ? Digits::full : drift_.digits();
   }
 
-  /// The step costs the square of the parameter's size, which sparse rows repay only in numbers.
-  bool is_time_to_watch() const {
+  /// So many blocks repay a pass over a matrix of the parameter's size, as dense rows always do.
+  Index blocks_a_matrix() const {
     constexpr Index terms_a_row = 32;
+    return reservoir_.is_sparse() ? 1 + drift_.size() * drift_.size() / (terms_a_row * block_rows())
+                                  : 1;
+  }
+
+  bool is_time_to_watch() const {
     // Exact expansions hold anywhere, but the groups of clusters have no Hessian.
     if (objective_->kind() == Objective::Kind::quadratic && !spec().clustered) return false;
-    if (!reservoir_.is_sparse()) return true;
-    return rows_ / block_rows() %
-               (1 + drift_.size() * drift_.size() / (terms_a_row * block_rows())) ==
-           0;
+    return rows_ / block_rows() % blocks_a_matrix() == 0;
   }
 
   template <class Position>

@@ -20,11 +20,7 @@ class Drift {
       : gradient_(Vector::Zero(problem.size())),
         weight_before_(problem.weight),
         weight_(problem.weight) {
-    // A direction in which the loss is flat so far then gives a long step, and not none.
-    constexpr double least_curvature = 1e-9;
-    if (problem.moments.size() > 0) {
-      add_lower(problem.for_each_predictor(least_curvature * problem.moments), hessian);
-    }
+    problem.add_least_curvature(hessian);
     inverse_hessian_ = Cholesky(hessian, problem.collinear).inverse();
     choose_digits();
   }
@@ -67,10 +63,12 @@ class Drift {
 
   /// Tries the step on the last rows of a block. Those that are sure to be kept need no expansion.
   void watch(const Thinning& block, const Objective& objective, double trust_radius) {
-    // Of the radius. The gradient's error is its square. A smooth loss's sparse rows may have more,
-    // since they cost so much less to stream than to solve again.
+    // Of the radius. The gradient's error is its square.
+    constexpr double usual_tolerance = 0.1;
+    // A smooth loss's sparse rows cost so much less to stream than to solve again.
+    constexpr double sparse_tolerance = 0.2;
     const bool lenient = block.derivatives.directions.sparse() && !objective.has_kink();
-    const double tolerance = lenient ? 0.2 : 0.1;
+    const double tolerance = lenient ? sparse_tolerance : usual_tolerance;
     constexpr Index probed_rows = 32;  // Enough to tell a typical change of fitted value.
     const Derivatives& rows = block.derivatives;
     const Vector move = step(gradient_.size());

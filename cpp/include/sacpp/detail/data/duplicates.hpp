@@ -17,19 +17,21 @@ namespace sacpp::detail {
 /// own.
 class DuplicateJoiner {
  public:
-  static void run(Reservoir& rows, const std::vector<double>& cuts, WeightType type) {
+  static void run(Reservoir& rows, const std::vector<double>& cuts, WeightType type,
+                  int threads = 1) {
     DuplicateJoiner joiner(rows, cuts, type);
+    parallel_for(rows.page_count(), threads, [&](Index k) { joiner.hash_page(k); });
     std::vector<std::vector<int>> picks(rows.page_count());
     Index kept = 0;
     for (Index k = 0; k < rows.page_count(); ++k) {
-      joiner.hash_page(k);
-      picks[k].reserve(joiner.hashes_.size());
-      for (int i = 0; i < static_cast<int>(joiner.hashes_.size()); ++i) {
+      const auto count = static_cast<int>(rows.page(k).rows());
+      picks[k].reserve(count);
+      for (int i = 0; i < count; ++i) {
         if (joiner.insert(k, i)) picks[k].push_back(i);
       }
       kept += Index(picks[k].size());
     }
-    if (kept < rows.rows()) rows.keep(picks, 1);
+    if (kept < rows.rows()) rows.keep(picks, threads);
   }
 
  private:
@@ -39,11 +41,14 @@ class DuplicateJoiner {
     std::uint32_t row = 0;
   };
 
+  static constexpr Index lookahead = 16;  // Rows whose slots are fetched before they are needed.
+
   DuplicateJoiner(Reservoir& rows, const std::vector<double>& cuts, WeightType type)
       : rows_(rows), cuts_(cuts), type_(type), page_rows_(rows.page_rows()) {
     std::size_t slots = 2;
     while (slots < 3 * static_cast<std::size_t>(rows.rows())) slots *= 2;
     table_.resize(slots);
+    hashes_.resize(rows.rows() + lookahead);
   }
 
   std::uint64_t group_of(Index k, Index i) const {
@@ -58,27 +63,22 @@ class DuplicateJoiner {
 
   void hash_page(Index k) {
     const Block page = rows_.page(k);
-    hashes_.assign(page.rows(), 0);
-    for (Index i = 0; i < page.rows(); ++i) hashes_[i] = group_of(k, i);
-    kernel.hash_rows(strided(page.values), hashes_.data());
+    std::uint64_t* const hashes = &hashes_[k * page_rows_];
+    for (Index i = 0; i < page.rows(); ++i) hashes[i] = group_of(k, i);
+    kernel.hash_rows(strided(page.values), hashes);
     if (page.clusters != nullptr) {
-      kernel.hash_rows({page.clusters, page.rows(), 1, page.rows()}, hashes_.data());
+      kernel.hash_rows({page.clusters, page.rows(), 1, page.rows()}, hashes);
     }
-    for (Index i = 0; page.sparse && i < page.rows(); ++i) {
-      for (int e = page.sparse.starts[i]; e < page.sparse.starts[i + 1]; ++e) {
-        hashes_[i] += scramble(bits_of(page.sparse.values[e]) + page.sparse.columns[e]);
-      }
-    }
-    for (std::uint64_t& hash : hashes_) {
-      hash = scramble(hash);
-      prefetch(reinterpret_cast<std::uintptr_t>(&table_[hash & (table_.size() - 1)]));
-    }
+    add_entry_hashes(page.sparse, page.rows(), hashes);
+    for (Index i = 0; i < page.rows(); ++i) hashes[i] = scramble(hashes[i]);
   }
 
   /// False if the row was joined to an earlier one.
   bool insert(Index k, Index i) {
-    const auto tag = static_cast<std::uint32_t>(hashes_[i] >> 32U) | 1U;
-    for (std::uint64_t at = hashes_[i];; ++at) {
+    const std::uint64_t* const hash = &hashes_[k * page_rows_ + i];
+    prefetch(reinterpret_cast<std::uintptr_t>(&table_[hash[lookahead] & (table_.size() - 1)]));
+    const auto tag = static_cast<std::uint32_t>(*hash >> 32U) | 1U;
+    for (std::uint64_t at = *hash;; ++at) {
       Slot& slot = table_[at & (table_.size() - 1)];
       if (slot.tag == tag && join(slot.row / page_rows_, slot.row % page_rows_, k, i)) return false;
       if (slot.tag != 0) continue;

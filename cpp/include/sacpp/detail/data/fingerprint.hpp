@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 #include <vector>
 
 #include "sacpp/data/table.hpp"
+#include "sacpp/detail/base/parallel.hpp"
 #include "sacpp/detail/data/block.hpp"
 #include "sacpp/detail/state/archive.hpp"
 
@@ -17,10 +19,23 @@ struct Fingerprint {
 
   bool operator==(const Fingerprint& other) const { return rows == other.rows && sum == other.sum; }
 
-  void add(const Table& table) {
+  void add(const Table& table, int threads) {
+    std::atomic<std::uint64_t> total{sum};
+    parallel_for(threads, table.rows() > block_rows(1) ? threads : 1, [&](Index share) {
+      total += sum_of(table, share * table.rows() / threads, (share + 1) * table.rows() / threads);
+    });
+    sum = total;
+    rows += table.rows();
+  }
+
+  /// Of the hashes of the rows from `begin` up to `end`.
+  static std::uint64_t sum_of(const Table& table, Index begin, Index end) {
     std::vector<const Panel*> panels;
     panels.reserve(table.x.size());
-    for (const Panel& panel : table.x) panels.push_back(&panel);
+    const SparseMatrix* const sparse = table.sparse_x();
+    for (const Panel& panel : table.x) {
+      if (sparse == nullptr) panels.push_back(&panel);
+    }
     for (const auto* panel : {&table.y, &table.weights, &table.offset, &table.clusters}) {
       if (*panel) panels.push_back(&**panel);
     }
@@ -30,12 +45,19 @@ struct Fingerprint {
       for (const std::string& name : factor.levels)
         own.push_back(Random(text_hash(name)).uniform());
     }
-    const Index step = block_rows(table.features() + 1);
+    const Index step = block_rows(sparse != nullptr ? 1 : table.features() + 1);
+    SparseBuffer entries;
     Matrix values;
     std::vector<std::uint64_t> hashes;
-    for (Index first = 0; first < table.rows(); first += step) {
-      const Index count = std::min(step, table.rows() - first);
+    std::uint64_t total = 0;
+    for (Index first = begin; first < end; first += step) {
+      const Index count = std::min(step, end - first);
       hashes.assign(count, 0);
+      if (sparse != nullptr) {
+        entries.truncate(0);
+        sparse->append_to(first, count, entries);
+        add_entry_hashes(entries.view(), count, hashes.data());
+      }
       for (const Panel* panel : panels) {
         values.resize(count, panel->cols());
         panel->read(first, values);
@@ -57,9 +79,9 @@ struct Fingerprint {
         }
         kernel.hash_rows(strided(std::as_const(values)), hashes.data());
       }
-      for (const std::uint64_t hash : hashes) sum += scramble(hash);
+      for (const std::uint64_t hash : hashes) total += scramble(hash);
     }
-    rows += table.rows();
+    return total;
   }
 
   void merge(const Fingerprint& other) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cmath>
+#include <exception>
 #include <string>
 #include <vector>
 
 #include "sacpp/core/options.hpp"
 #include "sacpp/data/table.hpp"
+#include "sacpp/detail/base/parallel.hpp"
 #include "sacpp/detail/data/coding.hpp"
 #include "sacpp/detail/data/specification.hpp"
 
@@ -128,13 +130,24 @@ class Screen {
   }
 
   /// Throws whatever reading the whole table would.
-  void check(const Table& table) const {
-    BlockBuffer buffer(columns());
+  void check(const Table& table, int threads = 1) const {
     const Index step = block_rows(columns());
-    for (Index first = 0; first < table.rows(); first += step) {
-      buffer.clear();
-      table.read_ahead(first + step, step);
-      read(table, first, std::min(step, table.rows() - first), buffer, step);
+    std::vector<std::exception_ptr> errors(threads);
+    parallel_for(threads, threads, [&](Index share) {
+      BlockBuffer buffer(columns());
+      const Index end = (share + 1) * table.rows() / threads;
+      try {
+        for (Index first = share * table.rows() / threads; first < end; first += step) {
+          buffer.clear();
+          table.read_ahead(first + step, step);
+          read(table, first, std::min(step, end - first), buffer, step);
+        }
+      } catch (const InputError&) {
+        errors[share] = std::current_exception();
+      }
+    });
+    for (const std::exception_ptr& earliest : errors) {
+      if (earliest) std::rethrow_exception(earliest);
     }
   }
 

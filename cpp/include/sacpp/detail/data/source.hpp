@@ -127,7 +127,9 @@ class Source {
     constexpr Index most = 16;
     constexpr Index blocks_a_slice = 16;
     const auto repaid = static_cast<Index>(rows_ / std::max<Count>(rows_a_copy, 1));
-    return std::clamp<Index>(std::min(block_count() / blocks_a_slice, repaid), 1, most);
+    Index slices = most;  // A power of two, so that it keeps 2, 4 or 8 threads busy to the end.
+    while (slices > 1 && slices > std::min(block_count() / blocks_a_slice, repaid)) slices /= 2;
+    return slices;
   }
 
   /// Runs a slice of the blocks on each thread k, between `open(k)` and `close(k)`.

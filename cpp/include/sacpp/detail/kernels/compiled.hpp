@@ -35,6 +35,7 @@ constexpr KernelTable compiled() {
   table.add_transposed_times = add_transposed_times;
   table.add_powers = add_powers;
   table.add_gram = add_gram;
+  table.place_entries = place_entries;
   table.add_sparse_times = add_sparse_times;
   table.add_sparse_transposed_times = add_sparse_transposed_times;
   table.add_sparse_gram = add_sparse_gram;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <type_traits>
 
 #include "sacpp/detail/kernels/attributes.hpp"
 #include "sacpp/detail/kernels/table.hpp"
@@ -23,56 +22,82 @@ EIGEN_ALWAYS_INLINE void for_each_row(SparseRows z, Index rows, const Visit& vis
       others |= z.starts[i + 1] - z.starts[i] - Count;
     if (others != 0) return for_each_row<Count - 1>(z, rows, visit);
     for (Index i = 0, first = z.starts[0]; i < rows; ++i, first += Count) {
-      visit(i, z.columns + first, z.values + first, std::integral_constant<int, Count>());
+      visit(i, z.columns + first, z.values + first, Count);
     }
   }
 }
 
+SACPP_KERNEL inline bool place_entries(const int* ids, const double* raw, Index count,
+                                       Places places, int* __restrict columns,
+                                       double* __restrict values) {
+  int unknown = 0;
+  for (Index e = 0; e < count; ++e) {
+    const int feature = places.features[std::min(ids[e], places.ids - 1)];
+    unknown |= feature | (places.ids - 1 - ids[e]);
+    columns[e] = places.first + feature;
+    values[e] = raw[e] * places.scales[std::max(feature, 0)];
+  }
+  return unknown >= 0;
+}
+
 SACPP_KERNEL inline void add_sparse_times(SparseRows z, Index rows, const double* theta,
                                           double* out) {
-  for_each_row(z, rows, [=](Index i, const int* columns, const double* values, auto count) {
+  for_each_row(z, rows, [=](Index i, const int* columns, const double* values, int count) {
     double sum = out[i];
     for (int e = 0; e < count; ++e) sum += values[e] * theta[columns[e]];
     out[i] = sum;
   });
 }
 
+/// Rows in a run of one level would each wait for the last one's addition, so where it pays, odd
+/// rows have sums of their own.
 SACPP_KERNEL inline void add_sparse_transposed_times(SparseRows z, Index rows,
-                                                     const double* weights,
-                                                     double* __restrict out) {
-  for_each_row(z, rows, [=](Index i, const int* columns, const double* values, auto count) {
+                                                     const double* weights, Index width,
+                                                     double* out) {
+  Vector odd = Vector::Zero(width < rows ? width : 0);
+  double* const sums[2] = {out, odd.size() > 0 ? odd.data() : out};
+  for_each_row(z, rows, [=](Index i, const int* columns, const double* values, int count) {
     const double weight = weights[i];
-    for (int e = 0; e < count; ++e) out[columns[e]] += weight * values[e];
+    double* const to = sums[i & 1];
+    for (int e = 0; e < count; ++e) to[columns[e]] += weight * values[e];
   });
+  Vector::Map(out, odd.size()) += odd;
 }
 
-SACPP_KERNEL inline void add_sparse_gram(SparseRows z, Strided<const double> d,
-                                         const double* weights, bool upper, Strided<double> gram,
-                                         double* between) {
+/// One loop adds a row to both sums, so that its additions need not wait for each other.
+template <bool Upper>
+SACPP_KERNEL void add_sparse_gram_to(SparseRows z, Strided<const double> d, const double* weights,
+                                     Strided<double> gram, double* between) {
   using Run = Eigen::Matrix<double, dense_run, 1>;
-  const Index of_greater = upper ? gram.stride : 1;
-  const Index of_lesser = upper ? 1 : gram.stride;
-  double* __restrict const sums = gram.data;
-  for (Index top = 0; top < d.rows; top += dense_run) {
-    for_each_row(z, d.cols, [=](Index i, const int* columns, const double* values, auto count) {
-      const Run weighted =
-          (weights != nullptr ? weights[i] : 1) * Run::Map(d.data + i * d.stride + top);
-      for (int e = 0; e < count; ++e)
-        Run::Map(between + columns[e] * d.rows + top) += values[e] * weighted;
-    });
-  }
-  for_each_row(z, d.cols, [=](Index i, const int* columns, const double* values, auto count) {
-    const double weight = weights != nullptr ? weights[i] : 1;
-    for (int e = 0; e < count; ++e) {
-      const Index a = columns[e];
-      const double weighted = weight * values[e];
-      if (!upper) sums[a * (gram.stride + 1)] += weighted * values[e];
-      for (int f = 0; f < e; ++f) {
-        const Index b = columns[f];
-        sums[std::max(a, b) * of_greater + std::min(a, b) * of_lesser] += weighted * values[f];
-      }
-    }
-  });
+  for_each_row(
+      z, d.cols,
+      [=](Index i, const int* __restrict columns, const double* __restrict values, int count) {
+        const double weight = weights != nullptr ? weights[i] : 1;
+        for (Index top = 0; top < d.rows; top += dense_run) {
+          const Run weighted = weight * Run::Map(d.data + i * d.stride + top);
+          for (int e = 0; e < count; ++e)
+            Run::Map(between + columns[e] * d.rows + top) += values[e] * weighted;
+        }
+        double* __restrict const sums = gram.data;
+        SACPP_UNROLL
+        for (int e = 0; e < count; ++e) {
+          const Index a = columns[e];
+          const double weighted = weight * values[e];
+          if (!Upper) sums[a * gram.stride + a] += weighted * values[e];
+          SACPP_UNROLL
+          for (int f = 0; f < e; ++f) {
+            const Index one = a * gram.stride + columns[f];
+            const Index other = columns[f] * gram.stride + a;
+            sums[Upper ? std::max(one, other) : std::min(one, other)] += weighted * values[f];
+          }
+        }
+      });
+}
+
+inline void add_sparse_gram(SparseRows z, Strided<const double> d, const double* weights,
+                            bool upper, Strided<double> gram, double* between) {
+  upper ? add_sparse_gram_to<true>(z, d, weights, gram, between)
+        : add_sparse_gram_to<false>(z, d, weights, gram, between);
 }
 
 }  // namespace sacpp::detail::kernels

@@ -52,6 +52,14 @@ struct SparseRows {
   Index entries(Index rows) const { return *this ? starts[rows] - starts[0] : 0; }
 };
 
+/// Where sparse regressors go in a parameter.
+struct Places {
+  const int* features;   ///< Of each id, or -1.
+  int ids;               ///< At least 1.
+  int first;             ///< The entry of feature 0.
+  const double* scales;  ///< Of each feature.
+};
+
 /// Dense columns beside sparse ones are padded to a multiple of so many.
 inline constexpr Index dense_run = 4;
 
@@ -172,9 +180,14 @@ struct KernelTable {
   /// Here and above, null weights are all 1.
   void (*add_gram)(Columns z, const double* weights, Digits digits, Strided<double> gram);
 
+  /// Writes the place and the scaled value of each sparse entry. False if some id has no feature:
+  /// what is written for those is of no use.
+  bool (*place_entries)(const int* ids, const double* raw, Index count, Places places, int* columns,
+                        double* values);
   /// out += Z theta, and out += Z' weights, for sparse rows Z.
   void (*add_sparse_times)(SparseRows z, Index rows, const double* theta, double* out);
-  void (*add_sparse_transposed_times)(SparseRows z, Index rows, const double* weights, double* out);
+  void (*add_sparse_transposed_times)(SparseRows z, Index rows, const double* weights, Index width,
+                                      double* out);
   /// Adds Z' diag(weights) Z to the lower triangle of `gram` or, if `upper`, what lies above that.
   /// Adds D diag(weights) Z to `between`, which has D's height. Column i of D goes with row i of Z.
   void (*add_sparse_gram)(SparseRows z, Strided<const double> d, const double* weights, bool upper,

@@ -155,7 +155,7 @@ class Design {
     Vector sums = Vector::Zero(dense(width));
     kernel.add_transposed_times(left(sums.size()), weights, sums.data());
     for (Index j = 0; j < sums.size(); ++j) out[places_[j]] += sums[j];
-    kernel.add_sparse_transposed_times(sparse_, rows_, weights, out);
+    kernel.add_sparse_transposed_times(sparse_, rows_, weights, width, out);
   }
 
   void add_transposed_times(const double* weights, Vector& out) const {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <vector>
 
+#include "sacpp/core/random.hpp"
 #include "sacpp/detail/kernels/kernels.hpp"
 
 namespace sacpp::detail {
@@ -14,6 +16,16 @@ inline bool same_row(const SparseRows& one, const SparseRows& two) {
                       of_two + two.starts[1]);
   };
   return same(one.columns, two.columns) && same(one.values, two.values);
+}
+
+/// Adds a hash of each row's entries, whatever their order, to its own of `hashes`.
+inline void add_entry_hashes(const SparseRows& rows, Index count, std::uint64_t* hashes) {
+  for (Index i = 0; rows && i < count; ++i) {
+    std::uint64_t sum = hashes[i];
+    for (int e = rows.starts[i]; e < rows.starts[i + 1]; ++e)
+      sum += scramble(bits_of(rows.values[e]) + rows.columns[e]);
+    hashes[i] = sum;
+  }
 }
 
 /// Owns such rows. It has no sparse part until it is first resized or appended to.

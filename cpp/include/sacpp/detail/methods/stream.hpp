@@ -23,7 +23,7 @@ class Stream : public MethodState {
     constexpr Index largest_copy = 1 << 20;
     if (footprint() + pending_.capacity() * pending_.cols() >
         std::min(table.rows() * screen.columns(), largest_copy)) {
-      screen.check(table);
+      screen.check(table, threads);
       return feed(table, screen, options, threads, tally);
     }
     const std::unique_ptr<MethodState> before = clone();

@@ -123,22 +123,16 @@ class Coordinates {
     const int first = rows.sparse.starts[0];
     std::transform(rows.sparse.starts, rows.sparse.starts + rows.rows() + 1, own.starts.data(),
                    [first](int start) { return start - first; });
-    const double* const scales = standardisation_.scale().data();
-    const int* const features = layout.features.data();
     const int* const ids = rows.sparse.columns + first;
-    const double* const raw = rows.sparse.values + first;
-    int* const columns = own.columns.data();
-    double* const values = own.values.data();
-    const auto known = static_cast<int>(layout.features.size());
-    const auto shift = static_cast<int>(lead());
-    for (int e = 0; e < count; ++e) {
-      if (const int feature = ids[e] < known ? features[ids[e]] : -1; feature >= 0) {
-        columns[e] = shift + feature;
-        values[e] = raw[e] * scales[feature];
-        continue;
-      }
-      columns[e] = 0;
-      values[e] = 0;
+    const Places to{layout.features.data(), static_cast<int>(layout.features.size()),
+                    static_cast<int>(lead()), standardisation_.scale().data()};
+    const bool complete =
+        to.ids > 0 && kernel.place_entries(ids, rows.sparse.values + first, count, to,
+                                           own.columns.data(), own.values.data());
+    for (int e = 0; !complete && e < count; ++e) {
+      if (layout.feature_of(ids[e]) >= 0) continue;
+      own.columns[e] = 0;
+      own.values[e] = 0;
       const auto after = std::upper_bound(own.starts.begin(), own.starts.end(), e);
       out.incomplete_rows.push_back(static_cast<int>(after - own.starts.begin()) - 1);
     }

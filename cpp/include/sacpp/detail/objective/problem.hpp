@@ -133,6 +133,17 @@ struct Problem : WorkingRows {
     return whole;
   }
 
+  /// Adds a trace of the moments to a lower triangle, so that a direction in which the loss is flat
+  /// gives a Newton step that is long but finite.
+  void add_least_curvature(Matrix& hessian) const {
+    constexpr double share = 1e-9;  // Above the rounding of a Gram matrix.
+    const Index width = moments.rows();
+    for (Index first = 0; width > 0 && first < size(); first += width) {
+      for (Index j = 0; j < width; ++j)
+        kernel.add_scaled(share, &moments(j, j), &hessian(first + j, first + j), width - j);
+    }
+  }
+
   Matrix penalised(Matrix hessian) const {
     ridge.add_to(hessian);
     return hessian;

@@ -63,8 +63,13 @@ class ExactFit {
 
   /// The most that the last Newton step may move any fitted value, and a typical one. The errors
   /// are summed before it, and are off by about half as much.
-  double last_move() const { return has_cheap_passes() ? 2e-4 : 4e-3; }
-  double last_typical_move() const { return has_cheap_passes() ? 2e-6 : 4e-3; }
+  struct LastMove {
+    double largest;
+    double typical;
+  };
+  static constexpr LastMove after_cheap_passes{2e-4, 2e-6};  // Errors good to four digits.
+  static constexpr LastMove after_dear_passes{4e-3,
+                                              4e-3};  // To three, which saves most fits a pass.
 
   /// A step's length, in those limits. Its gain gives the typical move, and shows any rows that it
   /// moves far but that the sample lacks.
@@ -72,18 +77,19 @@ class ExactFit {
                    double curvature) const {
     constexpr double slide_gain = 1e-7;  // Of a row's weight: a separated level's is less.
     const double gain = std::max(-step.dot(gradient) - slide_gain * sampled_.mean_weight(), 0.0);
-    return std::max(largest_move(from, step) / last_move(),
-                    std::sqrt(gain / curvature) / last_typical_move());
+    const LastMove limit = has_cheap_passes() ? after_cheap_passes : after_dear_passes;
+    return std::max(largest_move(from, step) / limit.largest,
+                    std::sqrt(gain / curvature) / limit.typical);
   }
 
   /// Steps with the coreset's Hessian. A pass that sums only the gradient is cheap, and each leaves
   /// a few hundredths of the way.
   void follow_gradients(Matrix hessian) {
     constexpr int most_steps = 5;
-    constexpr double least_curvature = 1e-9;  // It stills a separated direction.
-    constexpr double longest = 10;            // Beyond it, the Hessian cannot be trusted.
-    constexpr double first_left = 0.02;
-    add_lower(sampled_.for_each_predictor(least_curvature * sampled_.moments), hessian);
+
+    constexpr double longest = 10;       // Beyond it, the Hessian cannot be trusted.
+    constexpr double first_left = 0.02;  // What the first step is taken to leave of the way.
+    sampled_.add_least_curvature(hessian);
     const Cholesky factor(sampled_.penalised(std::move(hessian)), sampled_.collinear);
     double before = infinity;
     for (int k = 0; k < most_steps; ++k) {
@@ -100,7 +106,8 @@ class ExactFit {
 
   /// Of the predictors of the sample's rows, but for those that are fitted with certainty.
   double largest_move(const Vector& from, const Vector& step) const {
-    constexpr double certain = 1e-7;
+    constexpr double certain =
+        1e-7;  // Of `Derivatives::information`, which is at most 1 for a label.
     struct Largest {
       double move = 0;
       void merge(const Largest& other) { move = std::max(move, other.move); }
