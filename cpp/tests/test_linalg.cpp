@@ -2,6 +2,7 @@
 
 #include "check.hpp"
 #include "sacpp/core/random.hpp"
+#include "sacpp/detail/linalg/block_cholesky.hpp"
 #include "sacpp/detail/linalg/cholesky.hpp"
 #include "sacpp/detail/linalg/householder.hpp"
 #include "sacpp/detail/linalg/square.hpp"
@@ -122,6 +123,34 @@ const check::Case indefinite("it tells an indefinite matrix from a singular one"
   CHECK(Cholesky(matrix).dropped()[1] && !Cholesky(matrix).indefinite());
   matrix(1, 1) = 0.999;
   CHECK(Cholesky(matrix).indefinite());
+});
+
+const check::Case levels_first("taking a factor's levels first gives the same solutions", [] {
+  const Index levels = 90;
+  for (const Index before : {0, 3}) {
+    for (const Index after : {0, 5}) {
+      Matrix z = noise(400, before + levels + after);
+      z.middleCols(before, levels).setZero();
+      for (Index i = 0; i < z.rows(); ++i)
+        z(i, before + i % (levels - 1)) = 1;  // The last has none.
+      const Matrix gram = gram_matrix(z);
+      Mask pinned = Mask::Zero(z.cols());
+      pinned[before] = true;
+      Matrix lower = gram;
+      lower.triangularView<Eigen::StrictlyUpper>().setConstant(undefined);
+      const DiagonalRun run(lower);
+      CHECK(run.first == before && run.count == levels);
+      const Cholesky plain(gram, pinned);
+      const BlockCholesky blocked(lower, pinned);
+      const Vector x = noise(z.cols(), 1);
+      CHECK(!blocked.indefinite() && blocked.solve(x).isApprox(plain.solve(x), 1e-12));
+      CHECK(blocked.inverse().isApprox(plain.inverse(), 1e-12));
+      const Matrix a = noise(7, z.cols());
+      CHECK(times_symmetric(a, gram).isApprox(product(a, gram), 1e-13));
+      lower(before + 1, before + 1) = -1;
+      CHECK(BlockCholesky(lower, pinned).indefinite());
+    }
+  }
 });
 
 const check::Case triangles("a triangle's inverse, and its product with its transpose", [] {

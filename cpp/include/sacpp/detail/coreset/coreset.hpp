@@ -190,7 +190,7 @@ class Coreset {
   void serialize(Archive& archive) {
     archive("rows", rows_)("seed", seed_)("ordered", ordered_)("reservoir", reservoir_);
     archive("sampling_rule", rule_, spec())("expansion_points", points_);
-    archive("control", control_)("drift", drift_);
+    archive("control", control_)("drift", drift_, reservoir_.is_sparse());
     const Index size = rule_ ? coordinates().size() : 0;
     archive.expect(!rule_ || reservoir_.suits(coordinates().spec().layout.get()));
     archive.expect(rows_ >= reservoir_.rows() && rows_ < most_rows &&

@@ -21,11 +21,11 @@ class Drift {
         weight_before_(problem.weight),
         weight_(problem.weight) {
     problem.add_least_curvature(hessian);
-    inverse_hessian_ = Cholesky(hessian, problem.collinear).inverse();
-    choose_digits();
+    inverse_hessian_ = BlockCholesky(hessian, problem.collinear).inverse();
+    if (!problem.spec().layout) choose_digits();
   }
 
-  /// What a correction to this Hessian needs.
+  /// What a correction to this Hessian needs. Sparse rows are always summed in full.
   Digits digits() const { return digits_; }
 
   bool found() const { return found_; }
@@ -92,11 +92,11 @@ class Drift {
   Index size() const { return gradient_.size(); }
 
   template <class Archive>
-  void serialize(Archive& archive) {
+  void serialize(Archive& archive, bool sparse) {
     archive("inverse_hessian", inverse_hessian_)("gradient", gradient_);
     archive("weight_before", weight_before_)("weight", weight_)("found", found_);
     archive.expect(inverse_hessian_.rows() == size() && inverse_hessian_.cols() == size());
-    if (archive.loading()) choose_digits();
+    if (archive.loading() && !sparse) choose_digits();
   }
 
  private:

@@ -59,13 +59,13 @@ class Source {
   /// Sums over the blocks: `add(sum, block, number)` works on a copy of `zero`, and `Sum::merge`
   /// joins the copies. The slices are fixed, so the result is the same on any number of threads.
   template <class Sum, class Add>
-  Sum reduce(const Sum& zero, const Add& add) const {
+  Sum reduce(Sum zero, const Add& add) const {
     const Index slices = slices_for(rows_a_copy_);
-    Sum total = zero;
     if (slices == 1) {
-      for_each([&](const Block& block, Index number) { add(total, block, number); });
-      return total;
+      for_each([&](const Block& block, Index number) { add(zero, block, number); });
+      return zero;
     }
+    Sum total = zero;
     const auto sums = std::make_unique<Sum[]>(threads_);
     in_slices(
         slices, [&](Index k) { sums[k] = zero; },

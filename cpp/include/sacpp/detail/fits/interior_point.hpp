@@ -4,7 +4,7 @@
 
 #include "sacpp/core/interrupt.hpp"
 #include "sacpp/detail/data/block.hpp"
-#include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/linalg/block_cholesky.hpp"
 #include "sacpp/detail/objective/ridge.hpp"
 
 namespace sacpp::detail {
@@ -54,7 +54,7 @@ class InteriorPoint {
       q_ = a_ * s_ / (u_ * a_ + v_ * s_);
       over_as_ = (a_ * s_).inverse();
       over_uv_ = (u_ * v_).inverse();
-      const Cholesky system(normal_matrix(), programme_.pinned, pivot_noise);
+      const BlockCholesky system(normal_matrix(), programme_.pinned, pivot_noise);
       const Vector other_gradient = programme_.linear + programme_.ridge.times(theta);
 
       aim_u_.setZero(u_.size());
@@ -142,7 +142,7 @@ class InteriorPoint {
 
   /// The Newton direction towards u s = aim_u s and v a = aim_v a, and the longest safe primal and
   /// dual steps along it.
-  Vector find_direction(const Cholesky& system, const Vector& other_gradient) {
+  Vector find_direction(const BlockCholesky& system, const Vector& other_gradient) {
     constexpr double to_boundary = 0.9995;  // Mehrotra's usual fraction of the way.
     da_ = u_ - v_ - aim_u_ + aim_v_;
     work_ = weights_ * (q_ * da_ + programme_.level - s_);

@@ -25,10 +25,10 @@ struct LocalModel {
   /// convexity.
   Vector newton_step(const Problem& problem) const {
     if (problem.control) {
-      const Cholesky whole(expansion.hessian + problem.control->hessian, problem.collinear);
+      const BlockCholesky whole(expansion.hessian + problem.control->hessian, problem.collinear);
       if (!whole.indefinite()) return -whole.solve(expansion.gradient);
     }
-    return -Cholesky(expansion.hessian, problem.collinear).solve(expansion.gradient);
+    return -BlockCholesky(expansion.hessian, problem.collinear).solve(expansion.gradient);
   }
 };
 
@@ -186,8 +186,8 @@ class NewtonFit final : private NewtonSystem {
     constexpr double too_short = 1e-3;
     constexpr double too_steep = 1e-6;
     const Vector& gradient = model_.expansion.gradient;
-    const Cholesky moments(problem_.penalised(problem_.for_each_predictor(problem_.moments)),
-                           problem_.collinear);
+    const BlockCholesky moments(problem_.penalised(problem_.for_each_predictor(problem_.moments)),
+                                problem_.collinear);
     const double squares = moments.solve_lower(gradient).squaredNorm();
     const double curvature = std::max(problem_.weight, model_.curvature);
     return step_.lpNorm<1>() * curvature <

@@ -52,7 +52,7 @@ inline Bread smooth_bread(const Problem& problem, const SandwichSums& sums) {
       certain_share * std::clamp(sums.information / problem.weight / full_information, lowest, 1.0);
   const Matrix hessian = problem.penalised(sums.hessian);
   if (sums.least_information > certain) {
-    return {Cholesky(hessian, problem.collinear).inverse(), {}};
+    return {BlockCholesky(hessian, problem.collinear).inverse(), {}};
   }
   const auto add = [&](GramSum& sum, const Block& block, Derivatives& rows) {
     if (problem.spec().loss->properties().log_degree) rows.inform_by_positive_rows();
@@ -62,7 +62,7 @@ inline Bread smooth_bread(const Problem& problem, const SandwichSums& sums) {
   const Matrix informative =
       problem.penalised(problem.reduce(sums.point, GramSum(problem.size()), add).whole());
   const Cholesky factor(informative, problem.collinear);
-  return {Cholesky(hessian, factor.dropped()).inverse(),
+  return {BlockCholesky(hessian, factor.dropped()).inverse(),
           unbounded_entries(problem, informative, factor)};
 }
 
@@ -77,7 +77,7 @@ inline Bread kinked_bread(const Problem& problem, const SandwichSums& sums, bool
   Matrix hessian = classical ? density / (level * (1 - level)) * sums.expected
                              : least_density * density * problem.moments;
   if (!classical) add_lower(sums.hessian, hessian);
-  return {Cholesky(problem.penalised(hessian), problem.collinear).inverse(), {}};
+  return {BlockCholesky(problem.penalised(hessian), problem.collinear).inverse(), {}};
 }
 
 /// When one direction holds nearly all the spread, the curvature along it is a density, which needs

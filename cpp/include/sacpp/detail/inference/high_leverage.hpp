@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 #include <vector>
 
 #include "sacpp/core/random.hpp"
@@ -36,7 +38,7 @@ class LeverageCorrection {
         penalised_(penalised),
         is_hc2_(!penalised && parts.weights.are_equal()) {
     if (!is_hc2_) spread_ = sandwich(inverse, parts.model_meat);
-    const double mean_leverage = rank_ * parts.weights.squares;
+    const double mean_leverage = rank_ * parts.weights.squares / predictors();
     if (mean_leverage > 2 * high_leverage) return;
     bulk_factor_ = 1 / (1 - mean_leverage);
     choose_probes();
@@ -103,6 +105,8 @@ class LeverageCorrection {
     }
   };
 
+  double predictors() const { return static_cast<double>(rows_.spec().predictors()); }
+
   /// Directions d with sum (d'z)^2 = z'J^-1 z on average, in pairs as the kernel takes them. They
   /// come from the upper-triangular root of J^-1, so the columns' units and origins do not change
   /// d'z.
@@ -137,27 +141,39 @@ class LeverageCorrection {
     }
     std::vector<int> picks;
     for (int i = 0; i < count; ++i) {
-      if (own[i] * leverage[i] > high_leverage) picks.push_back(i);
+      if (own[i] * leverage[i] > high_leverage * predictors()) picks.push_back(i);
     }
     return picks;
   }
 
   void visit(const Block& block, Sums& sums) const {
+    constexpr Index values_at_once = 1 << 17;  // Of the rows' a, which then stay in the cache.
+    constexpr Index fewest_rows = 32;          // They repay reading J^-1.
     Derivatives& each = sums.derivatives;
-    rows_.objective.differentiate(rows_.coordinates, block, parts_.point, each);
-    Array weights = block.row_weights();
-    Array own = own_weights(block, rows_.objective.spec().weight_type);
-    if (probes_.empty()) return add_rows(each, weights, own, sums);
-    const std::vector<int> picks = screen(each, own);
-    if (picks.empty()) return;
-    BlockBuffer picked;
-    rows_.objective.differentiate(rows_.coordinates, picked.gather(block, picks), parts_.point,
-                                  each);
-    for (Index i = 0; i < each.rows(); ++i) {
-      weights[i] = weights[picks[i]];
-      own[i] = own[picks[i]];
+    const Array weights = block.row_weights();
+    const Array own = own_weights(block, rows_.objective.spec().weight_type);
+    std::vector<int> picks(block.rows());
+    std::iota(picks.begin(), picks.end(), 0);
+    if (!probes_.empty()) {
+      rows_.objective.differentiate(rows_.coordinates, block, parts_.point, each);
+      picks = screen(each, own);
     }
-    add_rows(each, weights, own, sums);
+    const Index step =
+        std::max(fewest_rows, values_at_once / (rows_.size() * rows_.spec().predictors()));
+    BlockBuffer picked;
+    for (auto first = picks.begin(); first != picks.end();) {
+      const auto last = first + std::min(step, picks.end() - first);
+      const std::vector<int> some(std::exchange(first, last), last);
+      rows_.objective.differentiate(rows_.coordinates, picked.gather(block, some), parts_.point,
+                                    each);
+      Array their_weights(each.rows());
+      Array their_own(each.rows());
+      for (Index i = 0; i < each.rows(); ++i) {
+        their_weights[i] = weights[some[i]];
+        their_own[i] = own[some[i]];
+      }
+      add_rows(each, their_weights, their_own, sums);
+    }
   }
 
   void add_rows(const Derivatives& each, const Array& weights, const Array& own, Sums& sums) const {
@@ -183,6 +199,7 @@ class LeverageCorrection {
     Array added = Array::Zero(count);
     Array u(size);
     Array s(size);
+    Array curved(size);
     for (Index i = 0; i < count; ++i) {
       const double w = own[i];
       const double copies = weights[i] / w;
@@ -190,12 +207,14 @@ class LeverageCorrection {
       u.setZero();
       s.setZero();
       for (Index k = 0; k < predictors; ++k) {
-        const auto move = w * Array::Map(&a[k](0, i), size);
-        u += each.gradient[k * count + i] * move;
-        for (Index l = 0; l < predictors; ++l) {
-          s += each.curvature[(k * predictors + l) * count + i] * w * move *
-               Array::Map(&a[l](0, i), size);
+        const auto move = Array::Map(&a[k](0, i), size);
+        curved = w * each.curvature[k * (predictors + 1) * count + i] * move;
+        for (Index l = 0; l < k; ++l) {
+          kernel.add_scaled(2 * w * each.curvature[(k * predictors + l) * count + i], &a[l](0, i),
+                            curved.data(), size);
         }
+        u += w * each.gradient[k * count + i] * move;
+        s += w * curved * move;
       }
       const auto sum = [&](Term term) { return Array::Map(&sums.terms(0, term), size); };
       if (!(1 - h > fitted_exactly)) {

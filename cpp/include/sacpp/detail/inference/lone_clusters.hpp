@@ -43,7 +43,7 @@ inline std::vector<Index> entries_of_lone_clusters(const Problem& problem) {
   const Matrix gram = problem.for_each_predictor(std::move(sum).whole());
   const Matrix bread =
       to_raw(problem.coordinates)
-          .uncentred(Cholesky(problem.penalised(gram), problem.collinear).inverse());
+          .uncentred(BlockCholesky(problem.penalised(gram), problem.collinear).inverse());
   const Matrix along = product(bread, gram);
   const Vector variances = sandwich_variances(bread, gram);
   return those(first_indices(problem.size()), [&](Index entry) {

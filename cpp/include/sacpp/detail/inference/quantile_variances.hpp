@@ -67,7 +67,7 @@ class QuantileVariances {
   EntryVariances variances() const {
     // With fewer rows expected beyond the plane, the quantile may lie past all of them.
     constexpr double fewest_beyond = 1.25;
-    const Matrix inverse = Cholesky(jacobian_, problem_.collinear).inverse();
+    const Matrix inverse = BlockCholesky(jacobian_, problem_.collinear).inverse();
     EntryVariances out(problem_.coordinates, inverse, parts_.meat);
     // The model has independent rows, so it says nothing of clusters.
     if (!problem_.spec().clustered) out.plain.meat = parts_.model_meat;

@@ -52,7 +52,7 @@ class SandwichSums final : public WorkingSums {
   double pearson = 0;  ///< and that of w_i slope_i^2 / e_i.
 
   double information = 0;  ///< With J, the sum of w_i times `Derivatives::information`,
-  double least_information = infinity;  ///< and the least of a row.
+  double least_information = infinity;  ///< and at most the least of a row, in any direction.
   Batches<BatchScore> batches;
   ClusterScores clusters;
 
@@ -194,8 +194,7 @@ class SandwichSums final : public WorkingSums {
     Array told;
     each.information(1, told);
     information += rows.weighted_sum(told.data());
-    least_information = std::min(least_information,
-                                 each.predictors == 1 ? told.minCoeff() : each.least_information());
+    least_information = std::min(least_information, each.predictors == 1 ? told.minCoeff() : 0);
   }
 
   unsigned wanted_ = 0;

@@ -32,7 +32,7 @@ inline Matrix firm_ties(const Problem& problem, const Block& ties, Vector gradie
   Array balance;
   for (int round = 0; round < most_rounds; ++round) {
     const double before = firm.sum();
-    const Matrix inverse = Cholesky(firm_gram(), problem.collinear).inverse();
+    const Matrix inverse = BlockCholesky(firm_gram(), problem.collinear).inverse();
     z.times(product(inverse, gradient), balance);
     const Array variances = z.forms(sandwich(inverse, model_meat)).max(0.0);
     Array released = Array::Zero(ties.rows());

@@ -72,7 +72,7 @@ inline EntryVariances classical_variances(const Problem& problem, const Sandwich
   const bool has_expected = sums.has(SandwichSums::of_expected);
   if (has_expected && !problem.objective.has_kink()) {
     const Mask held = inverse.diagonal().array() == 0;
-    inverse = Cholesky(problem.penalised(sums.expected), held).inverse();
+    inverse = BlockCholesky(problem.penalised(sums.expected), held).inverse();
   }
   const Matrix meat = sums.has(SandwichSums::of_model_meat)
                           ? sums.model_meat

@@ -27,9 +27,10 @@ class Cholesky {
   /// Rounding in a Gram matrix hides a pivot below this share of its diagonal entry.
   static constexpr double gram_tolerance = 1e-12;
 
-  /// Reads the lower triangle. The `pinned` columns are dropped too.
+  /// Reads the lower triangle. The `pinned` columns are dropped too. If some columns have been
+  /// eliminated already, `diagonal` is what the matrix's was before.
   explicit Cholesky(const Matrix& matrix, const Mask& pinned = {},
-                    double tolerance = gram_tolerance)
+                    double tolerance = gram_tolerance, const double* diagonal = nullptr)
       : lower_(matrix), dropped_(pinned) {
     constexpr Index panel = 64;
     const Index size = matrix.rows();
@@ -40,7 +41,7 @@ class Cholesky {
                   lower_.block(first, 0, width, first),
                   lower_.block(first, first, size - first, width), Transposed::right);
       for (Index j = first; j < first + width; ++j) {
-        eliminate(j, first, tolerance * std::abs(matrix(j, j)));
+        eliminate(j, first, tolerance * std::abs(diagonal != nullptr ? diagonal[j] : matrix(j, j)));
       }
     }
     for (Index j = 0; j < size; ++j) {

@@ -67,49 +67,27 @@ class Derivatives {
     for (Index k = 1; k < predictors; ++k) out += of(k);
   }
 
-  /// Factors each row's g g' + C as L D L'. The result is laid out as C is, with the pivots D on
-  /// its diagonal and L below them. An entry of L is 0 unless both D and L^2 D are above `least`.
-  Array factored_information(double least) const {
-    const Index n = rows();
-    Array factors(curvature.size());
-    const auto at = [&](Index k, Index l) { return &factors[(k * predictors + l) * n]; };
-    for (Index k = 0; k < predictors; ++k) {
-      for (Index l = 0; l <= k; ++l) {
-        double* const out = at(k, l);
-        Array::Map(out, n) =
-            entry(gradient, k) * entry(gradient, l) + entry(curvature, k * predictors + l);
-        for (Index m = 0; m < l; ++m) {
-          for (Index i = 0; i < n; ++i) out[i] -= at(k, m)[i] * at(m, m)[i] * at(l, m)[i];
-        }
-        for (Index i = 0; l < k && i < n; ++i) {
-          const double pivot = at(l, l)[i];
-          out[i] = pivot > least && out[i] * out[i] > least * pivot ? out[i] / pivot : 0;
-        }
-      }
-    }
-    return factors;
-  }
-
-  /// The least that any row tells of any combination of its predictors: the least of those pivots.
-  double least_information() const {
-    const Array factors = factored_information(0);
-    double least = infinity;
-    for (Index k = 0; k < predictors; ++k) {
-      least = std::min(least, entry(factors, k * (predictors + 1)).minCoeff());
-    }
-    return least;
-  }
-
-  /// Replaces C by L 1{D > least} L', which is flat just where the row tells nothing of eta.
+  /// Factors each row's g g' + C as L D L', and replaces C by L 1{D > least} L', which is flat just
+  /// where the row tells nothing of eta. An entry of L counts only if L^2 D is above `least` too.
   void flatten_uninformed(double least) {
-    const Array factors = factored_information(least);
-    curvature.setZero();
-    for (Index i = 0; i < rows(); ++i) {
-      const auto at = [&](Index k, Index l) { return (k * predictors + l) * rows() + i; };
-      for (Index m = 0; m < predictors; ++m) {
-        const auto column = [&](Index k) { return k == m ? 1 : factors[at(k, m)]; };
-        for (Index k = m; k < predictors && factors[at(m, m)] > least; ++k) {
-          for (Index l = m; l < predictors; ++l) curvature[at(k, l)] += column(k) * column(l);
+    const Index n = rows();
+    Matrix lower(predictors, predictors);  // Row k of L is its column k.
+    Vector pivots(predictors);
+    Vector scaled(predictors);  // A row of L, times D.
+    for (Index i = 0; i < n; ++i) {
+      for (Index k = 0; k < predictors; ++k) {
+        for (Index l = 0; l <= k; ++l) {
+          const double rest = gradient[k * n + i] * gradient[l * n + i] +
+                              curvature[(k * predictors + l) * n + i] -
+                              (l > 0 ? kernel.dot(scaled.data(), &lower(0, l), l) : 0);
+          if (l == k) pivots[k] = rest;
+          const bool counts = pivots[l] > least && (l == k || rest * rest > least * pivots[l]);
+          scaled[l] = counts ? rest : 0;
+          lower(l, k) = counts ? rest / pivots[l] : 0;
+        }
+        for (Index l = 0; l <= k; ++l) {
+          curvature[(k * predictors + l) * n + i] = curvature[(l * predictors + k) * n + i] =
+              kernel.dot(&lower(0, k), &lower(0, l), l + 1);
         }
       }
     }

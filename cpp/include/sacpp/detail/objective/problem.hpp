@@ -8,7 +8,7 @@
 #include "sacpp/detail/base/scratch.hpp"
 #include "sacpp/detail/data/source.hpp"
 #include "sacpp/detail/data/weights.hpp"
-#include "sacpp/detail/linalg/cholesky.hpp"
+#include "sacpp/detail/linalg/block_cholesky.hpp"
 #include "sacpp/detail/objective/collinearity.hpp"
 #include "sacpp/detail/objective/leverage.hpp"
 #include "sacpp/detail/objective/objective.hpp"
@@ -181,8 +181,8 @@ struct Problem : WorkingRows {
  private:
   /// Calls `add(sum, design, weights)` for each block, as `Source::reduce` does.
   template <class Sum, class Add>
-  Sum reduce_designs(const Sum& zero, const Add& add) const {
-    return source.reduce(zero, [&](Sum& sum, const Block& block, Index /*number*/) {
+  Sum reduce_designs(Sum zero, const Add& add) const {
+    return source.reduce(std::move(zero), [&](Sum& sum, const Block& block, Index /*number*/) {
       Design design;
       coordinates.design(block, design);
       add(sum, design, block.weights);

@@ -76,7 +76,8 @@ class MEstimate : public Coreset, public KnowsRounding {
     Matrix whole = hessian;
     add_lower(problem.control->hessian, whole);
     mirror(whole);
-    return Cholesky(problem.penalised(whole), problem.collinear).indefinite() ? hessian : whole;
+    return BlockCholesky(problem.penalised(whole), problem.collinear).indefinite() ? hessian
+                                                                                   : whole;
   }
 
   /// From the problem's own rows.
