@@ -51,11 +51,13 @@ RowMatrix values_of(const Inputs& inputs, const VectorView& w, Index n_terms) {
   constexpr Index rows = 96;  // Of a block, which stays in the cache to be transposed.
   RowMatrix values(w.size(), n_terms);
   Matrix block;
+  Matrix turned;  // Memory outside the cache is quicker to fill in order than by tiles.
   for (Index first = 0; first < w.size(); first += block.rows()) {
     block.resize(std::min<Index>(rows, w.size() - first), n_terms);
+    turned.resize(n_terms, block.rows());
     inputs[0].evaluate(w.segment(first, block.rows()), block);
-    detail::transpose(block.data(), block.rows(),
-                      Matrix::Map(&values(first, 0), n_terms, block.rows()));
+    detail::transpose(block.data(), block.rows(), turned);
+    std::copy_n(turned.data(), turned.size(), &values(first, 0));
   }
   return values;
 }

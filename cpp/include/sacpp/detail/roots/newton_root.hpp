@@ -149,6 +149,7 @@ class NewtonRoot {
   /// their noise.
   void follow_blocks() {
     constexpr double well_known = 16;  // Times the pilot's need: then few blocks add a slope.
+    constexpr double fifth_root = 0.2;
     SampleRoot& own = *own_;
     const Shape& shape = source_.shape();
     const auto pilot_rows = static_cast<double>(pilot_draws_);
@@ -158,7 +159,7 @@ class NewtonRoot {
       const Draws draws = source_.draw(rows);
       if (draws.rows == 0) continue;
       StoredSample sample(problem_.field, shape, draws.data, draws.rows);
-      const double shrink = std::pow(pilot_rows / static_cast<double>(source_.spent()), 0.2);
+      const double shrink = std::pow(pilot_rows / static_cast<double>(source_.spent()), fifth_root);
       const double relative_size = static_cast<double>(rows) / pilot_rows;
       Matrix steps = own.steps;
       steps *= shrink;
