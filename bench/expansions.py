@@ -1,4 +1,7 @@
-"""`expand` and `expand_table` on standard models. Arguments pick studies: peers, errors."""
+"""`expand` and `expand_table` on standard models.
+
+Arguments pick studies (peers, errors), sets of models (tuned, held-out) and numbers of runs.
+"""
 
 import math
 import sys
@@ -15,9 +18,10 @@ import openturns as ot
 from scipy import stats
 
 import sacpp
+from further_models import FURTHER, HELD_OUT
 from standard_models import MODELS, Array, Model
 
-RUNS = (100, 300, 1000)
+RUNS = [int(word) for word in sys.argv[1:] if word.isdigit()] or [100, 300, 1000]
 CANDIDATES = 1000  # The most terms that OpenTURNS's LARS is offered.
 ot.TBB.Disable()
 ot.Log.Show(ot.Log.NONE)
@@ -78,13 +82,14 @@ def fits(model: Model, n: int, seed: int) -> list[sacpp.ChaosExpansion]:
     ]
 
 
-def against_peers(seeds: int = 1) -> None:
+def against_peers(models: list[Model], seeds: int = 1) -> None:
     """Each fit is compared with the peers on its own points."""
     floor = 0.05
     harness.print_header("Error over the best peer's: `expand` / table", *map(str, RUNS), "Speed")
-    ratios, speeds = np.zeros((len(MODELS), len(RUNS), 2)), np.zeros((len(MODELS), len(RUNS)))
-    for m, model in enumerate(MODELS):
+    ratios, speeds = np.zeros((len(models), len(RUNS), 2)), np.zeros((len(models), len(RUNS)))
+    for m, model in enumerate(models):
         test = model.points(2000, 0)
+        fits(model, 10, 0)  # It tabulates the laws, which the peers are not timed for either.
         for k, n in enumerate(RUNS):
             ours, theirs, seconds = np.zeros(2), np.zeros(2), np.zeros(2)
             for seed in range(1, seeds + 1):
@@ -98,13 +103,13 @@ def against_peers(seeds: int = 1) -> None:
                 seconds[1] += times.sum()
             ratios[m, k], speeds[m, k] = np.maximum(ours / theirs, floor), seconds[1] / seconds[0]
         cells = (f"{a:.2f} / {b:.2f}" for a, b in ratios[m])
-        harness.print_row(model.name, *cells, " / ".join(f"{x:.0f}" for x in speeds[m, 1:]))
+        harness.print_row(model.name, *cells, " / ".join(f"{x:.0f}" for x in speeds[m]))
     cells = (f"{a:.2f} / {b:.2f}" for a, b in stats.gmean(ratios))
-    mean_speeds = " / ".join(f"{x:.0f}" for x in stats.gmean(speeds)[1:])
+    mean_speeds = " / ".join(f"{x:.0f}" for x in stats.gmean(speeds))
     harness.print_row("Geometric mean", *cells, mean_speeds)
 
 
-def errors(seeds: int = 5) -> None:
+def errors(models: list[Model], seeds: int = 5) -> None:
     """`loo_error`, and the errors of theta(w) and of Sobol indices, beside the true ones."""
     harness.print_header(
         "Model",
@@ -115,8 +120,8 @@ def errors(seeds: int = 5) -> None:
         "Sobol error over true",
     )
     rows = []
-    for model in MODELS:
-        test = model.points(4000, 0)
+    for model in models:
+        test = model.points(20_000, 0)
         exact, truth = model.function(test), model.sobol()
         mean = model.function(sacpp.design(model.bases, 2**21, 0)).reshape(8, -1).mean(axis=1)
         within, covered, centred, gaps, widths = [], [], [], [], []
@@ -126,7 +131,7 @@ def errors(seeds: int = 5) -> None:
                 if (error := np.mean(gap**2) / exact.var()) < 1e-16:
                     continue
                 within.append(1 / 3 < e.loo_error / error < 3)
-                covered.append(np.mean(gap <= 1.96 * e.std_error(test)))
+                covered.append(np.mean(gap[:1000] <= 1.96 * e.std_error(test[:1000])))
                 # The truth must be known far better than the fit knows it.
                 if e.mean_std_error > 3 * stats.sem(mean):
                     centred.append(abs(e.mean - mean.mean()) <= 1.96 * e.mean_std_error)
@@ -145,8 +150,12 @@ def print_errors(name: str, *columns: Any) -> None:
     harness.print_row(name, *shares, f"{np.median(columns[4]):.1f}" if len(columns[4]) else "")
 
 
+def picked(choices: dict[str, Any]) -> list[Any]:
+    return [choices[word] for word in sys.argv[1:] if word in choices] or list(choices.values())
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sacpp.ConvergenceWarning)
-    for name, study in (("peers", against_peers), ("errors", errors)):
-        if name in sys.argv[1:] or len(sys.argv) == 1:
-            study()
+    for study in picked({"peers": against_peers, "errors": errors}):
+        for models in picked({"tuned": MODELS + FURTHER, "held-out": HELD_OUT}):
+            study(models)

@@ -15,7 +15,8 @@ namespace sacpp::detail {
 inline Indices largest_first(const std::vector<double>& keys, Index most) {
   std::vector<std::pair<double, Index>> ranks(keys.size());
   for (Index k = 0; k < length(keys); ++k) ranks[k] = {std::isnan(keys[k]) ? 0 : -keys[k], k};
-  std::sort(ranks.begin(), ranks.end());
+  std::nth_element(ranks.begin(), ranks.begin() + most, ranks.end());
+  std::sort(ranks.begin(), ranks.begin() + most);
   Indices places(most);
   for (Index k = 0; k < most; ++k) places[k] = ranks[k].second;
   return places;

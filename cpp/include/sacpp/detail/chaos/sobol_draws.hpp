@@ -100,11 +100,8 @@ class SobolDraws {
     double squares = 0;
     for (Index r = 1; r < part.size(); ++r) squares += std::pow(part[r] / variance_[r] - share, 2);
     const double hidden = lack_of_fit_ / (variance_[0] + lack_of_fit_);
-    // A learnt prior errs for many terms at once, which its posterior leaves out. Measured on
-    // standard models, that makes the errors of indices 1.3 times as large.
-    const double prior_error = expansion_.errors().posterior ? 1.3 : 1;
-    return {share, prior_error * std::sqrt(squares / static_cast<double>(part.size() - 1) +
-                                           hidden * hidden * std::abs(share))};
+    return {share, std::sqrt(squares / static_cast<double>(part.size() - 1) +
+                             hidden * hidden * std::abs(share))};
   }
 
   bool is_correlated() const { return expansion_.inputs().correlated(); }

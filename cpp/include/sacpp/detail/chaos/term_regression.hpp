@@ -96,6 +96,30 @@ class TermRegression {
     solve();
   }
 
+  /// The same, and takes more after them. Each term of the result gets a new ridge penalty.
+  void exchange(const Indices& kept, const Terms& more, const std::vector<double>& penalties) {
+    const Index first = length(kept);
+    keep_only(kept, length(more));
+    values_.cover(more);
+    for (const Term& term : more) {
+      double* column = &columns_(0, size());
+      values_.write(term, Vector::Map(column, points()));
+      for (Index i = 0; i < points(); ++i) column[i] *= root_weights_[i];
+      terms_.push_back(term);
+    }
+    const Matrix among = gram_matrix(columns_.rightCols(length(more)));
+    const Matrix cross =
+        product(columns_.leftCols(first), columns_.rightCols(length(more)), Transposed::left);
+    for (Index k = 0; k < length(more); ++k) {
+      std::copy_n(cross.data() + k * first, first, &gram_(0, first + k));
+      std::copy_n(&among(0, k), among.rows(), &gram_(first, first + k));
+      for (Index i = 0; i < first; ++i) gram_(first + k, i) = cross(i, k);
+    }
+    for (Index k = 0; k < size(); ++k)
+      gram_(k, k) = kernel.dot(&columns_(0, k), &columns_(0, k), points()) + penalties[k];
+    solve();
+  }
+
   /// A step of iterative refinement, which regains the digits that a poorly conditioned G lost.
   void refine(const std::vector<double>& penalties) {
     Vector rest = product(columns_, residual_, Transposed::left);

@@ -83,7 +83,9 @@ class Cholesky {
 
   /// The upper-triangular W = L^-T, for which W W' is the inverse.
   Matrix inverse_root() const {
-    Matrix root = upper_inverse(lower_.transpose());
+    Matrix root(lower_.rows(), lower_.rows());
+    kernel.transpose(lower_.data(), lower_.rows(), strided(root));
+    root = upper_inverse(root);
     for (const Index j : marked(dropped_)) root(j, j) = 0;
     return root;
   }

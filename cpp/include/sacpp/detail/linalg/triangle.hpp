@@ -22,7 +22,8 @@ inline void solve_upper(const Matrix& upper, Index first, Index size, double* ri
 /// X[:, J] = -X[:, :J] U[:J, J] X[J, J] above its diagonal block.
 inline Matrix upper_inverse(const Matrix& upper) {
   constexpr Index panel = 64;
-  Matrix inverse = Matrix::Identity(upper.rows(), upper.rows());
+  Matrix inverse = Matrix::Zero(upper.rows(), upper.rows());
+  for (Index k = 0; k < upper.rows(); ++k) inverse(k, k) = 1;
   for (Index first = 0; first < upper.rows(); first += panel) {
     const Index width = std::min(panel, upper.rows() - first);
     for (Index k = 0; k < width; ++k) solve_upper(upper, first, k + 1, &inverse(first, first + k));
