@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import sacpp
+from further_models import FURTHER
 from sacpp import design, expand, expand_table
 from standard_models import BOREHOLE, MODELS, borehole, ishigami
 
 UNIT = stats.uniform(-1, 2)
-BY_NAME = {model.name: model for model in MODELS}
+BY_NAME = {model.name: model for model in MODELS + FURTHER}
 
 
 class Counted:
@@ -51,6 +52,20 @@ def test_ishigami_with_17_inert_inputs_from_200_runs():
     model = BY_NAME["Ishigami, 17 inert inputs"]
     for seed in range(5):
         assert true_error(expand(ishigami, model.laws, 200, seed=seed), model) < 0.01
+
+
+@pytest.mark.parametrize("name", ["Ishigami, 17 inert inputs", "Welch"])
+def test_a_sparse_model_of_20_inputs_is_found_from_100_runs(name):
+    model = BY_NAME[name]
+    for seed in range(8):
+        assert true_error(expand(model.function, model.laws, 100, seed=seed), model) < 1e-6
+
+
+def test_more_runs_than_the_corners_of_a_square_can_bear():
+    """Its series has degree 40, and random points do not tell those terms apart."""
+    model = BY_NAME["Franke"]
+    w = model.points(1000, 3)
+    assert true_error(expand_table(w, model.function(w), model.laws), model) < 1e-5
 
 
 def test_the_errors_of_standard_models_are_honest():
@@ -92,6 +107,41 @@ def test_an_error_carries_the_runs_and_a_study_goes_on_from_them(error, threads,
         e = expand(model, BOREHOLE.laws, 80, runs=(w, y), **options)
     assert sorted(model.seen) == sorted(design(BOREHOLE.laws, 80, seed=0).tolist())
     assert_allclose(e.mean, expand(borehole, BOREHOLE.laws, 80, seed=0).mean, rtol=1e-9)
+
+
+def test_runs_that_went_through_a_text_file_are_not_made_again():
+    w = design(BOREHOLE.laws, 30, seed=0)
+    rounded = np.char.mod("%.7g", w).astype(float)
+    model = Counted()
+    expand(model, BOREHOLE.laws, 50, seed=0, runs=(rounded, borehole(w)))
+    assert_array_equal(model.seen, design(BOREHOLE.laws, 50, seed=0)[30:])
+
+
+def test_bad_earlier_runs_are_refused_before_a_new_one_is_made():
+    w, model = 2 * design(BOREHOLE.laws, 30, seed=0), Counted()
+    with pytest.raises(ValueError, match="outside the support"):
+        expand(model, BOREHOLE.laws, 50, runs=(w, borehole(w)))
+    assert not model.seen
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+@pytest.mark.parametrize("model", [lambda w: w[0] * w[1], lambda w: (w[:, 0], w[:, 1])])
+def test_a_result_whose_first_axis_is_not_the_runs_is_refused(model, threads):
+    with ThreadPoolExecutor(2) as pool, pytest.raises(ValueError, match="vectorized=False"):
+        expand(model, [UNIT] * 2, 130, executor=pool if threads else None)
+
+
+def test_a_slow_model_gets_one_row_a_call_and_may_squeeze_it(monkeypatch):
+    monkeypatch.setattr("sacpp._chaos.runs._QUICK", -1)
+    sizes = []
+    e = expand(lambda w: sizes.append(len(w)) or np.squeeze(w * w), UNIT, 12)
+    assert sizes == [2, 3] + [1] * 7
+    assert e.mean == pytest.approx(1 / 3)
+
+
+def test_a_fixed_input_is_not_known_at_another_value():
+    e = expand(lambda w: w.prod(axis=1), [UNIT, 2.0], 20, seed=0)
+    assert_array_equal(np.isinf(e.std_error([[0.5, 2], [0.5, 3]])), [False, True])
 
 
 def test_runs_go_out_side_by_side():
@@ -144,6 +194,7 @@ def test_one_run_a_call_with_named_outputs_and_lone_nans():
     e = expand(model, [UNIT, 2.0], 40, seed=3, vectorized=False, nan_policy="omit")
     assert_allclose(e([0.5, 2]), [2.5, 1])
     assert e.summary().names == ["sum", "product"]
+    assert "total[product]" in e.sobol().summary().columns
     assert e.runs.y.shape == (40, 2)
     assert_allclose(e.sobol().total, [[1, 1], [0, 0]], atol=1e-9)
 
@@ -190,6 +241,14 @@ def test_a_time_series_of_10000_outputs():
     assert len(repr(e).splitlines()) < 30
 
 
+def test_many_outputs_share_the_points_of_their_tails():
+    scales = np.linspace(1, 2, 300)
+    e = expand(lambda w: np.outer(w, scales), stats.norm(), 20, seed=0)
+    with pytest.warns(sacpp.ConvergenceWarning, match="so many outputs"):
+        ratios = e.sf(4.0) / stats.norm.sf(4 / scales)
+    assert np.median(np.abs(np.log(ratios))) < 0.2
+
+
 @pytest.mark.parametrize(
     ("model", "arguments", "error", "words"),
     [
@@ -197,6 +256,8 @@ def test_a_time_series_of_10000_outputs():
         (np.exp, {"n_runs": 10**7}, ValueError, "at most 1000000"),
         (np.exp, {"nan_policy": "skip"}, ValueError, "nan_policy"),
         (np.exp, {"executor": 4}, TypeError, "executor"),
+        (np.exp, {"runs": np.ones((5, 2))}, TypeError, "pair"),
+        (lambda w: np.ones((len(w), 2, 2)), {}, ValueError, "a number or a vector"),
         (3, {}, TypeError, "model must be a function"),
         (np.sum, {}, ValueError, "must have shape"),
         (lambda w: w + np.inf, {}, ValueError, "infinite output at w"),

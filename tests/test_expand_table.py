@@ -95,6 +95,9 @@ def test_frames_are_matched_by_name(frame):
     e = expand_table(frame({"b": b, "other": a, "a": a}), frame({"y": a * b, "z": a}), laws)
     assert_allclose(e.mean, [7.5, 0.5])
     assert e.summary().names == ["y", "z"]
+    e = expand_table(frame({"a": a, "y": a * b, "b": b}), "y")
+    assert e.input_names == ("a", "b")
+    assert e([0.5, 12]) == pytest.approx(6)
     for inputs in (None, list(laws.values())):
         e = expand_table(frame({"a": a, "b": b}), a * b, inputs)
         assert e({"b": 12, "a": 0.5}) == pytest.approx(6)
@@ -133,6 +136,33 @@ def test_runs_that_miss_part_of_a_law_warn():
         assert expand_table(np.abs(w), x, UNIT).mean_std_error == np.inf
 
 
+def grid(levels, inputs):
+    return np.array(np.meshgrid(*[np.linspace(-1, 1, levels)] * inputs)).reshape(inputs, -1).T
+
+
+@pytest.mark.parametrize(
+    ("w", "words"),
+    [
+        (grid(2, 6), "only 2 values"),
+        (np.kron(np.eye(3), GRID).T, "one at a time"),
+        (0.3 + 0.7 * np.kron(np.eye(2), GRID[::4]).T, "one at a time"),
+        (np.c_[GRID, -GRID], "in step"),
+        (np.c_[GRID[::3], np.full(13, 0.1)], "never varies"),
+    ],
+)
+def test_points_that_leave_terms_unseen_warn_though_the_fit_is_exact(w, words):
+    with pytest.warns(ConvergenceWarning, match=words):
+        e = expand_table(w, (w + w * w).sum(axis=1), [UNIT] * w.shape[1])
+    assert e.mean_std_error == np.inf
+
+
+@pytest.mark.parametrize("levels", [6, 9])
+def test_the_errors_of_a_grid_count_what_lies_between_its_points(levels):
+    w = grid(levels, 2)
+    e = expand_table(w, np.exp(w).sum(axis=1), [UNIT] * 2)
+    assert abs(e.mean - 2 * np.sinh(1)) < 2 * e.mean_std_error < 1e-2
+
+
 def test_many_noisy_outputs():
     rng = np.random.default_rng(0)
     w, times = rng.uniform(-1, 1, 300), np.linspace(1, 2, 200)
@@ -152,6 +182,8 @@ W = np.linspace(0.1, 0.9, 20)
         (({"k": -W}, W, {"k": stats.gamma(2)}), "input 'k' is -0.1 in row 0, outside"),
         ((np.c_[W, W], W, [stats.uniform(), 0.1]), "w.1. is 0.14.* outside"),
         ((np.c_[W, -W], W, sacpp.GaussianCopula([stats.expon()] * 2, 0.5)), "outside"),
+        ((1e9 + 2 * W, W, stats.uniform(1e9, 1)), "outside"),
+        (({"a": W}, "y"), "names the columns"),
         ((W[:3], W[:3], stats.uniform()), "too few runs for any fit"),
         ((W[:0], W[:0], stats.uniform()), "too few runs for any fit"),
         ((W, W[1:], stats.uniform()), r"x must have shape \(20,\)"),

@@ -89,8 +89,13 @@ void bind_roots(py::module_& module) {
   module.attr("most_runs") = most_runs;
   module.attr("most_outputs") = most_outputs;
   module.def(
-      "require_runs", [](const Inputs& inputs, Index runs) { require_runs(inputs, runs); },
-      "inputs"_a, "runs"_a);
+      "require_runs",
+      [](const Inputs& inputs, Index runs, const RowView& known) {
+        detail::require_runs(inputs, runs);
+        inputs.require_points(known);
+        detail::require_support(inputs, known);
+      },
+      "inputs"_a, "runs"_a, "known"_a);
   module.def(
       "design",
       [](const Inputs& inputs, Index n, std::uint64_t seed) { return design(inputs, n, seed); },

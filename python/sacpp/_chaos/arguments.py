@@ -21,6 +21,11 @@ def require_executor(executor: Any) -> None:
         raise TypeError(f"executor must be a concurrent.futures executor, got {executor!r}")
 
 
+def require_vectors(layout: Layout) -> None:
+    if len(layout.x_shape or ()) > 1:
+        raise ValueError(f"an output must be a number or a vector, got shape {layout.x_shape}")
+
+
 def _any_column(table: Any) -> Any:
     """What carries the index of a table: for a mapping, one of its series."""
     if not isinstance(table, Mapping):

@@ -1,37 +1,27 @@
 """A function of uncertain inputs, on their orthonormal basis."""
 
 import re
-import warnings
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sacpp import _core
-from sacpp._basis.families import Seed
 from sacpp._basis.laws import InputSpec
-from sacpp._chaos import plots
+from sacpp._chaos.law import LawMethods
+from sacpp._chaos.plots import PlotMethods
 from sacpp._chaos.runs import Runs
 from sacpp._chaos.sobol import SobolIndices
-from sacpp._common.arrays import Floats, as_floats
-from sacpp._common.errors import ConvergenceWarning
-from sacpp._common.options import native_seed, real, whole
+from sacpp._common.arrays import Floats
+from sacpp._common.options import real
 from sacpp._common.summary import Summary
 from sacpp._simulation.callbacks import Code
 from sacpp._simulation.layout import Layout
 from sacpp._storage.checkpoint import Checkpointable
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _MOST_SHOWN = 20  # Entries of theta in a table that is printed.
-
-
-def _warned(result: Floats, warning: str) -> Floats:
-    if warning:
-        warnings.warn(warning, ConvergenceWarning, stacklevel=3)
-    return result
+_MOST_NAMED = 8  # Inputs in its title.
 
 
 def naming_inputs(text: str, layout: Layout) -> str:
@@ -42,7 +32,7 @@ def naming_inputs(text: str, layout: Layout) -> str:
     return re.sub(r"input w\[(\d+)\]", lambda found: f"input {names[int(found[1])]!r}", text)
 
 
-class ChaosExpansion(Checkpointable):
+class ChaosExpansion(LawMethods, PlotMethods, Checkpointable):
     """theta(w) as a sum of orthonormal terms. Call it to evaluate it.
 
     `expand`, `expand_table`, `ChaosLearner` and `nested_monte_carlo` make one. Results are numbers
@@ -73,7 +63,7 @@ class ChaosExpansion(Checkpointable):
         size, self._inputs, self.n_draws, self.n_omitted, warning = state.facts()
         self.warning = naming_inputs(warning, layout)
         self._entries = entries or [f"theta[{j}]" for j in range(size)]
-        self._law: _core.OutputLaw | None = None
+        self._law = None
 
     def __call__(self, w: Any) -> Any:
         """theta at one point or at many.
@@ -146,7 +136,8 @@ class ChaosExpansion(Checkpointable):
     def loo_error(self) -> Any:
         """The leave-one-out squared error over the variance of the outputs.
 
-        It allows for the choice of terms, and includes any noise of the outputs. Only `expand` and
+        It estimates the error at a new point of the inputs' law, usually within a factor of 3. It
+        allows for the choice of terms, and includes any noise of the outputs. Only `expand` and
         `expand_table` give it; otherwise it is NaN.
         """
         errors = self._state.loo_error()
@@ -183,79 +174,6 @@ class ChaosExpansion(Checkpointable):
         """The root of `variance`."""
         return np.sqrt(self.variance)
 
-    def moment(self, k: int) -> Any:
-        """``E[theta(W)**k]``.
-
-        Parameters
-        ----------
-        k : int
-            From 0 to 1,000.
-
-        Returns
-        -------
-        float or ndarray
-        """
-        if whole(k, "k") > 1000:
-            raise ValueError(f"k can be at most 1000, got {k}")
-        return self._layout.theta(_warned(*self._state.moment(int(k))))
-
-    def quantile(self, p: ArrayLike) -> Any:
-        """Quantiles of theta(W). A tail is within 10% in probability down to 1e-9.
-
-        Parameters
-        ----------
-        p : float or array
-            The levels.
-
-        Returns
-        -------
-        float or ndarray
-        """
-        levels = as_floats(p, "p")
-        return self._shaped(_warned(*self._output_law().quantile(levels.ravel())), levels.shape)
-
-    def cdf(self, t: ArrayLike) -> Any:
-        """``P(theta(W) <= t)``.
-
-        Parameters
-        ----------
-        t : float or array
-
-        Returns
-        -------
-        float or ndarray
-        """
-        thresholds = as_floats(t, "t")
-        return self._shaped(_warned(*self._output_law().cdf(thresholds.ravel())), thresholds.shape)
-
-    def sf(self, t: ArrayLike) -> Any:
-        """``P(theta(W) > t)``, which keeps its digits where ``1 - cdf`` would not.
-
-        Parameters
-        ----------
-        t : float or array
-
-        Returns
-        -------
-        float or ndarray
-        """
-        thresholds = as_floats(t, "t")
-        return self._shaped(_warned(*self._output_law().sf(thresholds.ravel())), thresholds.shape)
-
-    def sample(self, n: int, seed: Seed = None) -> Floats:
-        """Independent draws of theta(W).
-
-        Parameters
-        ----------
-        n : int
-        seed : int or numpy.random.Generator, optional
-
-        Returns
-        -------
-        ndarray
-        """
-        return self._layout.theta(self._state.sample(whole(n, "n"), native_seed(seed)))
-
     def sobol(self) -> SobolIndices:
         """The shares of theta's variance that are due to each input, with their errors.
 
@@ -266,60 +184,6 @@ class ChaosExpansion(Checkpointable):
         tables = self._state.sobol([[i] for i in range(self._inputs)])
         first, total, first_error, total_error = map(self._layout.theta, tables)
         return SobolIndices(first, total, self.input_names, first_error, total_error, self)
-
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        along: int | str = 0,
-        entry: int | None = None,
-        confidence: float = 0.95,
-    ) -> "Axes":
-        """Draw theta(w) with its band along one input, with the others at their medians.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw. By default, a new figure.
-        along : int or str, default 0
-            The input's position or name.
-        entry : int, optional
-            The entry of a vector theta. By default, all of them.
-        confidence : float, default 0.95
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-        """
-        return plots.function(self, ax, along, entry, confidence)
-
-    def plot_law(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
-        """Draw the density of theta(W), between its 0.1% and 99.9% points.
-
-        Parameters
-        ----------
-        ax, entry
-            As in `plot`.
-
-        Returns
-        -------
-        matplotlib Axes
-        """
-        return plots.law(self, ax, entry)
-
-    def plot_coefficients(self, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
-        """Draw the decay of the coefficients, beside their standard errors.
-
-        Parameters
-        ----------
-        ax, entry
-            As in `plot`.
-
-        Returns
-        -------
-        matplotlib Axes
-        """
-        return plots.decay(self, ax, entry)
 
     def summary(self) -> Summary:
         """The mean, its error and the standard deviation, as a table with a row an entry."""
@@ -335,13 +199,11 @@ class ChaosExpansion(Checkpointable):
         columns = {"mean": self.mean, "std error of mean": self.mean_std_error, "sd": self.std}
         if from_table := bool(self._state.loo_error().size):
             columns["loo error"] = self.loo_error
-        title = (
-            f"Chaos expansion in {', '.join(self.input_names[:8])}{', ...' * (self._inputs > 8)}: "
-            f"{len(self.multi_indices)} terms from {self.n_draws:,} "
-            f"{'runs' if from_table else 'draws'}"
-            + f", of which {self.n_omitted:,} failed"
-            * bool(self.n_omitted)
-        )
+        names = ", ".join(self.input_names[:_MOST_NAMED]) + ", ..." * (self._inputs > _MOST_NAMED)
+        source = f"{self.n_draws:,} {'runs' if from_table else 'draws'}"
+        if self.n_omitted:
+            source += f", of which {self.n_omitted:,} failed"
+        title = f"Chaos expansion in {names}: {len(self.multi_indices)} terms from {source}"
         values = {name: np.atleast_1d(column)[:most].tolist() for name, column in columns.items()}
         size = len(self._entries)
         notes = [f"The first {most} of {size:,} entries."] * (size > (most or size))
@@ -356,17 +218,9 @@ class ChaosExpansion(Checkpointable):
         size = state.facts()[0]
         return cls(state, code.layout, spec, code.entry_names(size)[:size])
 
-    def _shaped(self, rows: Floats, shape: tuple[int, ...]) -> Any:
-        return self._layout.theta(rows.reshape(*shape, rows.shape[1]))
-
     def _at(self, function: Any, w: Any) -> Any:
         points, shape = self._layout.points(w, self._inputs)
         return self._shaped(function(points), shape)
-
-    def _output_law(self) -> _core.OutputLaw:
-        if self._law is None:
-            self._law = self._state.law()
-        return self._law
 
     def _note(self) -> dict[str, Any]:
         return {**self._layout.note(), "entries": self._entries}

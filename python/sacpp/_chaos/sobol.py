@@ -134,17 +134,25 @@ class SobolIndices:
         return self._summary(_MOST_SHOWN)._repr_html_()
 
     def _summary(self, most: int | None) -> Summary:
-        columns, size = {}, self.first.size // len(self.names)
+        names = self._entry_names()
+        labels = [j if name in ("theta", f"theta[{j}]") else name for j, name in enumerate(names)]
+        columns, size = {}, len(labels)
         for title in ("first", "total"):
             errors = np.broadcast_to(getattr(self, f"{title}_std_error"), self.first.shape)
             both = np.reshape([getattr(self, title), errors], (2, len(self.names), size))
             for j in range(size)[:most]:
-                name = title if self.first.ndim == 1 else f"{title}[{j}]"
+                name = title if self.first.ndim == 1 else f"{title}[{labels[j]}]"
                 columns[name] = both[0, :, j].tolist()
                 if self.expansion is not None:
                     columns[f"{name} std error"] = both[1, :, j].tolist()
         notes = [f"The first {most} of {size:,} entries."] * (size > (most or size))
         return Summary("Sobol indices", self.names, columns, notes)
+
+    def _entry_names(self) -> list[str]:
+        if self.expansion is not None:
+            return list(self.expansion._entries)
+        size = self.first.size // len(self.names)
+        return ["theta"] if size == 1 else [f"theta[{j}]" for j in range(size)]
 
     def _source(self) -> Any:
         if self.expansion is None:

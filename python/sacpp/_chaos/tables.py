@@ -1,8 +1,9 @@
 """Expansions from few runs of a model, or from a table of runs that exists already."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from sacpp import _core, fields
 from sacpp._basis.families import Seed
 from sacpp._basis.laws import InputSpec
-from sacpp._chaos.arguments import layout_of, require_executor, rows_of
+from sacpp._chaos.arguments import layout_of, require_executor, require_vectors, rows_of
 from sacpp._chaos.expansion import ChaosExpansion, naming_inputs
 from sacpp._chaos.runs import Runner, Runs
 from sacpp._common.arrays import Floats, as_floats
@@ -23,6 +24,7 @@ from sacpp._simulation.names import are_positions, columns_of, names_in_order, s
 from sacpp._simulation.options import progress_bar
 
 _MEAN = fields.Mean()
+_SAME_POINT = 1e-4  # Of an input's range. A text file rounds by less.
 
 
 @public
@@ -121,9 +123,12 @@ def expand(
         raise ValueError(f"n_runs can be at most {_core.most_runs}, got {count}")
     spec = InputSpec.of(inputs)
     layout, native = layout_of(spec), spec.native()
-    _core.require_runs(native, count)
+    if runs is not None and not (isinstance(runs, tuple | list) and len(runs) == 2):
+        raise TypeError(f"runs must be a pair (w, y), got {type(runs).__name__}")
     points = _core.design(native, count, native_seed(seed))
     known = points[:0] if runs is None else rows_of(layout, runs[0], runs[1], native.size)
+    with _errors_by_name(layout):
+        _core.require_runs(native, max(count, len(known)), known)
     points = _with_new_points(known, points)[: max(count, len(known))]
     runner = Runner(model, layout, points, bool(vectorized), omits)
     if runs is not None and len(known):
@@ -157,8 +162,9 @@ def expand_table(
     w : array or frame
         The inputs, with a row a run. A frame's columns are matched by name to a dict of `inputs`,
         and by position to a list.
-    x : array, series or frame
-        The outputs, with a row a run. For the mean there may be up to 10,000 columns.
+    x : array, series, frame, str or list of str
+        The outputs, with a row a run, or the names of their columns in `w`. For the mean there may
+        be up to 10,000.
     inputs : law, list or dict, optional
         The laws of the inputs, as the `basis` of `ChaosLearner`. The runs should cover them. By
         default each input has the law of its column, and they are independent.
@@ -175,8 +181,8 @@ def expand_table(
     Warns
     -----
     ConvergenceWarning
-        If the runs do not settle theta(w), if failures gather in one region, or if columns that are
-        taken as independent are not.
+        If the runs do not settle theta(w) or do not cover the inputs' law, if failures gather in
+        one region, or if columns that are taken as independent are not.
 
     Examples
     --------
@@ -188,6 +194,8 @@ def expand_table(
     if not isinstance(field, fields.Field):
         raise TypeError(f"field must be one of sacpp.fields, like Quantile(0.95), got {field!r}")
     omits = omits_failures(nan_policy)
+    if isinstance(x, str) or (isinstance(x, list) and x and all(isinstance(k, str) for k in x)):
+        w, x = _split_columns(w, x)
     spec = InputSpec.of(_laws_of_columns(w) if inputs is None else inputs)
     layout, size = layout_of(spec), spec.native().size
     columns = columns_of(w, "w")
@@ -198,14 +206,39 @@ def expand_table(
     if not len(points):
         raise ValueError("too few runs for any fit: the table is empty")
     outputs = layout.draw_rows(x, len(points), "x")
+    require_vectors(layout)
     return _fitted(spec, layout, points, outputs, field, omits, observed=inputs is None)
 
 
 def _with_new_points(known: Floats, points: Floats) -> Floats:
-    """`known`, and then the first of each other distinct row."""
-    both = np.concatenate([known, points])
-    firsts = np.sort(np.unique(both, axis=0, return_index=True)[1])
-    return np.concatenate([known, both[firsts[firsts >= len(known)]]])
+    """`known`, and then each distinct point that is not among them, but for their rounding."""
+    points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
+    # Along a direction that favours no input, a known run lies next to the point that it repeats.
+    spans = np.ptp(points, axis=0)
+    direction = np.sqrt(np.arange(len(spans)) + np.pi) / np.where(spans > 0, spans, np.inf)
+    order = np.argsort(keys := points @ direction)
+    keys = keys[order]
+    nearest = order[np.searchsorted((keys[1:] + keys[:-1]) / 2, known @ direction)]
+    repeats = ((np.abs(points[nearest] - known) <= _SAME_POINT * spans) | (spans == 0)).all(axis=1)
+    return np.concatenate([known, np.delete(points, nearest[repeats], axis=0)])
+
+
+def _split_columns(w: Any, outputs: str | list[str]) -> tuple[Any, Any]:
+    """The other columns of a frame, and those with these names."""
+    columns = columns_of(w, "w") or {}
+    names = [outputs] if isinstance(outputs, str) else outputs
+    if missing := [name for name in names if name not in columns]:
+        raise ValueError(f"x names the columns {missing}, but w has {list(columns)}")
+    x = {name: columns.pop(name) for name in dict.fromkeys(names)}
+    return columns, x[outputs] if isinstance(outputs, str) else x
+
+
+@contextmanager
+def _errors_by_name(layout: Layout) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(naming_inputs(str(error), layout)) from None
 
 
 def _laws_of_columns(w: Any) -> Any:
@@ -234,14 +267,10 @@ def _fitted(
     deterministic: bool = False,
     observed: bool = False,
 ) -> ChaosExpansion:
-    if len(layout.x_shape or ()) > 1:
-        raise ValueError(f"an output must be a number or a vector, got shape {layout.x_shape}")
     code = Code(True, layout, field)
     native = None if isinstance(field, fields.Mean) else code.native_field()
-    try:
+    with _errors_by_name(layout):
         state = _core.expand_table(spec.native(), w, x, native, deterministic, omits, observed)
-    except ValueError as error:
-        raise ValueError(naming_inputs(str(error), layout)) from None
     layout.theta_names = layout.x_names
     expansion = ChaosExpansion._of(state, code, spec)
     if expansion.warning:

@@ -21,6 +21,13 @@
 
 namespace sacpp {
 
+namespace detail {
+
+/// The relative rounding of inputs that were kept in single precision, or in a text file.
+inline constexpr double table_rounding = 1e-6;
+
+}  // namespace detail
+
 /// The runs of a model: a row of outputs y for each row of w.
 struct ModelRuns {
   RowMatrix w;
@@ -87,7 +94,8 @@ class ChaosExpansion {
   }
 
   /// The Monte Carlo noise at each row of w, with the estimated effect of the terms left out:
-  /// the root of |F' B(w)|^2 + sum of truncation_variance(k) B_k(w)^2 + lack_of_fit.
+  /// the root of |F' B(w)|^2 + sum of truncation_variance(k) B_k(w)^2 + lack_of_fit. It is
+  /// infinite where a fixed input has another value.
   RowMatrix std_error(const RowView& w) const {
     RowMatrix errors = RowMatrix::Constant(w.rows(), size(), undefined);
     in_blocks(w, errors_.truncated, [&](Index first, const detail::TermValues& values) {
@@ -104,6 +112,15 @@ class ChaosExpansion {
         }
       }
     });
+    for (Index input = 0; input < inputs_.size(); ++input) {
+      if (inputs_[input].max_terms() > 1) continue;
+      const auto [low, high] = inputs_.support(input);
+      const double rounding = detail::table_rounding * std::abs(low);
+      for (Index i = 0; i < w.rows(); ++i) {
+        if (w(i, input) < low - rounding || w(i, input) > high + rounding)
+          std::fill_n(&errors(i, 0), size(), infinity);
+      }
+    }
     return errors;
   }
 

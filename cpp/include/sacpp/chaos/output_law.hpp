@@ -31,7 +31,7 @@ class OutputLaw {
     tail_mass_ = std::min(bulk_points / static_cast<double>(points), 0.5);
     for (Index j = 0; j < theta.cols(); ++j) {
       entries_.push_back({std::move(series[j]), detail::equally_weighted(&theta(0, j), points, 1),
-                          detail::Tail(1), detail::Tail(-1)});
+                          detail::Tail(1, theta.cols()), detail::Tail(-1, theta.cols())});
     }
     // A sum of terms at an atom is off by rounding, and must not fall on the wrong side of it.
     constexpr double rounding = 1e-12;
@@ -116,7 +116,13 @@ class OutputLaw {
 
   static void check(const detail::Tail& tail, double mass, std::string* warning) {
     constexpr double least_drawn = 1e-3;  // What a sample of independent draws settles.
+    constexpr double most_error = 0.1;    // Of a probability, over its size.
     if (warning == nullptr) return;
+    if (tail.relative_error(mass) > most_error) {
+      *warning = message("with so many outputs or inputs, a tail probability has an error of ",
+                         std::round(100 * tail.relative_error(mass)),
+                         "% or more: expand fewer of them at a time");
+    }
     if (tail.is_guessed(mass)) *warning = detail::guessed_warning("this tail");
     if (tail.is_only_sampled() && mass < least_drawn) {
       *warning = message("a tail below ", least_drawn,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -77,8 +78,12 @@ inline ChaosExpansion expand_table(const Inputs& inputs, const RowView& w, const
   if (may_be_event && !fitter.is_complete() &&
       std::equal(outputs + x.cols, outputs + table.x.size(), outputs))
     found.distrust(too_rare(0, static_cast<double>(table.rows())));
-  if (!options.observed_laws) found.distrust(why_uncovered(inputs, table.w));
-  if (options.observed_laws) found.distrust(why_dependent(table.w));
+  if (options.observed_laws) {
+    found.distrust(why_dependent(table.w));
+  } else {
+    found.distrust(why_confounded(inputs, table.w));
+    found.distrust(why_uncovered(inputs, table.w));
+  }
   found.distrust(failures.warning());
   return found;
 }

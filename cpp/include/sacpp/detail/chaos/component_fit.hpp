@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sacpp/detail/chaos/table_fit.hpp"
+#include "sacpp/detail/stats/mixing.hpp"
 
 namespace sacpp::detail {
 
@@ -72,7 +73,9 @@ class ComponentFit {
       }
     }
     ChaosExpansion found(inputs_, terms, std::move(coefficients), std::move(errors));
-    if (!fits_.empty()) found.warning = fits_[0].warning;
+    for (const ColumnFit& fit : fits_) {
+      if (found.warning.empty()) found.warning = fit.warning;
+    }
     if (found.warning.empty() && !noisy) found.warning = why_inaccurate(most_of(loo_errors));
     found.loo_error = std::move(loo_errors);
     return found;

@@ -205,7 +205,7 @@ class ResolvedSeries {
 inline std::string guessed_warning(const char* result) {
   return message(result,
                  " is decided by inputs so rare that the expansion does not resolve theta there: "
-                 "run the learner for longer");
+                 "it needs more runs or draws");
 }
 
 /// The root mean square error of a series that comes with no errors. If it is long, its later half

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <string>
-#include <utility>
 #include <vector>
 
 #include "sacpp/chaos/setup.hpp"
-#include "sacpp/detail/chaos/even_levels.hpp"
+#include "sacpp/detail/chaos/columns.hpp"
 #include "sacpp/detail/chaos/frontier.hpp"
-#include "sacpp/detail/linalg/gram.hpp"
 
 namespace sacpp::detail {
 
@@ -64,6 +61,16 @@ struct RunTable {
     return values;
   }
 
+  /// The number of distinct values of an input, if it is at most `most`. Otherwise most + 1.
+  Index distinct_values(Index input, Index most) const {
+    std::vector<double> seen;
+    for (Index i = 0; i < rows() && length(seen) <= most; ++i) {
+      if (std::find(seen.begin(), seen.end(), w(i, input)) == seen.end())
+        seen.push_back(w(i, input));
+    }
+    return length(seen);
+  }
+
   /// Whether runs that are nearest neighbours have residuals alike, which noise would not give.
   /// Distances are in the inputs that the terms hold, each over its range.
   bool are_smooth(const Array& residuals, const Terms& terms) const {
@@ -112,85 +119,5 @@ struct RunTable {
     return Random(hash).uniform();
   }
 };
-
-/// Whether discrete inputs can take just so many values.
-inline bool has_values(const Inputs& inputs, Index count) {
-  return length(first_terms(inputs, std::min(count, most_measured_terms) + 1)) == count &&
-         count <= most_measured_terms;
-}
-
-inline void require_runs(const Inputs& inputs, Index runs, Count failed = 0) {
-  constexpr Index fewest = 4;  // Two to fit a line, and two to check it.
-  require(runs >= fewest || (runs > 0 && length(first_terms(inputs, fewest)) <= runs),
-          "too few runs for any fit: it needs ", fewest, " distinct ones, got ", runs,
-          failed > 0 ? message(" after ", failed, " failed") : "");
-}
-
-/// Refuses a point that its law could not give.
-inline void require_support(const Inputs& inputs, const RowView& w) {
-  for (Index j = 0; j < inputs.size(); ++j) {
-    const auto [low, high] = inputs.support(j);
-    const double scale =
-        std::max(std::isinf(low) ? 0 : std::abs(low), std::isinf(high) ? 0 : std::abs(high));
-    const double rounding = 1e-6 * scale;  // Of single precision, or a text file.
-    for (Index i = 0; i < w.rows(); ++i) {
-      require(w(i, j) >= low - rounding && w(i, j) <= high + rounding, "input w[", j, "] is ",
-              w(i, j), " in row ", i, ", outside the support of its law, from ", low, " to ", high);
-    }
-  }
-}
-
-/// The warning for runs that leave out a fifth of an input's law at one end, if chance would not.
-inline std::string why_uncovered(const Inputs& inputs, const RowMatrix& w) {
-  constexpr Index fifths = 5;
-  constexpr double level = 1e-4;  // Of a false warning, over all the ends.
-  if (2 * static_cast<double>(w.cols()) *
-          std::pow(1 - 1.0 / fifths, static_cast<double>(w.rows())) >
-      level)
-    return {};
-  const Matrix edges = cell_edges(inputs, fifths);
-  for (Index j = 0; j < w.cols(); ++j) {
-    double low = infinity, high = -infinity;
-    for (Index i = 0; i < w.rows(); ++i)
-      low = std::min(low, w(i, j)), high = std::max(high, w(i, j));
-    const double rounding = 1e-6 * std::max(std::abs(low), std::abs(high));
-    if (low > edges(0, j) + rounding || high < edges(fifths - 2, j) - rounding) {
-      return message("the runs do not cover the law of input w[", j, "]: they reach only from ",
-                     low, " to ", high);
-    }
-  }
-  return {};
-}
-
-/// The warning for columns that are taken as independent and are not, by their correlation.
-inline std::string why_dependent(const RowMatrix& w) {
-  constexpr double slight = 0.1;  // It changes the variance of a sum by a tenth.
-  constexpr double level = 1e-4;  // Of a false warning, over all the pairs.
-  Matrix ranks(w.rows(), w.cols());
-  std::vector<double> column(w.rows());
-  for (Index j = 0; j < w.cols(); ++j) {
-    for (Index i = 0; i < w.rows(); ++i) column[i] = w(i, j);
-    std::sort(column.begin(), column.end());
-    for (Index i = 0; i < w.rows(); ++i) {
-      const auto [from, to] = std::equal_range(column.begin(), column.end(), w(i, j));
-      ranks(i, j) = static_cast<double>((from - column.begin()) - (column.end() - to));
-    }
-  }
-  const Matrix products = gram_matrix(ranks);
-  double most = std::max(slight, -normal_quantile(level / static_cast<double>(products.size())) /
-                                     std::sqrt(static_cast<double>(w.rows())));
-  std::string found;
-  for (Index j = 0; j < w.cols(); ++j) {
-    for (Index k = 0; k < j; ++k) {
-      const double correlation = products(j, k) / std::sqrt(products(j, j) * products(k, k));
-      if (!(std::abs(correlation) > most)) continue;
-      most = std::abs(correlation);
-      found = message("input w[", k, "] and input w[", j, "] have a rank correlation of ",
-                      std::round(100 * correlation) / 100,
-                      ", but are taken as independent: give inputs, with a GaussianCopula");
-    }
-  }
-  return found;
-}
 
 }  // namespace sacpp::detail

@@ -30,9 +30,20 @@ class SubsetSimulation {
     bool guessed = false;   ///< Most points below the threshold are in that state.
   };
 
-  SubsetSimulation(double sign, Index inputs) : sign_(sign), inputs_(inputs) {
+  /// Many `entries` of theta share the time and the memory of a few.
+  SubsetSimulation(double sign, Index inputs, Index entries) : sign_(sign), inputs_(inputs) {
     constexpr Index most_scores = Index{1} << 24;  // Of one sample: 128 MB.
-    while (size_ * inputs > most_scores) size_ /= 2;
+    constexpr Index most_points = Index{1} << 22;  // Of a level, over all the entries.
+    while (size_ > chain_length * block &&
+           (size_ * inputs > most_scores || size_ * entries > most_points))
+      size_ /= 2;
+  }
+
+  /// The standard error of the logarithm of a probability p: 2 to 3% at 1e-9, with a whole sample.
+  double relative_error(double p) const {
+    constexpr double each_level = 40;  // Over the size, what it adds to the variance. Measured.
+    return std::sqrt(-std::log(p) / std::log(chain_length) * each_level /
+                     static_cast<double>(size_));
   }
 
   /// The next level. If it is the `last`, it holds all that is left. An error changes nothing.
@@ -275,9 +286,7 @@ class SubsetSimulation {
 
   double sign_;
   Index inputs_;
-  /// Of the chains' sample. Each level adds about 40 / size to the variance of a log probability,
-  /// so the error is 2 to 3% at 1e-9.
-  Index size_ = Index{1} << 19;
+  Index size_ = Index{1} << 19;  ///< Of the chains' sample.
   int level_ = 0;
   double step_ = 0.6;  // Where Papaioannou and others start it.
   Point threshold_;

@@ -11,6 +11,7 @@
 #include "sacpp/detail/chaos/pooled_solver.hpp"
 #include "sacpp/detail/chaos/posterior_fit.hpp"
 #include "sacpp/detail/chaos/run_table.hpp"
+#include "sacpp/detail/chaos/table_checks.hpp"
 
 namespace sacpp::detail {
 
@@ -23,6 +24,13 @@ struct ColumnFit {
   bool noisy = false;
   std::string warning;
   Array residuals = {};
+
+  /// As in `ChaosExpansion`.
+  void distrust(const std::string& reason) {
+    if (reason.empty()) return;
+    warning = reason;
+    errors.lack_of_fit = infinity;
+  }
 
   /// Adds another function of w, whose errors are taken as independent.
   void add(const ColumnFit& other) {
@@ -39,6 +47,7 @@ struct ColumnFit {
     }
     series = {all.terms(), std::move(coefficients)};
     errors = {std::move(factor), errors.lack_of_fit + other.errors.lack_of_fit};
+    if (warning.empty()) warning = other.warning;
   }
 };
 
@@ -51,6 +60,12 @@ class TableFit {
   TableFit(const Inputs& inputs, const RunTable& table)
       : setup_{inputs, {}, {}, {}}, table_(table), values_(inputs) {
     values_.move_to(table.w);
+    constexpr Index most_levels = 32;  // A series that needs more is short of terms anyway.
+    for (Index j = 0; j < inputs.size(); ++j) {
+      const Index levels = table.distinct_values(j, most_levels);
+      if (is_continuous(inputs, j) && levels > 1 && levels <= most_levels && levels < table.rows())
+        grids_.push_back({static_cast<int>(j), static_cast<int>(levels - 1)});
+    }
   }
 
   /// Whether the runs have no noise, and are at every value that discrete inputs can take.
@@ -63,21 +78,22 @@ class TableFit {
   ColumnFit mean_of(const Array& y, bool weighs) {
     const Array ones = Array::Constant(y.size(), 1);
     if (is_complete()) return interpolation(y, normalised(ones));
-    const PosteriorFit fit(setup_.inputs, values_, y, ones, false);
+    std::optional<PosteriorFit> fit;  // One at a time, since each may take 512 MB.
+    fit.emplace(setup_.inputs, values_, y, ones, false);
     const bool noisy =
         table_.noise == Noise::unknown
-            ? !fit.is_short_of_terms() && !table_.are_smooth(fit.residuals(), fit.series().terms)
-            : table_.noise == Noise::present && !fit.is_exact();
+            ? !fit->is_short_of_terms() && !table_.are_smooth(fit->residuals(), fit->series().terms)
+            : table_.noise == Noise::present && !fit->is_exact();
     if (!noisy) {
-      ColumnFit found = result(fit, y, false, 0);
+      ColumnFit found = result(*fit, y, false, 0);
       const double events = rare_departures(y);
-      if (events > 0 && events < least_events && !fit.is_exact()) {
-        found.warning = too_rare(events, static_cast<double>(y.size()));
-        found.errors.lack_of_fit = infinity;
-      }
+      if (events > 0 && events < least_events && !fit->is_exact())
+        found.distrust(too_rare(events, static_cast<double>(y.size())));
       return found;
     }
-    ColumnFit found = result(PosteriorFit(setup_.inputs, values_, y, ones, true), y, true, 0);
+    fit.emplace(setup_.inputs, values_, y, ones, true);
+    ColumnFit found = result(*fit, y, true, 0);
+    fit.reset();
     if (!weighs) return found;
     std::vector<ColumnFit> weighted = roots_of(BuiltIn<fields::Mean>(), y.data(), 1, false);
     if (weighted[0].series.coefficients.hasNaN()) return found;
@@ -119,13 +135,11 @@ class TableFit {
       found[j] = result(fit, z, true, range > 0 ? slope_noise(range) : 0);
       if (guide) found[j].add(*guide);
       Array pulls = fit.residuals();
-      for (Index i = 0; i < count; ++i) pulls[i] *= solver.weights(j)[i];
+      for (Index i = 0; i < count; ++i) pulls[i] *= weights[i];
       const double events = rare_events(pulls);
-      found[j].warning = range == 0 ? unsolved : why_too_heavy(solver.tails[j]);
-      if (found[j].warning.empty() && events < least_events)
-        found[j].warning = too_rare(events, static_cast<double>(count));
-      found[j].variance = weighted_variance(z, solver.weights(j));
-      if (!found[j].warning.empty()) found[j].errors.lack_of_fit = infinity;
+      found[j].variance = weighted_variance(z, weights);
+      if (events < least_events) found[j].distrust(too_rare(events, static_cast<double>(count)));
+      found[j].distrust(range == 0 ? unsolved : why_too_heavy(solver.tails[j]));
     }
     return found;
   }
@@ -181,17 +195,42 @@ class TableFit {
     return dot(weights, y);
   }
 
-  static ColumnFit result(const PosteriorFit& fit, const Array& y, bool noisy, double more_noise) {
+  ColumnFit result(const PosteriorFit& fit, const Array& y, bool noisy, double more_noise) const {
     ColumnFit found{fit.series(),    noisy ? fit.noisy_errors(more_noise) : fit.exact_errors(),
                     fit.loo_error(), weighted_variance(y, normalised(Array::Constant(y.size(), 1))),
                     noisy,           {},
                     fit.residuals()};
+    for (const Factor& highest : grids_) allow_for_grid(highest, found);
     if (y.size() < least_runs) {
-      found.warning =
-          message("too few runs to tell the error: ", y.size(), ", of at least ", least_runs);
-      found.errors.lack_of_fit = infinity;
+      found.distrust(
+          message("too few runs to tell the error: ", y.size(), ", of at least ", least_runs));
     }
     return found;
+  }
+
+  /// Runs at k values of a continuous input show it only to the degree k - 1, and no residual shows
+  /// what lies between them. That is taken to be as large as the terms of the `highest` degree. It
+  /// may move the mean too.
+  static void allow_for_grid(const Factor& highest, ColumnFit& fit) {
+    constexpr double most_unseen = 0.01;  // Of the variance. More is no guide to the rest.
+    constexpr double significant = 4;     // A square of two standard errors.
+    Matrix& factor = fit.errors.factor;
+    const Vector variances = row_squares(factor);
+    double unseen = 0, noise = 0, all = 0;
+    for (Index k = 1; k < length(fit.series.terms); ++k) {
+      const double square = fit.series.coefficients(k, 0) * fit.series.coefficients(k, 0);
+      all += square;
+      if (degree_in(fit.series.terms[k], highest.input) >= highest.degree)
+        unseen += square, noise += variances[k];
+    }
+    factor.conservativeResize(factor.rows(), factor.cols() + 1);
+    std::fill_n(&factor(0, factor.cols() - 1), factor.rows(), 0.0);
+    factor(0, factor.cols() - 1) = std::sqrt(unseen);
+    fit.errors.lack_of_fit += unseen;
+    fit.loo_error += unseen;
+    if (!(unseen > most_unseen * all && unseen > significant * noise)) return;
+    fit.distrust(message("the runs hold only ", highest.degree + 1, " values of input w[",
+                         highest.input, "], too few to tell theta(w) between them"));
   }
 
   ColumnFit interpolation(const Array& y, const Array& weights) {
@@ -208,6 +247,7 @@ class TableFit {
   LearnerSetup setup_;
   const RunTable& table_;
   TermValues values_;
+  std::vector<Factor> grids_;  ///< The highest degree that the runs show, where they repeat values.
 };
 
 inline TermSet joint_terms(const Inputs& inputs, const std::vector<ColumnFit>& fits) {

@@ -43,7 +43,7 @@ class Tail {
   /// About the least 1 - p that a number holds. The last level has 140 kept points below it.
   static constexpr double least_probability = 1e-16;
 
-  explicit Tail(double sign) : sign_(sign) {}
+  Tail(double sign, Index entries) : sign_(sign), entries_(entries) {}
 
   /// P(y <= t).
   double cdf(const ResolvedSeries& series, double t) {
@@ -63,6 +63,9 @@ class Tail {
 
   /// Whether a probability that was found lies where theta is guessed.
   bool is_guessed(double p) const { return p > 0 && p <= guessed_below_; }
+  double relative_error(double p) const {
+    return p > 0 && simulation_ ? simulation_->relative_error(p) : 0;
+  }
   bool is_only_sampled() const { return only_sampled_; }
 
  private:
@@ -78,7 +81,7 @@ class Tail {
   const Band& band_at(const ResolvedSeries& series, Index k) {
     if (!simulation_) {
       only_sampled_ = series.is_only_sampled();
-      simulation_.emplace(sign_, series.inputs().size());
+      simulation_.emplace(sign_, series.inputs().size(), entries_);
     }
     if (k == length(bands_)) {
       const SubsetSimulation::Level level = simulation_->descend(series, k + 1 == levels);
@@ -91,6 +94,7 @@ class Tail {
   }
 
   double sign_;
+  Index entries_;  ///< Of theta.
   bool only_sampled_ = false;
   std::optional<SubsetSimulation> simulation_;
   std::vector<Band> bands_;
