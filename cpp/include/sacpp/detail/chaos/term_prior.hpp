@@ -128,7 +128,7 @@ class TermPrior {
     }
 
     void add_transposed_times(const Numbers& y, Numbers& out) const {
-      kernel.add_sparse_transposed_times(view(), size(), y.data(), out.data());
+      kernel.add_sparse_transposed_times(view(), size(), y.data(), length(out), out.data());
     }
 
     /// Roughly solves (Z' diag(weights) Z + diag(ridge)) x = residual, by conjugate gradients that
