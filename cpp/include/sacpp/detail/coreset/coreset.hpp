@@ -248,6 +248,7 @@ class Coreset {
   /// Finds a new expansion point, and thins the reservoir there to about `keep` rows. `merged` is a
   /// coreset whose rows have just been appended.
   void thin_at_minimum(const Coreset* merged, Index keep, int n_jobs) {
+    const InterruptScope solving = InterruptScope::pure();
     const Source rows = sample(n_jobs);
     Problem problem(objective(), rows, penalty_);
     QuadraticControl control = control_in(problem.coordinates);

@@ -23,6 +23,7 @@ inline std::vector<Index> unbounded_entries(const Problem& problem, const Matrix
   Mask unbounded = Mask::Constant(problem.size(), false);
   for (const Index k : marked(factor.dropped())) {
     if (problem.collinear[k]) continue;
+    poll_interrupt();
     Vector flat = -factor.solve(gram.col(k));
     flat[k] = 1;
     Array effects(flat.size());

@@ -32,8 +32,7 @@ struct DiagonalRun {
 
   Index end() const { return first + count; }
 
-  /// The k-th of the other columns.
-  Index other(Index k) const { return k < first ? k : k + count; }
+  bool holds(Index column) const { return column >= first && column < end(); }
 };
 
 /// a m, for a symmetric m. It skips the zeros of m's diagonal run.

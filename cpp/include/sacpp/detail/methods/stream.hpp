@@ -238,6 +238,7 @@ class StreamOf final : public Stream {
 
   Findings result(const Options& options, const AllRows* whole) const override {
     const Crew crew;
+    const InterruptScope reading = InterruptScope::pure();
     return summary_.result(pending(), options, whole);
   }
 

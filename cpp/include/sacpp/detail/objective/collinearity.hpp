@@ -31,20 +31,22 @@ class ExplainedTest {
       : errors_(std::move(errors)), shares_(Array::Zero(errors_.size())) {}
 
   bool explains(const Matrix& factor, Index j) {
-    const double own = std::abs(factor(j, j));
-    const auto bound_by = [&](const double* values, const Array& sizes) {
-      bound_ = errors_[j];
-      for (Index k = 0; k < j; ++k) bound_ += std::abs(values[k]) * sizes[k];
-      return own > bound_;
-    };
-    const bool clear = bound_by(&factor(0, j), shares_) || bound_by(mix(factor, j).data(), errors_);
-    shares_[j] = clear ? bound_ / own : 0;
-    return !clear;
+    return !(clears(factor, j, &factor(0, j), shares_) ||
+             clears(factor, j, mix(factor, j).data(), errors_));
   }
 
+  /// Where the bound fails, it fails for most later columns too. One inverse then has every mix.
   bool explains_any(const Matrix& factor) {
-    for (Index j = 0; j < errors_.size(); ++j) {
-      if (explains(factor, j)) return true;
+    const Index size = errors_.size();
+    for (Index j = 0; j < size; ++j) {
+      if (!(std::abs(factor(j, j)) > errors_[j])) return true;
+    }
+    Matrix inverse;
+    for (Index j = 0; j < size; ++j) {
+      if (clears(factor, j, &factor(0, j), shares_)) continue;
+      if (inverse.size() == 0) inverse = upper_inverse(factor.topLeftCorner(size, size));
+      const Vector mix = factor(j, j) * Vector::Map(&inverse(0, j), j);
+      if (!clears(factor, j, mix.data(), errors_)) return true;
     }
     return false;
   }
@@ -65,6 +67,14 @@ class ExplainedTest {
   }
 
  private:
+  /// Whether |own_j| passes e_j + sum_k |values_k| sizes_k.
+  bool clears(const Matrix& factor, Index j, const double* values, const Array& sizes) {
+    const double own = std::abs(factor(j, j));
+    bound_ = errors_[j] + (Array::Map(values, j).abs() * Array::Map(sizes.data(), j)).sum();
+    shares_[j] = own > bound_ ? bound_ / own : 0;
+    return own > bound_;
+  }
+
   Array errors_;  ///< e
   Array shares_;  ///< v, or a bound on it.
   double bound_ = 0;

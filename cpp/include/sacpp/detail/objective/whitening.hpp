@@ -38,8 +38,12 @@ class Whitening {
     double* column = design.own_storage(static_cast<Index>(replaced_.size()));
     Vector factors = Vector::Zero(upper_.cols());
     for (const Index j : replaced_) {
-      for (Index k = 0; k <= j; ++k) factors[k] = (k < j ? -upper_(k, j) : 1) / upper_(j, j);
-      design.times(factors.data(), design.sparse() ? factors.size() : j + 1, column);
+      Index mixed = j;  // Once the rows have run out, later columns are no part of any mix.
+      while (mixed > 0 && upper_(mixed - 1, j) == 0) --mixed;
+      Vector::Map(factors.data(), j) = Vector::Map(&upper_(0, j), j) * (-1 / upper_(j, j));
+      factors[j] = 1 / upper_(j, j);
+      design.times(factors.data(), design.sparse() ? factors.size() : mixed, column);
+      if (!design.sparse()) Array::Map(column, design.rows()) += factors[j] * design.col(j);
       design.replace(j, {column});
       column += design.rows();
     }
@@ -59,6 +63,7 @@ class Whitening {
   /// The inverse of that.
   void restore_coefficients(double* values, Index count) const {
     for (double* theta = values; !empty() && theta < values + count; theta += upper_.cols()) {
+      poll_if_pure();
       for (auto j = replaced_.rbegin(); j != replaced_.rend(); ++j) {
         if (theta[*j] == 0) continue;
         theta[*j] /= upper_(*j, *j);
