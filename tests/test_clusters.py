@@ -172,3 +172,10 @@ def test_refusals():
         sacpp.Mean().fit(X, clusters=ids.sort_values())
     with pytest.raises(ValueError, match="clusters has 3 rows"):
         sacpp.Mean().fit(X, clusters=pd.Series([1, 2, 3]))
+
+
+def test_two_way_clusters_are_refused_by_name():
+    table = pd.DataFrame(np.random.default_rng(0).integers(9, size=(50, 4)), columns=list("abxy"))
+    for clusters in (["a", "b"], table[["a", "b"]]):
+        with pytest.raises(ValueError, match=r"lustering is one-way"):
+            sacpp.LinearRegression().fit(table, "y", clusters=clusters)

@@ -80,7 +80,9 @@ def cluster_ids(clusters: Any) -> NDArray[Any]:
     elif column is None:
         column = flat_values(clusters)
     if len(column.shape) != 1:
-        raise ValueError(f"clusters must have one id a row, got shape {column.shape}")
+        raise ValueError(
+            f"clusters must have one id a row, got shape {column.shape}. Clustering is one-way"
+        )
     typed = isinstance(column, nw.Series) and is_typed(column)
     numbers = series_numbers(column, "clusters") if typed else column
     if type(numbers) is np.ndarray and is_readable(numbers):

@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sacpp._input.containers import labelled
+from sacpp._input.containers import column_names, labelled
 from sacpp._input.indexes import require_same_rows
 from sacpp._input.partitions import gathered, is_dask
 
@@ -16,6 +16,10 @@ def with_named_columns(
     X: Any, beside: dict[str, Any]
 ) -> tuple[Any, dict[str, Any], dict[str, str]]:
     """X, the arguments with a column of it for each that names one, and those names."""
+    ids = beside.get("clusters")
+    is_pair = type(ids) is list and len(ids) == 2
+    if is_pair and all(isinstance(name, str) and name in column_names(X) for name in ids or ()):
+        raise ValueError(f"clusters names the two columns {ids}, but clustering is one-way")
     named = {argument: name for argument, name in beside.items() if isinstance(name, str)}
     if not named:
         return X, beside, named
