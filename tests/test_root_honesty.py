@@ -355,6 +355,27 @@ def test_a_flat_or_missing_root_of_chains_that_theta_moves(drift, truth):
     assert misses(roots, truth) <= 0.05
 
 
+def test_averaging_does_not_scale_itself_by_a_vanishing_slope():
+    def move(rng, theta, x):
+        return x / 2 + (theta - 1) ** 3 + normal(rng, len(x))
+
+    roots = runs(100, lambda theta, x: x, None, 3000, transition=move, method="averaged")
+    assert any(root.converged for root in roots)
+    assert misses(roots, 1) <= 0.05
+
+
+@every_method
+@pytest.mark.parametrize(
+    ("words", "move"),
+    [
+        ("heavy", lambda rng, theta, x: x / 2 + rng.pareto(1.1, len(x))),
+        ("too rare", lambda rng, theta, x: 1.0 * (rng.random(len(x)) < 1e-8)),
+    ],
+)
+def test_tails_and_rare_events_on_chains(words, move, options):
+    refusal(words, fields.Mean(), None, 100_000, transition=move, x0=np.zeros(20), **options)
+
+
 def test_an_atom_on_chains():
     def counts(rng, theta, x):
         return rng.poisson(3, len(x))

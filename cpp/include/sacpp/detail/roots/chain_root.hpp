@@ -31,6 +31,7 @@ class ChainRoot {
         own_(options.bounds, options.start(shape_.theta)) {}
 
   const RowMatrix& states() const { return states_; }
+  bool is_straight() const { return course_ == Course::straight; }
   const PooledRoot& pool() const { return *own_.pool; }
 
   /// Goes on until about `limit` draws are spent in all. Earlier calls serve as a burn-in.
@@ -177,9 +178,9 @@ class ChainRoot {
     Root root = own_.result(own_.tails.skewness(errors.skewness), errors.dof);
     own_.estimate = root.estimate;
     const auto check = [&](ChainSample& sample) {
-      curved_ = !allow_for_flattening(sample, options_.bounds, pool(), root);
+      course_ = allow_for_flattening(sample, options_.bounds, pool(), root);
     };
-    if (curved_ || !in_copies(next_run(length / 2, length), check) || curved_)
+    if (curved_ || !in_copies(next_run(length / 2, length), check) || course_ == Course::flattens)
       root.give_up(curved_note);
     return root;
   }
@@ -294,6 +295,7 @@ class ChainRoot {
   Count spent_ = 0;
   bool curved_ = false;  ///< Over the steps of the last slope.
   Vector trust_;         ///< How far each entry may move from the end of the search.
+  Course course_ = Course::straight;
   Trace trace_;
 };
 

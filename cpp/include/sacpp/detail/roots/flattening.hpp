@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 #include "sacpp/detail/roots/score_test.hpp"
 
@@ -22,12 +23,20 @@ inline bool is_clear_jump(CommonSample& sample, const Bounds& bounds, Vector poi
   return product < 0;
 }
 
+/// The mean of H near a root, against its tangent.
+enum class Course : std::uint8_t {
+  straight,
+  steepens,  ///< The errors hold, but steps that the slope scales may overshoot.
+  flattens,  ///< The test would accept the checked range's end: the root may be flat, or missing.
+};
+
 /// The test of linearity where no draws can be kept, since theta moves their law. A short sample
 /// with common random numbers gives the secant of `ScoreTest`'s m over the checked range, on each
 /// side of each entry. If that is clearly a share r < 1 of the tangent, the error on that side is
-/// divided by r. False if the test would accept the range's end: the root may be flat, or missing.
-inline bool allow_for_flattening(CommonSample& sample, const Bounds& bounds, const PooledRoot& pool,
-                                 Root& root) {
+/// divided by r.
+inline Course allow_for_flattening(CommonSample& sample, const Bounds& bounds,
+                                   const PooledRoot& pool, Root& root) {
+  constexpr double most_share = 2;   // A Newton step diverges on a field that is twice as steep.
   constexpr double significant = 3;  // Standard errors.
   const Matrix inverse = pool.released().inverse;
   const Vector errors = pool.errors();
@@ -37,10 +46,12 @@ inline bool allow_for_flattening(CommonSample& sample, const Bounds& bounds, con
     sample.evaluate({0}, Matrix::Map(point.data(), point.size(), 1), false, h);
     return product(h, inverse, Transposed::right);
   };
+  Course course = Course::straight;
   const Matrix centre = score(root.estimate);
   const Vector level = times(inverse, pool.field().at(root.estimate));
   for (Index j = 0; j < errors.size(); ++j) {
-    if (pool.field().at_jump[j] && !is_clear_jump(sample, bounds, root.estimate, j)) return false;
+    if (pool.field().at_jump[j] && !is_clear_jump(sample, bounds, root.estimate, j))
+      return Course::flattens;
     if (!(errors[j] > 0 && root.std_error[j] < infinity)) continue;
     for (const double sign : {-1, 1}) {
       Vector point = root.estimate;
@@ -57,12 +68,13 @@ inline bool allow_for_flattening(CommonSample& sample, const Bounds& bounds, con
       // As for a count of events, a secant that came out low also has too low a variance.
       const double noise = secant.std_error / std::sqrt(std::abs(secant.mean * tangent));
       const double share = secant.mean / tangent + significant * noise;
-      if (share * checked_range < z95) return false;
+      if (share * checked_range < z95) return Course::flattens;
+      if (!(secant.mean / tangent <= most_share)) course = Course::steepens;
       if (share < 1) (sign < 0 ? root.below : root.above)[j] /= share;
     }
   }
   root.take_longer_sides();
-  return true;
+  return course;
 }
 
 }  // namespace sacpp::detail

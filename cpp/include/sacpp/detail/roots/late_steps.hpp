@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 #include <vector>
 
 #include "sacpp/detail/roots/chain_mixing.hpp"
@@ -38,6 +39,7 @@ class LateSteps {
   /// H of the same states at the estimate.
   void add_estimate(const Vector& estimate, const Matrix& h) {
     at_estimate_.add(estimate.data(), h);
+    add_to_tails(h);
     sums_.resize(estimate.size());
     for (Index j = 0; j < estimate.size(); ++j) {
       const double d = before_[j] - estimate[j];
@@ -54,6 +56,7 @@ class LateSteps {
       return root.give_up_on_steps("the field's mean is not yet zero");
     const ChainErrors errors = at_estimate_.errors({});
     if (!errors.fault.empty()) return root.give_up(errors.fault);
+    if (const std::string fault = tail_fault(); !fault.empty()) return root.give_up(fault);
     if (options_.step && options_.method == Method::averaged && !allow_for_memory(root))
       return root.give_up_on_steps("the iterates move too slowly to show their error");
     for (Vector* side : {&root.below, &root.above}) *side *= std::hypot(1.0, bias(errors.values));
@@ -77,6 +80,30 @@ class LateSteps {
     double squares = 0;
     double products = 0;
   };
+
+  /// Steps are joined into blocks, since the tails are measured from each block's median. A last
+  /// part of a block is left out.
+  void add_to_tails(const Matrix& h) {
+    constexpr Index least_rows = 128;
+    const auto steps = std::min(least_rows / h.rows() + 1, static_cast<Index>(steps_));
+    block_.resize(steps * h.rows(), h.cols());
+    for (Index j = 0; j < h.cols(); ++j)
+      std::copy_n(&h(0, j), h.rows(), &block_(joined_ * h.rows(), j));
+    joined_ = (joined_ + 1) % steps;
+    if (joined_ == 0) tails_.add(block_);
+  }
+
+  /// Why the central limit theorem does not hold, or empty. A row that no draw moves may be a
+  /// constraint, unless it is the only one.
+  std::string tail_fault() const {
+    for (Index i = 0; i < block_.cols(); ++i) {
+      const Tails& row = tails_.row(i);
+      if (row.is_rare() && (row.events() > 0 || block_.cols() == 1))
+        return rare_event_note(row.events(), row.count());
+      if (std::string note = heavy_tail_note(row); !note.empty()) return note;
+    }
+    return "";
+  }
 
   static Indices not_zero(const IterateAverage& series) {
     const Vector mean = series.mean();
@@ -121,6 +148,9 @@ class LateSteps {
   IterateAverage field_;      ///< The means of H at the iterates.
   IterateAverage projected_;  ///< The part of each that the projection let through.
   ChainMixing at_estimate_;
+  FieldTails tails_;  ///< Of H at the estimate.
+  Matrix block_;
+  Index joined_ = 0;  ///< The steps in that block.
   FieldSeries iterates_;
   std::vector<Sums> sums_;
   double pull_ = 0;  ///< The sum of gain * d'D.

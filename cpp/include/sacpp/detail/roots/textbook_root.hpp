@@ -162,7 +162,8 @@ class TextbookRoot {
     if (options.scales_itself()) {
       ChainRoot pilot(problem_, options_, budget_);
       root = pilot.run(budget_ / pilot_share);
-      if (!root.converged || is_near_bounds(pilot.pool())) return pilot.run(budget_);
+      if (!root.converged || !pilot.is_straight() || is_near_bounds(pilot.pool()))
+        return pilot.run(budget_);
       states = pilot.states();
       const Count memory = std::max(root.n_draws / memories_a_pilot, least_steps * count.chains);
       begin_scaled(options, shape, pilot.pool(), static_cast<double>(memory), root.n_draws);
