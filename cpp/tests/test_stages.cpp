@@ -16,7 +16,7 @@ using check::near;
 struct Selection {
   Inputs inputs;
   TermValues values{inputs};
-  std::optional<SparseFit> fit;
+  std::optional<ShrunkFit> fit;
 
   Selection(Index dimension, const Series& function, double noise, std::uint64_t seed,
             SparseFit::Settings settings = {})
@@ -47,7 +47,7 @@ const check::Case sparse("the selection finds a sparse function's terms among id
     const Selection selection(8, ones_on(terms), noise, 1);
     CHECK(selection.chose(terms));
     const Matrix coefficients = selection.fit->coefficients();
-    const Matrix factor = selection.fit->error_factor();
+    const Matrix factor = selection.fit->result().factor;
     for (Index k = 0; k < length(terms); ++k) {
       CHECK(near(coefficients(k, 0), 1, 1e-10 + 4 * noise / std::sqrt(600.0)));
       CHECK(near(row_norm(factor, k), noise / std::sqrt(600.0), 0.004));

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
+#include <cmath>
+#include <utility>
 #include <vector>
 
 #include "sacpp/chaos/expansion.hpp"
@@ -44,25 +45,23 @@ inline ChaosExpansion nested_monte_carlo(const RootProblem& problem, const Learn
       roots = nested_roots(problem, setup, w, inner, margins, {});
     }
   }
-  std::vector<std::unique_ptr<SparseFit>> owned(roots.entries());
-  std::vector<const SparseFit*> fits(roots.entries());
+  std::vector<FittedEntry> entries(roots.entries());
   double lambda = 0;
   for (int step = 1;; ++step) {
+    double squares = 0;
     for (Index j = 0; j < roots.entries(); ++j) {
-      owned[j] = std::make_unique<SparseFit>(inputs, values, column_of(roots.value, j), ones, ones,
-                                             fixed, SparseFit::Settings::for_terms(fixed));
-      fits[j] = owned[j].get();
+      entries[j] = ShrunkFit(inputs, values, column_of(roots.value, j), ones, ones, fixed,
+                             SparseFit::Settings::for_terms(fixed))
+                       .result();
+      squares += entries[j].series.squared_norm();
     }
     if (setup.ball() == nullptr || step == most_multiplier_steps) break;
-    const double norm = coefficient_norm(fits);
+    const double norm = std::sqrt(squares);
     if (meets_radius(lambda, norm, setup.ball()->radius())) break;
     lambda = next_multiplier(roots, ones, lambda, norm, setup.ball()->radius());
     roots = nested_roots(problem, setup, w, inner, {}, ridge_of(roots, lambda));
   }
-  std::vector<Matrix> factors(fits.size());
-  for (Index j = 0; j < length(fits); ++j) factors[j] = fits[j]->error_factor();
-  ChaosExpansion expansion =
-      assemble(setup, fits, std::move(factors), fixed, ones, Vector::Zero(roots.entries()));
+  ChaosExpansion expansion = assemble(setup, std::move(entries), fixed);
   expansion.n_draws = outer * inner;
   expansion.ascending = problem.field.ascending();
   return expansion;

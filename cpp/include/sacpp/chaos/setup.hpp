@@ -19,6 +19,11 @@ struct Series {
   Terms terms;
   Matrix coefficients;
 
+  /// The mean square of the function, summed over its entries.
+  double squared_norm() const {
+    return detail::kernel.dot(coefficients.data(), coefficients.data(), coefficients.size());
+  }
+
   /// One row a point.
   Matrix at(detail::TermValues& values) const {
     values.cover(terms);

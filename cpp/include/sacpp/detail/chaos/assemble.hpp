@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "sacpp/chaos/expansion.hpp"
 #include "sacpp/chaos/setup.hpp"
-#include "sacpp/detail/chaos/sparse_fit.hpp"
+#include "sacpp/detail/chaos/shrunk_fit.hpp"
 
 namespace sacpp::detail {
 
@@ -46,58 +47,53 @@ class TermSet {
   Terms terms_;
 };
 
-/// The norm of all the coefficients of a fit for each entry of theta.
-inline double coefficient_norm(const std::vector<const SparseFit*>& fits) {
-  double squares = 0;
-  for (const SparseFit* fit : fits) {
-    const Matrix coefficients = fit->coefficients();
-    squares += kernel.dot(coefficients.data(), coefficients.data(), coefficients.size());
-  }
-  return std::sqrt(squares);
+/// The warning of the first entry that has one. It names that entry, unless all have one.
+inline std::string first_warning(const std::vector<FittedEntry>& entries) {
+  const auto warns = [](const FittedEntry& entry) { return !entry.warning.empty(); };
+  const auto first = std::find_if(entries.begin(), entries.end(), warns);
+  const Index count = std::count_if(first, entries.end(), warns);
+  if (count == 0) return {};
+  if (count == length(entries)) return first->warning;
+  return message(first->warning, " (entry ", first - entries.begin(), " of theta",
+                 count > 1 ? message(", and ", count - 1, " more") : "", ")");
 }
 
-/// The expansion made of a fit for each entry of theta, on the union of their terms and `fixed`.
-/// `factors` are their `error_factor`s. `weights` are those of the points, for the correlation of
-/// the entries' noise.
-inline ChaosExpansion assemble(const LearnerSetup& setup, const std::vector<const SparseFit*>& fits,
-                               std::vector<Matrix> factors, const Terms& fixed,
-                               const Array& weights, Vector lack_of_fit) {
-  const Index size = length(fits);
+/// The expansion that has these entries, on the union of their terms and `fixed`.
+inline ChaosExpansion assemble(const LearnerSetup& setup, std::vector<FittedEntry> entries,
+                               const Terms& fixed) {
+  const Index size = length(entries);
   TermSet kept;
   TermSet truncated;
   kept.add(fixed);
-  for (const SparseFit* fit : fits) {
-    kept.add(fit->terms());
-    truncated.add(fit->truncated_terms());
+  for (const FittedEntry& entry : entries) {
+    kept.add(entry.series.terms);
+    truncated.add(entry.truncated);
   }
   kept.fill_degrees(setup.inputs);
   Matrix coefficients = Matrix::Zero(kept.size(), size);
-  Matrix truncation_variances = Matrix::Zero(truncated.size(), size);
-  Matrix residuals(weights.size(), size);
+  ExpansionErrors errors{std::vector<Matrix>(size), Matrix(), truncated.terms(),
+                         Matrix::Zero(truncated.size(), size), Vector(size)};
+  Matrix residuals(entries[0].residuals.size(), size);
   for (Index j = 0; j < size; ++j) {
-    const SparseFit& fit = *fits[j];
-    lack_of_fit[j] += fit.hidden_bias();
-    const Matrix factor = factors[j];
-    factors[j].setZero(kept.size(), factor.cols());
-    kept.scatter(fit.terms(), fit.coefficients(), coefficients, j);
-    kept.scatter(fit.terms(), factor, factors[j], 0);
-    for (Index k = 0; k < length(fit.truncated_terms()); ++k) {
-      truncation_variances(truncated.place(fit.truncated_terms()[k]), j) =
-          fit.truncation_variances()[k];
-    }
-    Array own = fit.residuals();
-    for (Index i = 0; i < own.size(); ++i) own[i] *= std::sqrt(weights[i]);
-    const double norm = std::sqrt(dot(own, own));
-    for (Index i = 0; i < own.size(); ++i) residuals(i, j) = norm > 0 ? own[i] / norm : 0;
+    FittedEntry& entry = entries[j];
+    errors.lack_of_fit[j] = entry.lack_of_fit;
+    errors.factors[j].setZero(kept.size(), entry.factor.cols());
+    kept.scatter(entry.series.terms, entry.series.coefficients, coefficients, j);
+    kept.scatter(entry.series.terms, std::exchange(entry.factor, {}), errors.factors[j], 0);
+    for (Index k = 0; k < length(entry.truncated); ++k)
+      errors.truncation_variance(truncated.place(entry.truncated[k]), j) =
+          entry.truncation_variances[k];
+    const double norm = std::sqrt(dot(entry.residuals, entry.residuals));
+    for (Index i = 0; i < residuals.rows(); ++i)
+      residuals(i, j) = norm > 0 ? entry.residuals[i] / norm : 0;
   }
+  if (residuals.rows() > 0) errors.correlation = gram_matrix(residuals);
   if (const Ball* ball = setup.ball())
     ball->project(Eigen::Map<Vector>(coefficients.data(), coefficients.size()));
-  return {setup.inputs,
-          kept.terms(),
-          std::move(coefficients),
-          {std::move(factors), gram_matrix(residuals), truncated.terms(),
-           std::move(truncation_variances), std::move(lack_of_fit)},
-          setup.options.bounds};
+  ChaosExpansion found(setup.inputs, kept.terms(), std::move(coefficients), std::move(errors),
+                       setup.options.bounds);
+  found.warning = first_warning(entries);
+  return found;
 }
 
 }  // namespace sacpp::detail

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <string>
 
+#include "sacpp/chaos/setup.hpp"
 #include "sacpp/core/errors.hpp"
 #include "sacpp/detail/chaos/columns.hpp"
 #include "sacpp/detail/stats/tails.hpp"
@@ -69,24 +70,26 @@ inline std::string why_inaccurate(double loo_error) {
                  std::round(100 * loo_error), "% of its variance");
 }
 
-/// The warning for a series that leaves part of theta(w) unexplained, or none. With one input its
-/// coefficients are in order of degree, and each octave of degrees then
-/// holds 1/2 of the last one's sum of squares at a jump, 1/8 at a kink, and ever less if theta is
-/// smooth.
-inline std::string why_unresolved(Array coefficients, double lack_of_fit, bool one_input) {
+/// The warning for a series that leaves part of theta(w) unexplained, or none. With one input, each
+/// octave of degrees holds 1/2 of the last one's sum of squares at a jump, 1/8 at a kink, and ever
+/// less if theta is smooth.
+inline std::string why_unresolved(const Series& series, double lack_of_fit, bool one_input) {
   constexpr double most_unexplained = 0.02;  // Of the variance: 1% of the standard deviation.
   constexpr Index long_series = 16;          // Its last two octaves hold four terms or more.
   constexpr double between_kink_and_jump = 0.25;
-  const auto sum_from = [&](Index first) {
-    return kernel.dot(coefficients.data() + first, coefficients.data() + first,
-                      coefficients.size() - first);
+  Index n = 0;  // The degrees that it spans.
+  for (const Term& term : series.terms) n = std::max<Index>(n, total_degree(term) + 1);
+  const auto sum_from = [&](Index degree) {
+    double sum = 0;
+    for (Index k = 0; k < length(series.terms); ++k)
+      sum += total_degree(series.terms[k]) >= degree ? std::pow(series.coefficients(k, 0), 2) : 0;
+    return sum;
   };
   const double share = lack_of_fit / (lack_of_fit + sum_from(1));
   if (share > most_unexplained) {
     return message("the basis is not resolving theta(w): ", two_digits(100 * share),
                    "% of its variance is unexplained. It may have a jump, or need more draws");
   }
-  const Index n = coefficients.size();
   if (!one_input || n < long_series) return {};
   const double last = sum_from(n / 2);
   const double before = sum_from(n / 4) - last;

@@ -6,6 +6,7 @@
 
 #include "sacpp/detail/chaos/diagnosis.hpp"
 #include "sacpp/detail/chaos/point_table.hpp"
+#include "sacpp/detail/chaos/shrunk_fit.hpp"
 
 namespace sacpp::detail {
 
@@ -53,15 +54,14 @@ class EntryFit {
     fit_->shrink_in();
   }
 
-  const SparseFit& fit() const { return *fit_; }
   Series series() const { return {fit_->terms(), fit_->coefficients()}; }
   const WarmStart& warm_start() const { return state_; }
 
   /// Of a value from one draw.
   const ScaleModel& variance() const { return variance_; }
 
-  /// It counts the values' bias, and the noise of the pooled stages' slope.
-  Matrix error_factor() const {
+  /// Its errors count the values' bias, and the noise of the pooled stages' slope.
+  FittedEntry result() const {
     double pooled = 0;
     double squared_range = 0;
     for (const PointTable::Span& stage : table_.stages) {
@@ -71,8 +71,12 @@ class EntryFit {
       }
     }
     const double share = pooled / sum_of(weights_);
-    return fit_->error_factor(
-        bias_, share > 0 ? share * share * slope_noise(std::sqrt(squared_range)) : 0);
+    FittedEntry found =
+        fit_->result(bias_, share > 0 ? share * share * slope_noise(std::sqrt(squared_range)) : 0);
+    found.lack_of_fit += state_.lack_of_fit;
+    for (Index i = 0; i < rows(); ++i)
+      found.residuals[i] *= std::sqrt(table_.importance[i] * table_.draws(i));
+    return found;
   }
 
   /// As in `rare_events`; infinite if the values have no noise.
@@ -152,7 +156,7 @@ class EntryFit {
     for (double& variance : per_draw) variance = variance > 0 ? variance : mean;
     variance_ = ScaleModel(inputs, table_.w, table_.importance, per_draw, sizes);
     noise_ = variance_.at(values);
-    for (Index i = 0; i < rows(); ++i) noise_[i] /= table_.sample_size[i] * table_.samples[i];
+    for (Index i = 0; i < rows(); ++i) noise_[i] /= table_.draws(i);
     stage_noise_.setZero(rows());
     factors_.setConstant(rows(), 1);
     if (most_of(noise_) > 0) scale_to_stages();
@@ -173,7 +177,7 @@ class EntryFit {
     constexpr double least_factor = 0.2;
     Array pull(rows()), independent = column_of(table_.values.variance, entry_);
     for (Index i = 0; i < rows(); ++i) {
-      pull[i] = table_.importance[i] * std::pow(table_.sample_size[i] * table_.samples[i], 2);
+      pull[i] = table_.importance[i] * std::pow(table_.draws(i), 2);
       independent[i] /= table_.samples[i];
     }
     double factor = dot(pull, independent) / dot(pull, noise_);
@@ -213,7 +217,7 @@ class EntryFit {
     double mass = 0, squares = 0, noise = 0, spread = 0;
     for (const PointTable::Span& stage : table_.stages) {
       for (Index i = stage.first; i < stage.end; ++i) {
-        const double n = dependent_ ? 2 : table_.sample_size[i] * table_.samples[i];
+        const double n = dependent_ ? 2 : table_.draws(i);
         if (n == 1 && noise_[i] > 0) continue;
         // A root at a jump is off by a whole step or not at all, and no fit can average that away.
         const bool at_jump = !stage.pooled && table_.values.variance(i, entry_) == 0;
@@ -254,7 +258,7 @@ class EntryFit {
   Array factors_;      ///< It over the variance of independent draws.
   Array bias_;
   Array weights_;
-  std::optional<SparseFit> fit_;
+  std::optional<ShrunkFit> fit_;
 };
 
 }  // namespace sacpp::detail

@@ -67,6 +67,7 @@ class PointTable {
   }
 
   Index rows() const { return w.rows(); }
+  double draws(Index row) const { return sample_size[row] * samples[row]; }
 
  private:
   /// A stage that only seems large enough has drawn too few of its large values, and is biased. So

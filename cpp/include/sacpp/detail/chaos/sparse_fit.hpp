@@ -8,14 +8,12 @@
 
 #include "sacpp/core/interrupt.hpp"
 #include "sacpp/detail/chaos/frontier.hpp"
-#include "sacpp/detail/chaos/shrinkage.hpp"
 #include "sacpp/detail/chaos/term_regression.hpp"
 
 namespace sacpp::detail {
 
 /// The term selection: stepwise regression of noisy values of one function. Terms join from the
-/// frontier while they are significant, and leave if they cease to be. The rest of the frontier may
-/// then join shrunk.
+/// frontier while they are significant, and leave if they cease to be.
 class SparseFit {
  public:
   struct Settings {
@@ -76,80 +74,7 @@ class SparseFit {
     return residuals;
   }
 
-  /// As in `TermRegression`. The values may share a `bias`, which is empty if they have none. So
-  /// they do each term that is left out: unless the weights are the importances, it shifts the fit.
-  Matrix error_factor(const Array& bias = {}, double more_noise = 0) const {
-    Terms absent;
-    std::vector<double> sizes;
-    for (Index k = 0; k < length(truncated_); ++k) {
-      if (std::find(terms().begin(), terms().end(), truncated_[k]) != terms().end()) continue;
-      absent.push_back(truncated_[k]);
-      sizes.push_back(std::sqrt(truncation_variances_[k]));
-    }
-    if (bias.size() > 0) absent.emplace_back(), sizes.push_back(1);
-    Matrix shifts = values_.of(absent);
-    if (bias.size() > 0) set_column(shifts, shifts.cols() - 1, bias.data());
-    for (Index k = 0; k < shifts.cols(); ++k) {
-      for (Index i = 0; i < points(); ++i)
-        shifts(i, k) *= sizes[k] / unit_ * regression_.root_weights()[i];
-    }
-    Matrix factor = regression_.error_factor(shifts, more_noise);
-    factor *= unit_;
-    return factor;
-  }
-
-  /// The terms of the frontier that may matter, and the mean square error that each leaves.
-  const Terms& truncated_terms() const { return truncated_; }
-  const std::vector<double>& truncation_variances() const { return truncation_variances_; }
-
-  /// The mean square bias that no neighbouring term can show. On an unbounded support the far
-  /// points hold the next terms at 0, even where the bulk needs them. A series that is cut at its
-  /// best length then has a squared bias of 1 / (2 s) of its variance, if the function has s
-  /// derivatives. This takes s = 1, for the terms that are curved in such an input.
-  double hidden_bias() const {
-    const auto is_curved = [&](const Term& term) {
-      return std::any_of(term.begin(), term.end(), [&](const Factor& factor) {
-        return factor.degree > 1 && !inputs_[factor.input].bounded();
-      });
-    };
-    const auto count =
-        static_cast<double>(std::count_if(chosen_.begin(), chosen_.end(), is_curved));
-    return settings_.fixed ? 0 : count / 2 * variance() * unit_ * unit_;
-  }
-
-  /// Lets in each term of the frontier by its posterior mean, as a ridge penalty.
-  void shrink_in() {
-    constexpr double least_factor = 0.15;  // A term that is shrunk more is not worth its column.
-    constexpr Index most_shrunk = 200;
-    constexpr double negligible = 1e-3;  // Of a coefficient's variance.
-    if (settings_.fixed || frontier_.empty() || is_exact()) return;
-    const std::vector<NoisyCoefficient> shrunk = shrunk_coefficients();
-    const CommonRatio ratio = common_ratio(shrunk);
-    const bool varies = regression_.size() > 1 || ratio.is_positive;
-    const Index room = varies ? std::min(points() / 3 - regression_.size(), most_shrunk) : 0;
-    // Donoho and Johnstone's universal threshold on t^2, which few terms of pure noise pass.
-    const double noise_limit = 2 * std::log(static_cast<double>(length(frontier_) + 1));
-    Terms weak;
-    std::vector<double> penalties;
-    for (Index k = 0; k < length(frontier_); ++k) {
-      const double factor = shrunk[k].factor;
-      const bool joins = factor > least_factor && length(weak) < room && is_seen(frontier_[k].term);
-      if (joins) weak.push_back(frontier_[k].term);
-      if (joins) penalties.push_back(frontier_[k].norm * (1 - factor) / factor);
-      const double left =
-          shrunk[k].mean_square_error(joins ? factor : 0, ratio.largest, noise_limit);
-      if (!(left > negligible * variance())) continue;
-      truncated_.push_back(frontier_[k].term);
-      truncation_variances_.push_back(left * unit_ * unit_);
-    }
-    if (weak.empty()) return;
-    regression_.take(regression_.candidates(std::move(weak)), first_indices(length(penalties)),
-                     penalties);
-  }
-
- private:
-  static constexpr double tiny = 1e-300;  ///< Keeps a divisor positive.
-
+ protected:
   /// A term outside the fit. Its coefficient would be score / norm.
   struct Scored {
     Term term;
@@ -168,6 +93,25 @@ class SparseFit {
 
   Frontier frontier() const { return {terms(), regression_.coefficients(), variance()}; }
 
+  /// A term has mean square 1. If it has far less on the points, they miss where it is large.
+  bool is_seen(const Term& term) const {
+    // Empirical. Less lets in terms that are wild between the points, and more delays true ones.
+    constexpr double least_mean_square = 0.2;
+    return values_.score(term, importance_, importance_).second > least_mean_square;
+  }
+
+  const Inputs& inputs_;
+  TermValues& values_;
+  Array importance_;
+  double origin_ = 0;
+  double unit_ = 1;
+  TermRegression regression_;  ///< Of (y - origin) / unit.
+  Settings settings_;
+  std::vector<Scored> frontier_;
+
+ private:
+  static constexpr double tiny = 1e-300;  ///< Keeps a divisor positive.
+
   /// Sets the origin and the unit that bring y within [-1, 1], and returns y in them.
   Array standardise(Array y) {
     const double first = y[0];
@@ -179,35 +123,9 @@ class SparseFit {
     return y;
   }
 
-  /// A term has mean square 1. If it has far less on the points, they miss where it is large.
-  bool is_seen(const Term& term) const {
-    // Empirical. Less lets in terms that are wild between the points, and more delays true ones.
-    constexpr double least_mean_square = 0.2;
-    return values_.score(term, importance_, importance_).second > least_mean_square;
-  }
-
-  /// The frontier's coefficients, and then the fit's of degree 2 or more, which inform their prior.
-  std::vector<NoisyCoefficient> shrunk_coefficients() const {
-    const Frontier sizes = frontier();
-    const Matrix inverse = regression_.inverse_gram();
-    const double noise = variance();
-    std::vector<NoisyCoefficient> all;
-    all.reserve(frontier_.size());
-    for (const Scored& one : frontier_) {
-      all.push_back({one.score / one.norm, noise / one.norm, sizes.expected_square(one.term)});
-    }
-    for (Index k = 0; k < regression_.size(); ++k) {
-      if (total_degree(terms()[k]) <= 1) continue;
-      all.push_back({regression_.coefficients()[k], inverse(k, k) * noise,
-                     sizes.expected_square(terms()[k])});
-    }
-    shrink(all);
-    return all;
-  }
-
   void resume(const Terms& start) {
-    constexpr double least_new =
-        1e-4;  // The share of a term's square that the others do not explain.
+    // The share of a term's square that the others do not explain.
+    constexpr double least_new = 1e-4;
     if (length(start) <= 1) return;
     TermRegression::Candidates offered =
         regression_.candidates(Terms(start.begin() + 1, start.end()));
@@ -267,10 +185,8 @@ class SparseFit {
 
   /// Scores the terms, best first, and takes those that are significant. False if none is.
   bool grow(Terms terms, std::vector<Scored>& scored) {
-    constexpr double least_new =
-        1e-3;  // The share of a term's square that the fit does not explain.
-    constexpr double most_gain =
-        1e10;  // In the residuals of one round: the rest would be rounding.
+    constexpr double least_new = 1e-3;     // The share of a term's square that the fit leaves.
+    constexpr double most_gain = 1e10;     // In one round's residuals: the rest would be rounding.
     constexpr Index least_shortlist = 24;  // A longer one saves rounds, for a larger Gram matrix.
     scored.clear();
     if (terms.empty() || is_exact()) return false;
@@ -358,19 +274,9 @@ class SparseFit {
     return length(kept) < size;
   }
 
-  const Inputs& inputs_;
-  TermValues& values_;
-  Array importance_;
-  double origin_ = 0;
-  double unit_ = 1;
-  TermRegression regression_;
-  Settings settings_;
   double rounding_ = 0;   ///< A residual sum of squares that rounding alone could leave.
   double threshold_ = 0;  ///< The highest that a term of the frontier had to pass.
-  std::vector<Scored> frontier_;
   Terms chosen_;
-  Terms truncated_;
-  std::vector<double> truncation_variances_;
 };
 
 }  // namespace sacpp::detail

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "sacpp/detail/chaos/assemble.hpp"
 #include "sacpp/detail/chaos/entry_fit.hpp"
 
 namespace sacpp::detail {
@@ -29,7 +28,9 @@ class StagedFit {
     for (int step = 1;; ++step) {
       fit_entries(starts);
       if (ball == nullptr || empty() || step == most_multiplier_steps) break;
-      const double norm = coefficient_norm(fits());
+      double squares = 0;
+      for (const auto& entry : entries_) squares += entry->series().squared_norm();
+      const double norm = std::sqrt(squares);
       if (meets_radius(lambda_, norm, ball->radius())) break;
       lambda_ = next_multiplier(table_.values, table_.importance, lambda_, norm, ball->radius());
     }
@@ -80,27 +81,20 @@ class StagedFit {
   }
 
   /// `tails` are those of the draws. `chain_budget` is what chains would need to mix.
-  ChaosExpansion expansion(const std::vector<Tails>& tails, Count chain_budget) const {
-    std::string warning = why_errors_are_unknown(chain_budget);
-    const bool unknown = !warning.empty();
-    Vector lack_of_fit(length(entries_));
-    std::vector<Matrix> factors(entries_.size());
-    for (Index j = 0; j < lack_of_fit.size(); ++j) {
-      const std::string own = unknown ? warning : why_not_normal(j, tails);
-      lack_of_fit[j] = own.empty() ? entries_[j]->warm_start().lack_of_fit : infinity;
-      factors[j] = entries_[j]->error_factor();
-      if (warning.empty()) warning = own;
+  std::vector<FittedEntry> results(const std::vector<Tails>& tails, Count chain_budget) const {
+    const std::string common = why_errors_are_unknown(chain_budget);
+    std::vector<FittedEntry> all(entries_.size());
+    for (Index j = 0; j < length(all); ++j) {
+      FittedEntry& entry = all[j] = entries_[j]->result();
+      entry.warning = common.empty() ? why_not_normal(j, tails) : common;
+      if (!entry.warning.empty()) {
+        entry.lack_of_fit = infinity;
+      } else if (fixed_.empty()) {
+        entry.warning = why_unresolved(entry.series, entries_[j]->warm_start().lack_of_fit,
+                                       setup_.inputs.size() == 1);
+      }
     }
-    Array weights = table_.importance;
-    for (Index i = 0; i < weights.size(); ++i)
-      weights[i] *= table_.sample_size[i] * table_.samples[i];
-    ChaosExpansion found =
-        assemble(setup_, fits(), std::move(factors), fixed_, weights, lack_of_fit);
-    for (Index j = 0; j < lack_of_fit.size() && warning.empty() && fixed_.empty(); ++j)
-      warning = why_unresolved(column_of(found.coefficients(), j), lack_of_fit[j],
-                               setup_.inputs.size() == 1);
-    found.warning = warning;
-    return found;
+    return all;
   }
 
  private:
@@ -115,12 +109,6 @@ class StagedFit {
                                                     j < length(starts) ? starts[j] : WarmStart(),
                                                     dependent, fixed_));
     }
-  }
-
-  std::vector<const SparseFit*> fits() const {
-    std::vector<const SparseFit*> all(entries_.size());
-    for (Index j = 0; j < length(all); ++j) all[j] = &entries_[j]->fit();
-    return all;
   }
 
   /// With under 36 events in an inner sample, a Newton step along an indicator spans so much of a
@@ -143,7 +131,7 @@ class StagedFit {
     // So many missing values bias the others by a twentieth of their deviation, at worst.
     constexpr double most_rootless = 0.02;
     const bool too_few = table_.undersized || table_.rows() < Stage::least_points ||
-                         length(entries_[0]->fit().terms()) < length(fixed_);
+                         length(entries_[0]->series().terms) < length(fixed_);
     if (too_few && source_ == DrawKind::chains) {
       Count taken = 0;
       for (const Stage& stage : stages_) taken += stage.taken();

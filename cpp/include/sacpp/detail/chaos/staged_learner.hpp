@@ -4,8 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include "sacpp/detail/chaos/assemble.hpp"
 #include "sacpp/detail/chaos/chain_stage.hpp"
 #include "sacpp/detail/chaos/failures.hpp"
+#include "sacpp/detail/chaos/pieces.hpp"
 #include "sacpp/detail/chaos/planner.hpp"
 #include "sacpp/detail/chaos/point_matcher.hpp"
 #include "sacpp/detail/chaos/pooled_stages.hpp"
@@ -50,7 +52,7 @@ class StagedLearner {
     if (fitted.empty()) return without_values(setup, shape);
     // The first stage that can be used is the last third of a run, or less.
     const Count budget = 3 * Stage::least_points * chains_.cost(planner_.least_size(), shape);
-    return fitted.expansion(tails_, budget);
+    return assemble(setup, fitted.results(tails_, budget), fixed_terms(setup));
   }
 
   /// Brings the values of the pooled stages up to date. Their draws are let go once all are there.
@@ -108,50 +110,18 @@ class StagedLearner {
 
   /// Up to `most` draws of the last stage, after the next `skip`; none if the stage ends first.
   Request request(const LearnerSetup& setup, Count skip, Count most) const {
-    const Stage& stage = stages_.back();
-    const std::vector<Piece> pieces = upcoming(skip, most);
-    Request request;
-    for (const Piece& piece : pieces) request.rows += piece.rows;
-    request.w.resize(request.rows, stage.w.cols());
-    request.uniforms.resize(request.rows, setup.options.noise);
-    const QuasiRandom sequence(setup.options.noise);
-    Index row = 0;
-    for (const Piece& piece : pieces) {
-      repeat_row(&stage.w(piece.point, 0), stage.w.cols(), piece.rows, &request.w(row, 0));
-      // Each inner sample is one scrambled quasi-random sequence.
-      const Count size = stage.points[piece.point].sample_size;
-      const std::uint64_t seed =
-          stream_seed(setup.options.seed, SeedFamily::noise, stage.draws_before + piece.point);
-      for (Index done = 0, rows = 0; setup.options.noise > 0 && done < piece.rows; done += rows) {
-        const Count place = piece.first + done;
-        rows = static_cast<Index>(std::min<Count>(piece.rows - done, size - place % size));
-        sequence.fill(Random(seed, place / size)(), place % size,
-                      request.uniforms.middleRows(row + done, rows));
-      }
-      row += piece.rows;
-    }
-    return request;
+    return request_for(setup.options, stages_.back(), upcoming(stages_.back(), skip, most));
   }
 
   /// Takes the draws of the next request. If some failed, `successes` are the others.
   void absorb(const LearnerSetup& setup, const Shape& shape, const Field& field, const Draws& draws,
               const Draws& successes) {
-    std::vector<Piece> pieces = upcoming(0, draws.rows);
-    const double* x = successes.data;
-    Index row = 0;
-    for (Piece& piece : pieces) {
-      for (const Index end = row + piece.rows; successes.rows < draws.rows && row < end; ++row)
-        piece.lost += draws.has_failed(row) ? 1 : 0;
-      piece.rows -= piece.lost;
-      piece.x = x;
-      x += piece.rows * draws.cols;
-    }
-    take(setup, shape, field, stages_.back(), pieces);
+    take(setup, shape, field, stages_.back(), answered(stages_.back(), draws, successes));
   }
 
   /// Marks the next draws as handed out.
   void hand_out(Count rows) {
-    for (const Piece& piece : upcoming(0, rows))
+    for (const Piece& piece : upcoming(stages_.back(), 0, rows))
       stages_.back().points[piece.point].asked += piece.rows;
   }
 
@@ -163,7 +133,7 @@ class StagedLearner {
     const std::vector<PointMatcher::Match> matches = PointMatcher(stages_).match(w);
     RowMatrix gathered(draws.rows, draws.cols);
     double* next = gathered.data();
-    std::vector<Piece> pieces;
+    Pieces pieces;
     Index pending = 0;
     for (std::size_t m = 0; m < matches.size(); ++m) {
       const PointMatcher::Match& match = matches[m];
@@ -197,7 +167,7 @@ class StagedLearner {
     const Count most = std::min(budget / chains_.cost(stage.sample_size, shape),
                                 std::max<Count>(most_values / kept, 1));
     Indices points;
-    for (const Piece& piece : upcoming(0, stage.draws())) {
+    for (const Piece& piece : upcoming(stage, 0, stage.draws())) {
       if (length(points) < most) points.push_back(piece.point);
     }
     if (points.empty()) return 0;
@@ -238,15 +208,6 @@ class StagedLearner {
   }
 
  private:
-  /// Consecutive draws of one point, from its `first`.
-  struct Piece {
-    Index point;
-    Count first;
-    Index rows;
-    const double* x;
-    Index lost = 0;  ///< Further draws, which failed.
-  };
-
   ChaosExpansion without_values(const LearnerSetup& setup, const Shape& shape) const {
     constexpr Count enough_draws = 4096;  // By then the inner samples have grown twice.
     Count draws = 0;
@@ -268,7 +229,7 @@ class StagedLearner {
   }
 
   /// Notes whether all the draws so far are the same.
-  void compare_draws(const std::vector<Piece>& pieces, Index stride, bool are_first) {
+  void compare_draws(const Pieces& pieces, Index stride, bool are_first) {
     if (are_first) only_draw_.assign(pieces[0].x, pieces[0].x + stride);
     for (const Piece& piece : pieces) {
       for (Index i = 0; i < piece.rows && !only_draw_.empty(); ++i) {
@@ -313,22 +274,6 @@ class StagedLearner {
            (!starts.empty() && std::all_of(starts.begin(), starts.end(), is_exact));
   }
 
-  std::vector<Piece> upcoming(Count skip, Count most) const {
-    std::vector<Piece> pieces;
-    const Stage& stage = stages_.back();
-    for (Index k = 0; k < stage.count() && most > 0; ++k) {
-      const DesignPoint& point = stage.points[k];
-      const Count skipped = std::min(skip, point.free());
-      const Count rows = std::min(point.free() - skipped, most);
-      if (rows > 0)
-        pieces.push_back(
-            {k, point.quota - point.free() + skipped, static_cast<Index>(rows), nullptr});
-      skip -= skipped;
-      most -= rows;
-    }
-    return pieces;
-  }
-
   /// A stage that was planned ahead of its draws takes in what has been learnt since.
   void refresh_forecast(const LearnerSetup& setup, const Shape& shape, Stage& stage) {
     const Count seen = stage.forecast.samples_seen;
@@ -339,10 +284,9 @@ class StagedLearner {
     warm_starts_ = fitted.warm_starts();
   }
 
-  /// A point's only inner sample shrinks to the draws that did not fail, once all are back.
+  /// After an error, the stage is as it was.
   void take(const LearnerSetup& setup, const Shape& shape, const Field& field, Stage& stage,
-            const std::vector<Piece>& pieces) {
-    constexpr Count least_size = 4;  // Two in each half.
+            const Pieces& pieces) {
     const auto has_losses = [&](const Piece& piece) {
       return piece.lost + stage.points[piece.point].lost > 0;
     };
@@ -350,23 +294,9 @@ class StagedLearner {
       return take_successes(setup, shape, field, stage, pieces);
     std::vector<DesignPoint> before = stage.points;
     std::vector<std::vector<double>> joined;
-    std::vector<Piece> left;
-    for (Piece piece : pieces) {
-      DesignPoint& point = stage.points[piece.point];
-      point.lost += piece.lost;
-      const Count size = point.taken + piece.rows;
-      if (point.lost > 0 && point.quota == point.sample_size && size + point.lost == point.quota &&
-          size >= least_size) {
-        std::vector<double>& all = joined.emplace_back(std::exchange(point.waiting, {}));
-        all.insert(all.end(), piece.x, piece.x + piece.rows * shape.stride());
-        piece = {piece.point, 0, static_cast<Index>(size), all.data()};
-        point.quota = point.sample_size = size;
-        point.taken = point.lost = 0;
-      }
-      if (piece.rows > 0) left.push_back(piece);
-    }
     try {
-      take_successes(setup, shape, field, stage, left);
+      take_successes(setup, shape, field, stage,
+                     without_losses(pieces, shape.stride(), stage, joined));
     } catch (...) {
       stage.points = std::move(before);
       throw;
@@ -375,77 +305,47 @@ class StagedLearner {
 
   /// Solves the inner samples that the pieces complete, and keeps the draws that are left over.
   void take_successes(const LearnerSetup& setup, const Shape& shape, const Field& field,
-                      Stage& stage, const std::vector<Piece>& pieces) {
+                      Stage& stage, const Pieces& pieces) {
     const Index stride = shape.stride();
     if (pieces.empty()) return;
     compare_draws(pieces, stride, stages_[0].taken() == 0 && &stage == stages_.data());
     if (stage.pooled) return keep(setup, shape, field, stage, pieces);
     solve_kept_draws(setup, shape, field);
     try {
-      solve_samples(setup, shape, field, stage, pieces);
+      solve_samples(setup, shape, field, stage, completed_by(pieces, stride, stage));
     } catch (...) {
-      for (const Piece& piece : pieces) {
-        DesignPoint& point = stage.points[piece.point];
-        point.waiting.resize(point.taken % point.sample_size * stride);
-      }
+      take_back(pieces, stride, stage);
       // Until a sample is solved the size of theta is open: a mended field may have another.
       if (samples() == 0) stage.forecast = {};
       throw;
     }
-    for (const Piece& piece : pieces) {
-      DesignPoint& point = stage.points[piece.point];
-      point.taken += piece.rows;
-      const Count left = point.taken % point.sample_size;
-      if (left <= piece.rows) point.waiting = std::vector<double>();
-      const double* end = piece.x + piece.rows * stride;
-      point.waiting.insert(point.waiting.end(), end - std::min<Count>(left, piece.rows) * stride,
-                           end);
-    }
+    count_in(pieces, stride, stage);
   }
 
   /// Keeps the draws of a pooled stage. The first ones try the field, so that a fault in it shows
   /// before more draws are spent. An early stage of draws with ties is searched for a jump.
   void keep(const LearnerSetup& setup, const Shape& shape, const Field& field, Stage& stage,
-            const std::vector<Piece>& pieces) {
+            const Pieces& pieces) {
     constexpr Count early = 512;
     if (samples() == 0)
       require_finite_start(setup, shape, field, stage.w, pieces[0].point, pieces[0].x);
-    for (const Piece& piece : pieces) {
-      DesignPoint& point = stage.points[piece.point];
-      point.waiting.insert(point.waiting.end(), piece.x, piece.x + piece.rows * shape.stride());
-      point.taken += piece.rows;
-    }
+    count_in(pieces, shape.stride(), stage);
     if (stage.draws_before < early && stage.is_complete() &&
         Ties(stages_, shape.stride()).tied > 0 && has_root_at_jump(setup, shape, field, stage))
       stage.points[0].jump_margin = 0;
   }
 
-  /// An inner sample that was begun earlier is joined in its point's `waiting`.
   void solve_samples(const LearnerSetup& setup, const Shape& shape, const Field& field,
-                     Stage& stage, const std::vector<Piece>& pieces) {
-    Runs runs;
-    Indices points;
-    for (const Piece& piece : pieces) {
-      DesignPoint& point = stage.points[piece.point];
-      const Count size = point.sample_size;
-      for (Count end = size - point.taken % size; end <= piece.rows; end += size) {
-        const bool split = end < size;
-        if (split)
-          point.waiting.insert(point.waiting.end(), piece.x, piece.x + end * shape.stride());
-        const double* x = split ? point.waiting.data() : piece.x + (end - size) * shape.stride();
-        runs.push_back({nullptr, &stage.w(piece.point, 0), x, static_cast<Index>(size)});
-        points.push_back(piece.point);
-      }
-    }
-    if (points.empty()) return;
+                     Stage& stage, const InnerSamples& samples) {
+    if (samples.points.empty()) return;
     refresh_forecast(setup, shape, stage);
     const RidgedField ridged(field, stage.forecast.ridge);
-    StoredSample sample(ridged, shape, std::move(runs));
+    StoredSample sample(ridged, shape, samples.runs);
     // To look at the tails costs an evaluation, so a long run looks at an eighth of its draws.
     constexpr double all_seen = 1 << 17;
     const double wanted = all_seen + static_cast<double>(stage.draws_before) / 8;
     const bool looks = tails_.empty() || tails_[0].count() < wanted;
-    InnerSolver(setup, sample, points, stage).run(looks ? &tails_ : nullptr);
+    InnerSolver(setup, sample, samples.points, stage).run(looks ? &tails_ : nullptr);
   }
 
   DrawKind source_ = DrawKind::draws;

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "sacpp/chaos/setup.hpp"
+#include "sacpp/detail/chaos/shrinkage.hpp"
+#include "sacpp/detail/chaos/sparse_fit.hpp"
+
+namespace sacpp::detail {
+
+/// One entry of theta, with the parts of its error that `ExpansionErrors` names.
+struct FittedEntry {
+  Series series;
+  Matrix factor;
+  Terms truncated;
+  std::vector<double> truncation_variances;
+  double lack_of_fit = 0;
+  Array residuals;  ///< For the correlation of the entries' noise. May be empty.
+  std::string warning;
+};
+
+/// A stepwise fit, and what the terms next to it add: to the estimate, and to its error.
+class ShrunkFit : public SparseFit {
+ public:
+  using SparseFit::SparseFit;
+
+  /// Lets in each term of the frontier by its posterior mean, as a ridge penalty.
+  void shrink_in() {
+    constexpr double least_factor = 0.15;  // A term that is shrunk more is not worth its column.
+    constexpr Index most_shrunk = 200;
+    constexpr double negligible = 1e-3;  // Of a coefficient's variance.
+    if (settings_.fixed || frontier_.empty() || is_exact()) return;
+    const std::vector<NoisyCoefficient> shrunk = shrunk_coefficients();
+    const CommonRatio ratio = common_ratio(shrunk);
+    const bool varies = regression_.size() > 1 || ratio.is_positive;
+    const Index room = varies ? std::min(points() / 3 - regression_.size(), most_shrunk) : 0;
+    // Donoho and Johnstone's universal threshold on t^2, which few terms of pure noise pass.
+    const double noise_limit = 2 * std::log(static_cast<double>(length(frontier_) + 1));
+    Terms weak;
+    std::vector<double> penalties;
+    for (Index k = 0; k < length(frontier_); ++k) {
+      const double factor = shrunk[k].factor;
+      const bool joins = factor > least_factor && length(weak) < room && is_seen(frontier_[k].term);
+      if (joins) weak.push_back(frontier_[k].term);
+      if (joins) penalties.push_back(frontier_[k].norm * (1 - factor) / factor);
+      const double left =
+          shrunk[k].mean_square_error(joins ? factor : 0, ratio.largest, noise_limit);
+      if (!(left > negligible * variance())) continue;
+      truncated_.push_back(frontier_[k].term);
+      truncation_variances_.push_back(left * unit_ * unit_);
+    }
+    if (weak.empty()) return;
+    regression_.take(regression_.candidates(std::move(weak)), first_indices(length(penalties)),
+                     penalties);
+  }
+
+  /// `bias` is one that the values may share, or empty. `more_noise` is as in `TermRegression`.
+  FittedEntry result(const Array& bias = {}, double more_noise = 0) const {
+    return {{terms(), coefficients()},
+            error_factor(bias, more_noise),
+            truncated_,
+            truncation_variances_,
+            hidden_bias(),
+            residuals(),
+            {}};
+  }
+
+ private:
+  /// The frontier's coefficients, and then the fit's of degree 2 or more, which inform their prior.
+  std::vector<NoisyCoefficient> shrunk_coefficients() const {
+    const Frontier sizes = frontier();
+    const Matrix inverse = regression_.inverse_gram();
+    const double noise = variance();
+    std::vector<NoisyCoefficient> all;
+    all.reserve(frontier_.size());
+    for (const Scored& one : frontier_) {
+      all.push_back({one.score / one.norm, noise / one.norm, sizes.expected_square(one.term)});
+    }
+    for (Index k = 0; k < regression_.size(); ++k) {
+      if (total_degree(terms()[k]) <= 1) continue;
+      all.push_back({regression_.coefficients()[k], inverse(k, k) * noise,
+                     sizes.expected_square(terms()[k])});
+    }
+    shrink(all);
+    return all;
+  }
+
+  /// Each term that is left out is a bias too: unless the weights are the importances, it shifts
+  /// the fit.
+  Matrix error_factor(const Array& bias, double more_noise) const {
+    Terms absent;
+    std::vector<double> sizes;
+    for (Index k = 0; k < length(truncated_); ++k) {
+      if (std::find(terms().begin(), terms().end(), truncated_[k]) != terms().end()) continue;
+      absent.push_back(truncated_[k]);
+      sizes.push_back(std::sqrt(truncation_variances_[k]));
+    }
+    if (bias.size() > 0) absent.emplace_back(), sizes.push_back(1);
+    Matrix shifts = values_.of(absent);
+    if (bias.size() > 0) set_column(shifts, shifts.cols() - 1, bias.data());
+    for (Index k = 0; k < shifts.cols(); ++k) {
+      for (Index i = 0; i < points(); ++i)
+        shifts(i, k) *= sizes[k] / unit_ * regression_.root_weights()[i];
+    }
+    Matrix factor = regression_.error_factor(shifts, more_noise);
+    factor *= unit_;
+    return factor;
+  }
+
+  /// The mean square bias that no neighbouring term can show. On an unbounded support the far
+  /// points hold the next terms at 0, even where the bulk needs them. A series that is cut at its
+  /// best length then has a squared bias of 1 / (2 s) of its variance, if the function has s
+  /// derivatives. This takes s = 1, for the terms that are curved in such an input.
+  double hidden_bias() const {
+    const auto is_curved = [&](const Term& term) {
+      return std::any_of(term.begin(), term.end(), [&](const Factor& factor) {
+        return factor.degree > 1 && !inputs_[factor.input].bounded();
+      });
+    };
+    const auto count =
+        static_cast<double>(std::count_if(chosen().begin(), chosen().end(), is_curved));
+    return settings_.fixed ? 0 : count / 2 * variance() * unit_ * unit_;
+  }
+
+  Terms truncated_;                           ///< The terms of the frontier that may matter,
+  std::vector<double> truncation_variances_;  ///< and the mean square error that each leaves.
+};
+
+}  // namespace sacpp::detail
