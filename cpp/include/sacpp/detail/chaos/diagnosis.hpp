@@ -19,6 +19,14 @@ inline double two_digits(double x) {
   return std::round(x / unit) * unit;
 }
 
+/// Tails are judged in units of the deviation of H at each point, or of half their mean if that is
+/// larger. In its own small unit a rare event is huge, and events of many rates pass for a power
+/// law.
+inline double least_tail_unit(Array slopes, const Array& deviations) {
+  for (double& slope : slopes) slope = std::abs(slope);
+  return dot(slopes, deviations) / static_cast<double>(2 * slopes.size());
+}
+
 /// Adds draws that are in units of their deviation. Those within half of it count as 0, so that the
 /// tail begins past any value that most draws share. A Pareto shape does not depend on that start.
 inline void add_excesses(double* values, Index count, Tails& tails) {
@@ -49,6 +57,10 @@ inline double rare_events(const Array& weighted_residuals) {
 /// The squared relative error of a slope from pooled draws. If their linear range is R, some 5 R
 /// draws lie in the window that measures it.
 inline double slope_noise(double linear_range) { return 1 / (5 * linear_range); }
+
+/// The share of the values of w that may lack a root. So many missing values bias the others by a
+/// twentieth of their deviation, at worst.
+inline constexpr double most_rootless = 0.02;
 
 /// With fewer events, the noise that they show is too often under half of the truth.
 inline constexpr double least_events = 8;
@@ -93,7 +105,9 @@ inline std::string why_unresolved(const Series& series, double lack_of_fit, bool
   if (!one_input || n < long_series) return {};
   const double last = sum_from(n / 2);
   const double before = sum_from(n / 4) - last;
-  if (last <= between_kink_and_jump * before || last + before > sum_from(1) / 2) return {};
+  // A lone high term, or a wave, is no decay at all.
+  const bool decays = last < 2 * before && last + before <= sum_from(1) / 2;
+  if (!decays || last <= between_kink_and_jump * before) return {};
   return "the basis is not resolving theta(w): its coefficients decay slowly, as at a jump";
 }
 

@@ -79,12 +79,19 @@ class EntryFit {
     return found;
   }
 
-  /// As in `rare_events`; infinite if the values have no noise.
+  /// As in `rare_events`; infinite if the values have no noise. An inner sample whose linear range
+  /// R is short holds R^2 events, which its one residual does not show.
   double events() const {
     if (most_of(noise_) == 0) return infinity;
     Array pulls = fit_->residuals();
     for (Index i = 0; i < pulls.size(); ++i) pulls[i] *= weights_[i];
-    return rare_events(pulls);
+    double events = rare_events(pulls);
+    for (const PointTable::Span& stage : table_.stages) {
+      const double held = stage.linear_range * stage.linear_range;
+      if (!stage.pooled && held <= table_.sample_size[stage.first])
+        events += held * static_cast<double>(stage.end - stage.first);
+    }
+    return events;
   }
 
  private:
@@ -125,7 +132,9 @@ class EntryFit {
       const PointTable::Span& stage = table_.stages[s];
       for (Index i = stage.first; i < stage.end; ++i) {
         weights_[i] *= stage.discount / (1 + biases[s] * pull / terms);
-        if (biases[s] > 0) bias_[i] = biases[s] * std::sqrt(noise_[i] / stage_noise_[i]);
+        if (!(biases[s] > 0)) continue;
+        bias_[i] = biases[s] * std::sqrt(noise_[i] / stage_noise_[i]) * stage.linear_range /
+                   table_.linear_range[i];
       }
     }
   }
@@ -207,7 +216,8 @@ class EntryFit {
   /// weighs as the inverse variance of its squared residual. Without a lack of fit, a point's part
   /// has the variance 2 noise^2 n / (n - 1), where the noise comes from n draws or from 2 halves.
   void measure_lack_of_fit() {
-    // A false finding adds a value's whole noise to each error, so it must be very rare.
+    // A false finding adds a value's whole noise to each error, so it must be very rare. Roots that
+    // are at jumps need no test: no series follows their steps.
     constexpr double confidence = 1 - 1e-5;
     const auto count = static_cast<double>(rows());
     const double dof = std::max(count - static_cast<double>(length(fit_->terms())), 1.0);
@@ -234,7 +244,8 @@ class EntryFit {
       }
     }
     const double excess = squares * count / dof - noise;
-    const double needed = critical_value(confidence, dof) * std::sqrt(spread * count / dof);
+    const double needed =
+        table_.jumps ? 0 : critical_value(confidence, dof) * std::sqrt(spread * count / dof);
     state_.lack_of_fit = excess > needed + mass * rounding() ? excess / mass : 0;
     state_.needs_points = mass * state_.lack_of_fit > noise;
   }

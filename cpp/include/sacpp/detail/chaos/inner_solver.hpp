@@ -61,7 +61,7 @@ class InnerSolver {
     const Indices failed = those(groups, [&](Index g) { return fitted && model(g).search.failed; });
     restart_at_theta0(failed);
     solver_.solve(sample_, failed);
-    step_without_root(those(trusted, [&](Index g) { return model(g).search.failed; }));
+    prefer_steps(those(trusted, [&](Index g) { return has_left_forecast(g); }));
     if (tails != nullptr) add_to(*tails, groups);
     if (stage_.values.rows() == 0) stage_.values.reset(stage_.count(), entries());
     for (const Index g : groups) record(g);
@@ -118,22 +118,37 @@ class InnerSolver {
     solver_.centre(sample_, groups);
   }
 
-  /// A sample with no event may have no root, and to leave it out would bias the others. Its Newton
-  /// step from the forecast serves, if that is of a length that the forecast's noise allows.
-  void step_without_root(const Indices& groups) {
-    constexpr double plausible = 4;  // Standard errors. Noise passes it once in 16,000 times.
+  /// Whether a group has no root, or went to one that has the bias of its noise.
+  bool has_left_forecast(Index g) {
+    const RootSearch& search = model(g).search;
+    return search.failed || (search.made && !search.any_jump() && !is_quasi_random() &&
+                             forecast_.deviation(points_[g], 0) > 0);
+  }
+
+  /// A sample that holds few events understates its noise, and so rejects a good forecast. To take
+  /// its own root then, or to leave it out if it has none, would bias the fit. So the Newton step
+  /// from the forecast serves wherever the noise that the forecast expects allows its length.
+  void prefer_steps(const Indices& groups) {
     if (groups.empty()) return;
-    for (const Index g : groups) start(g);
+    std::vector<Linearization> searched(groups.size());
+    for (Index k = 0; k < length(groups); ++k) {
+      searched[k] = model(groups[k]);
+      start(groups[k]);
+    }
     solver_.centre(sample_, groups);
     solver_.differentiate(sample_, groups);
-    for (const Index g : groups) {
+    for (Index k = 0; k < length(groups); ++k) {
+      const Index g = groups[k];
       Linearization& own = model(g);
-      const double longest = plausible / std::sqrt(static_cast<double>(sample_.rows(g)));
-      own.search.failed = !own.slope.known;
-      for (Index j = 0; j < entries() && !own.search.failed; ++j) {
-        own.search.failed = !(std::abs(own.newton.theta[j] - own.theta[j]) <=
-                              longest * forecast_.deviation(points_[g], j));
+      const double longest =
+          LocalSolver::plausible / std::sqrt(static_cast<double>(sample_.rows(g)));
+      bool plausible = own.slope.known;
+      for (Index j = 0; j < entries() && plausible; ++j) {
+        plausible = std::abs(own.newton.theta[j] - own.theta[j]) <=
+                    longest * forecast_.deviation(points_[g], j);
       }
+      own.slope.linear_range = searched[k].search.failed ? 0 : searched[k].slope.linear_range;
+      if (!plausible) own = std::move(searched[k]);
     }
   }
 
@@ -152,11 +167,15 @@ class InnerSolver {
     Matrix h;
     sample_.evaluate(groups, theta, false, h);
     tails.resize(entries());
-    for (Index k = 0, first = 0; k < theta.cols(); first += sample_.rows(groups[k++])) {
-      const Matrix slope = slope_for(groups[k]);
-      for (Index j = 0; j < slope.rows(); ++j) {
-        const double unit = slope(j, j) * forecast_.deviation(points_[groups[k]], j);
+    for (Index j = 0; j < entries(); ++j) {
+      const double least =
+          least_tail_unit(column_of(forecast_.slope, j), column_of(forecast_.deviation, j));
+      for (Index k = 0, first = 0; k < theta.cols(); first += sample_.rows(groups[k++])) {
+        const Matrix slope = slope_for(groups[k]);
+        double unit =
+            slope.size() > 0 ? slope(j, j) * forecast_.deviation(points_[groups[k]], j) : 0;
         if (!std::isnormal(unit)) continue;
+        unit = std::copysign(std::max(std::abs(unit), least), unit);
         for (Index i = 0; i < sample_.rows(groups[k]); ++i) h(first + i, j) /= -unit;
         add_excesses(&h(first, j), sample_.rows(groups[k]), tails[j]);
       }
@@ -167,7 +186,7 @@ class InnerSolver {
     const Index k = points_[g];
     Linearization& own = model(g);
     DesignPoint& point = stage_.points[k];
-    if (own.slope.known && is_quasi_random()) correct_for_curvature(own);
+    if (own.slope.known && entries() == 1) correct_for_curvature(own);
     if (own.search.failed ||
         !write_newton_value(own, slope_for(g), solver_.bounds(), forecast_.margin, k, found_)) {
       point.linear_range = 0;
@@ -233,11 +252,19 @@ class InnerSolver {
     return slope;
   }
 
-  /// Makes a scalar Newton step one of second order: times 1 + h h'' / (2 h'^2), by at most a half.
+  /// A central difference overstates the slope of a curved field, by more the fewer events a sample
+  /// holds. The geometric mean of its two secants is nearer.
+  ///
   /// Quasi-random draws are so precise that the step is mostly the forecast's error, whose square
-  /// would show as a bias. With independent draws the step is mostly noise, and this would add one.
-  static void correct_for_curvature(Linearization& own) {
-    if (own.theta.size() > 1) return;
+  /// would show as a bias. It is made one of second order: times 1 + h h'' / (2 h'^2), by at most a
+  /// half. With independent draws the step is mostly noise, and that would add a bias.
+  void correct_for_curvature(Linearization& own) const {
+    constexpr double most_bend = 0.8;  // One secant is then 9 times the other.
+    if (!is_quasi_random()) {
+      const double bend = std::min(own.slope.second_difference, most_bend);
+      own.slope.matrix(0, 0) *= std::sqrt(1 - bend * bend);
+      return;
+    }
     const double inverse = own.newton.inverse(0, 0);
     double& mean = own.field.controlled[0];
     mean *= 1 + std::clamp(own.slope.curvature * inverse * inverse * mean / 2, -0.5, 0.5);

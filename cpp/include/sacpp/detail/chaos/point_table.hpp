@@ -29,12 +29,13 @@ class PointTable {
   RowMatrix w;
   Array importance;
   Array sample_size;
-  Array samples;  ///< Behind each value.
+  Array samples;       ///< Behind each value.
+  Array linear_range;  ///< Of one of them, or the stage's if it was not measured.
   PointValues values;
   bool of_chains = false;
   bool undersized = true;
   bool jumps = false;   ///< Many of the latest roots are at jumps.
-  double rootless = 0;  ///< The share of the draws that were at points with no root.
+  double rootless = 0;  ///< The share of the draws, weighed to the law of w, that had no root.
 
   PointTable() = default;
 
@@ -49,7 +50,8 @@ class PointTable {
     for (const Stage* stage : used) count += stage->solved();
     if (count == 0) return;
     w.resize(count, used[0]->w.cols());
-    for (Array* column : {&importance, &sample_size, &samples}) column->resize(count);
+    for (Array* column : {&importance, &sample_size, &samples, &linear_range})
+      column->resize(count);
     values.reset(count, used[0]->values.entries());
     double failed = 0;
     double tried = 0;
@@ -57,8 +59,13 @@ class PointTable {
     for (const Stage* stage : used) {
       if (append(*stage)) changes.push_back(lambda - multiplier_of(stage->forecast.ridge));
       if (stage->pooled) continue;
-      failed += static_cast<double>((stage->finished() - stage->solved()) * stage->sample_size);
-      tried += static_cast<double>(stage->finished() * stage->sample_size);
+      for (Index k = 0; k < stage->count(); ++k) {
+        const DesignPoint& point = stage->points[k];
+        if (point.taken < point.sample_size) continue;
+        const double share = stage->importance[k] * static_cast<double>(stage->sample_size);
+        tried += share;
+        failed += point.solved == 0 ? share : 0;
+      }
       if (stage->finished() >= Stage::least_points) jumps = stage->jump_share() > many_jumps;
     }
     rootless = failed > 0 ? failed / tried : 0;
@@ -109,7 +116,9 @@ class PointTable {
 
   /// False if the stage has no value.
   bool append(const Stage& stage) {
+    constexpr double least_range = 1;  // One event: a smaller sample has no greater bias.
     const Index first = stages.empty() ? 0 : stages.back().end;
+    const double median_range = stage.linear_range(0.5);
     Index row = first;
     for (Index k = 0; k < stage.count(); ++k) {
       if (stage.points[k].solved == 0) continue;
@@ -117,12 +126,14 @@ class PointTable {
       values.copy_row(stage.values, k, row);
       importance[row] = stage.importance[k];
       sample_size[row] = static_cast<double>(stage.points[k].sample_size);
+      const double range = stage.points[k].linear_range;
+      linear_range[row] = range < 0 || stage.pooled ? median_range : std::max(range, least_range);
       samples[row++] = static_cast<double>(stage.points[k].solved);
     }
     if (row > first)
       stages.push_back({first, row, stage.pooled,
                         !stage.pooled && (!stage.forecast.is_reliable || values.entries() > 1),
-                        stage.linear_range(0.5)});
+                        median_range});
     return row > first;
   }
 

@@ -63,7 +63,7 @@ class PooledModel {
     std::vector<Array> shapes(entries(), Array::Constant(points(), 1));
     Vector levels(entries());
     bool stayed = true;
-    range_ = infinity;
+    range_ = FieldSlope::most_size;
     for (Index k = 0; k < entries(); ++k) {
       const auto [narrow, moved] = differences(k, width / std::sqrt(count()));
       for (Index j = 0; j < entries(); ++j) coupling(j, k) = dot(weights(j), column_of(narrow, j));
@@ -76,7 +76,6 @@ class PooledModel {
         rows_[k].is_stepped = true;
         if (reshape) shapes[k] = wide_rescaling(k);
       } else {
-        range_ = std::min(range_, smooth_range(k));
         shapes[k] = rescaling(column_of(values.slope, k), column_of(narrow, k), rows_[k].of_slope);
       }
       stayed = stayed && level < same && level > 1 / same;
@@ -147,19 +146,35 @@ class PooledModel {
     return sum;
   }
 
+  /// Takes the smooth rows into the linear range. False if one is not linear over the error of the
+  /// fit, as where it is flat at its root or has none.
+  bool measure_range() {
+    for (Index k = 0; k < entries() && !exact_; ++k) {
+      if (rows_[k].is_stepped) continue;
+      const double range = smooth_range(k);
+      if (range < Stage::least_range) return false;
+      range_ = std::min(range_, range);
+    }
+    return true;
+  }
+
   /// Ends the model: variances that are only rounding become 0. Returns the tails of the draws.
   std::vector<Tails> conclude() {
     std::vector<Tails> tails(entries());
-    Matrix deviations = values.variance;
-    for (Index k = 0; k < deviations.size(); ++k)
-      deviations.data()[k] = std::sqrt(deviations.data()[k]);
-    draws_.divide(by_draw_, deviations);
+    Matrix units = values.variance;
+    kernel.sqrt(units.data(), units.size());
     for (Index j = 0; j < entries(); ++j) {
-      if (exact_ || most_of(column_of(deviations, j)) < 2 * rounding(j)) {
+      const Array deviations = column_of(units, j);
+      if (exact_ || most_of(deviations) < 2 * rounding(j))
         std::fill_n(&values.variance(0, j), points(), 0.0);
-      } else if (!rows_[j].is_stepped) {
+      const double least = least_tail_unit(column_of(values.slope, j), deviations);
+      for (Index i = 0; i < points(); ++i)
+        units(i, j) = std::max(deviations[i], least / std::abs(values.slope(i, j)));
+    }
+    draws_.divide(by_draw_, units);
+    for (Index j = 0; j < entries(); ++j) {
+      if (values.variance(0, j) > 0 && !rows_[j].is_stepped)
         add_excesses(&by_draw_(0, j), by_draw_.rows(), tails[j]);
-      }
     }
     return tails;
   }
@@ -227,14 +242,38 @@ class PooledModel {
     return {std::move(change), static_cast<double>(changed) / count()};
   }
 
-  /// The linear range of a smooth row, from the last `differences`: the first over the second.
+  /// Over d standard errors, a secant differs from the slope by the share d / (2 R) if R is the
+  /// linear range. This takes each side, so that an inflection shows too, and the root mean square
+  /// of that share's regression on w, so that its signs at two w do not cancel. The range is 0 if
+  /// the field has faded at some w, as it does where theta runs off after a root that is not there.
   double smooth_range(Index k) {
-    const auto sum = [&](const Matrix& h) { return sample_mean(&h(0, k), h.rows()).mean; };
-    const double above = sum(h_);
-    const double below = sum(below_);
-    draws_.evaluate_at(theta, h_);
-    const double range = std::abs((above - below) / (above + below - 2 * sum(h_)));
-    return range < FieldSlope::most_size ? range : FieldSlope::most_size;
+    constexpr double reach = 4;     // d: it holds nearly every estimate.
+    constexpr double faded = 0.25;  // Of the slope. An exponential falls so far over 4 units.
+    const Array centre = column_of(draws_.means_at(theta, h_), k);
+    const Array law = normalised(draws_.importance);
+    const double least = rounding(k);
+    double range = FieldSlope::most_size;
+    for (const double sign : {-1, 1}) {
+      Matrix moved = theta;
+      for (Index i = 0; i < points(); ++i)
+        moved(i, k) += sign * std::max(reach * std::sqrt(values.variance(i, k) / count()), least);
+      Array gaps = column_of(draws_.means_at(moved, h_), k);
+      for (Index i = 0; i < points(); ++i)
+        gaps[i] = (gaps[i] - centre[i]) / ((moved(i, k) - theta(i, k)) * values.slope(i, k)) - 1;
+      if (!all_finite(gaps)) return 0;
+      if (2 * std::max(most_of(gaps), -least_of(gaps)) * range < reach) continue;
+      const Array residuals = SparseFit(inputs_, table_, gaps, draws_.sizes, law, rows_[k].of_slope,
+                                        RoughFit::settings(inputs_))
+                                  .residuals();
+      double squares = 0, flat = 0;
+      for (Index i = 0; i < points(); ++i) {
+        const double gap = gaps[i] - residuals[i];
+        squares += law[i] * gap * gap;
+        flat += 1 + gap < faded ? law[i] : 0;
+      }
+      range = flat > most_rootless ? 0 : std::min(range, reach / (2 * std::sqrt(squares)));
+    }
+    return range;
   }
 
   /// Steps that move many draws show how an indicator's slope varies with w. In a tail their number

@@ -32,7 +32,7 @@ class PooledSolver {
  public:
   std::vector<Terms> terms;  ///< Of each entry of theta.
   std::vector<Tails> tails;
-  double linear_range = 0;  ///< Of one draw, or 0 if the scoring did not converge.
+  double linear_range = 0;  ///< Of one draw, or 0 if the scoring found no regular root.
 
   /// `exact`: the draws have no noise. `fixed`: the terms to fit, if they are not to be chosen.
   PooledSolver(const LearnerSetup& setup, KeptDraws& draws, bool exact, const Terms& fixed)
@@ -44,7 +44,7 @@ class PooledSolver {
         fixed_(fixed),
         exact_(exact) {
     table_.move_to(draws.w);
-    if (!start(setup.first_series(entries())) || !converge()) return;
+    if (!start(setup.first_series(entries())) || !converge() || !model_.measure_range()) return;
     linear_range = model_.linear_range();
     tails = model_.conclude();
   }

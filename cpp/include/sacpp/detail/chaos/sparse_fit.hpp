@@ -183,11 +183,13 @@ class SparseFit {
     return 2 * std::log(static_cast<double>(candidates + 1)) + margin;
   }
 
-  /// Scores the terms, best first, and takes those that are significant. False if none is.
+  /// Scores the terms, best first, and takes those that are significant. False if none is. Terms
+  /// of like size hide each other in the residuals, so a few may also pass together.
   bool grow(Terms terms, std::vector<Scored>& scored) {
     constexpr double least_new = 1e-3;     // The share of a term's square that the fit leaves.
     constexpr double most_gain = 1e10;     // In one round's residuals: the rest would be rounding.
     constexpr Index least_shortlist = 24;  // A longer one saves rounds, for a larger Gram matrix.
+    constexpr Index most_together = 4;
     scored.clear();
     if (terms.empty() || is_exact()) return false;
     const double needed = threshold(length(terms));
@@ -204,6 +206,8 @@ class SparseFit {
       scored[k].norm = std::max(offered.gram(k, k), least[k]);
     }
     Indices taken;
+    Index passed = 0;
+    double surplus = 0;  // Of the likelihood ratios since then, over what they need.
     const double before = rss();
     for (double left = before; regression_.size() + length(taken) < settings_.most_terms &&
                                left > std::max(rounding_, before / most_gain);) {
@@ -217,13 +221,16 @@ class SparseFit {
       // degrees of freedom lose 1 for the new term, and a half more.
       constexpr double lost_dof = 1.5;
       const double spare = dof() - static_cast<double>(length(taken)) - lost_dof;
-      if (spare < 1 || !(gain > -left * std::expm1(-needed / spare))) break;
+      if (spare < 1 || !(gain > 0) || length(taken) == passed + most_together) break;
       least[best] = infinity;
       if (!is_seen(offered.terms[best])) continue;
       taken.push_back(best);
       offered.eliminate(best);
+      surplus -= needed + spare * std::log1p(-std::min(gain / left, 1.0));
       left -= gain;
+      if (surplus > 0) passed = length(taken), surplus = 0;
     }
+    taken.resize(passed);
     if (!taken.empty()) regression_.take(offered, taken);
     return !taken.empty();
   }

@@ -128,8 +128,6 @@ class StagedFit {
   double draws() const { return dot(table_.sample_size, table_.samples); }
 
   std::string why_errors_are_unknown(Count chain_budget) const {
-    // So many missing values bias the others by a twentieth of their deviation, at worst.
-    constexpr double most_rootless = 0.02;
     const bool too_few = table_.undersized || table_.rows() < Stage::least_points ||
                          length(entries_[0]->series().terms) < length(fixed_);
     if (too_few && source_ == DrawKind::chains) {
@@ -147,7 +145,9 @@ class StagedFit {
       return message("the field has no root at about ", std::round(100 * table_.rootless),
                      "% of the values of w tried");
     }
-    return too_few ? "too few draws to resolve theta(w): run the learner for longer" : "";
+    if (!too_few) return {};
+    return "too few draws to resolve theta(w): run the learner for longer. If this stays, the mean "
+           "field may be flat at its root, or never reach zero";
   }
 
   /// Why the central limit theorem may fail for one entry, if so.
