@@ -145,8 +145,11 @@ class ChaosExpansion {
   }
 
   Vector mean_std_error() const {
-    if (!all_finite(errors_.lack_of_fit)) return Vector::Constant(size(), infinity);
-    return coefficient_errors().row(0);
+    Vector errors = coefficient_errors().row(0);
+    for (Index j = 0; j < errors_.lack_of_fit.size(); ++j) {
+      if (!std::isfinite(errors_.lack_of_fit[j])) errors[j] = infinity;
+    }
+    return errors;
   }
 
   /// What a squared coefficient needs added, to estimate the true one's square.

@@ -158,10 +158,18 @@ class ChaosLearner {
     return setup_.options.method == Method::newton || setup_.options.scales_itself();
   }
 
-  Shape checked_shape(const Field& field, const Draws& draws, Index rows) const {
-    const Shape shape = detail::shape_with(shape_, draws, rows, field, setup_.options);
-    require(!is_staged() || shape.theta <= most_measured_entries, "theta can have at most ",
-            most_measured_entries, " entries unless a step is given, got ", shape.theta);
+  Shape checked_shape(const Field& field, const Draws& draws, bool chains) const {
+    const Shape shape = detail::shape_with(shape_, draws, draws.rows, field, setup_.options);
+    const auto* staged = std::get_if<StagedLearner>(&method_);
+    if (staged != nullptr && !chains && staged->solves_apart(setup_, shape, field)) {
+      require(shape.theta <= most_separate_entries, "theta can have at most ",
+              most_separate_entries, " entries unless a step is given, got ", shape.theta);
+    } else {
+      require(!is_staged() || shape.theta <= most_measured_entries, "theta can have at most ",
+              most_measured_entries, " entries unless a step is given, got ", shape.theta,
+              ". The default method takes ", most_separate_entries,
+              " for a Mean or Quantile of independent draws, with no Ball");
+    }
     // This refuses a start or bounds of another size before any draw is kept.
     if (shape_.theta == 0) setup_.first_series(shape.theta);
     return shape;
@@ -175,7 +183,7 @@ class ChaosLearner {
     if (omit_failed) successes.emplace(w, draws);
     const Draws kept = successes ? Draws(successes->x, draws.controls) : draws;
     // A block of lone NaNs does not show how wide a draw is.
-    const Shape shape = kept.rows > 0 ? checked_shape(field, kept, kept.rows) : shape_;
+    const Shape shape = kept.rows > 0 ? checked_shape(field, kept, false) : shape_;
     if (auto* staged = std::get_if<StagedLearner>(&method_)) {
       to_stages(*staged, shape, kept);
     } else if (kept.rows > 0) {
@@ -262,7 +270,7 @@ class ChaosLearner {
 
   Count run_chains(const RootProblem& problem, Count budget) {
     const RowMatrix state = detail::first_states(setup_.options.x0, 1);
-    shape_ = checked_shape(problem.field, Draws(state), 1);
+    shape_ = checked_shape(problem.field, Draws(state), true);
     ascending_ = problem.field.ascending();
     if (auto* staged = std::get_if<StagedLearner>(&method_)) {
       staged->replenish(setup_, shape_, DrawKind::chains);

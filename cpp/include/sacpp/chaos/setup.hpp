@@ -12,6 +12,7 @@ namespace sacpp {
 // The learner's limits. A method that measures the slope pays for the square of the first two.
 inline constexpr Index most_measured_entries = 100;  ///< Of theta.
 inline constexpr Index most_measured_terms = 1000;
+inline constexpr Index most_separate_entries = 10000;  ///< Of a field that `is_entrywise`.
 inline constexpr Index most_coefficients = 1 << 22;
 
 /// A function of w, with a row of coefficients a term.

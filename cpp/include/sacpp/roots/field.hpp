@@ -10,6 +10,7 @@
 #include "sacpp/core/types.hpp"
 #include "sacpp/detail/kernels/kernels.hpp"
 #include "sacpp/fields/geometric_median.hpp"
+#include "sacpp/fields/mean.hpp"
 #include "sacpp/fields/quantiles.hpp"
 
 namespace sacpp {
@@ -51,6 +52,9 @@ class Field {
 
   /// Whether a row of H is sure to depend on its own draw alone, and not on the rest of its block.
   virtual bool is_pointwise() const { return false; }
+
+  /// Whether H_j is the field's own value on the scalars theta_j and x_j, for every j.
+  virtual bool is_entrywise() const { return false; }
 
   /// Entries of theta that cannot decrease in this order, as quantiles of rising levels cannot.
   virtual std::vector<Index> ascending() const { return {}; }
@@ -117,6 +121,10 @@ class BuiltIn final : public Field {
   explicit BuiltIn(Formula formula = {}) : formula_(std::move(formula)) {}
 
   bool is_pointwise() const override { return true; }
+
+  bool is_entrywise() const override {
+    return std::is_same_v<Formula, fields::Mean> || std::is_same_v<Formula, fields::Quantile>;
+  }
 
   Index size(Index x_size) const override {
     require(x_size > 0, "a built-in field needs draws: sample cannot be None");

@@ -74,6 +74,9 @@ inline std::string too_rare(double events, double draws) {
                  two_digits(rare_event_bound(events, draws)), " with 95% confidence");
 }
 
+inline constexpr const char* no_values =
+    "too few draws to find theta(w) anywhere, or the field has no root";
+
 /// The warning for a fit of runs with no noise, from its squared error over their variance.
 inline std::string why_inaccurate(double loo_error) {
   constexpr double most = 0.25;  // The error is then half of the standard deviation.

@@ -4,9 +4,10 @@
 #include <cmath>
 
 #include "sacpp/chaos/setup.hpp"
+#include "sacpp/detail/chaos/bounds_fit.hpp"
 #include "sacpp/detail/chaos/diagnosis.hpp"
 #include "sacpp/detail/chaos/newton_value.hpp"
-#include "sacpp/detail/chaos/stage.hpp"
+#include "sacpp/detail/chaos/pieces.hpp"
 #include "sacpp/detail/roots/draws.hpp"
 #include "sacpp/detail/roots/local_solver.hpp"
 #include "sacpp/detail/stats/mixing.hpp"
@@ -38,8 +39,9 @@ class InnerSolver {
     solver_.settings.halves = sample.is_serial() || is_quasi_random();
   }
 
-  /// The stage changes only once every call of the field has succeeded. So do `tails`, if given.
-  void run(std::vector<Tails>* tails = nullptr) {
+  /// The stage changes only once every call of the field has succeeded. So do `tails`, if given,
+  /// which has one for each entry of theta.
+  void run(Tails* tails = nullptr) {
     const Indices groups = first_indices(length(points_));
     const bool fitted = forecast_.samples_seen > 0;
     for (const Index g : groups) start(g);
@@ -62,7 +64,7 @@ class InnerSolver {
     restart_at_theta0(failed);
     solver_.solve(sample_, failed);
     prefer_steps(those(trusted, [&](Index g) { return has_left_forecast(g); }));
-    if (tails != nullptr) add_to(*tails, groups);
+    if (tails != nullptr) add_to(tails, groups);
     if (stage_.values.rows() == 0) stage_.values.reset(stage_.count(), entries());
     for (const Index g : groups) record(g);
   }
@@ -154,7 +156,7 @@ class InnerSolver {
 
   /// Adds the draws of each row of H, in the deviations that the forecast expects. A row with only
   /// two values, as an indicator has, reaches Bhatia and Davis's bound on its variance.
-  void add_to(std::vector<Tails>& tails, Indices groups) {
+  void add_to(Tails* tails, Indices groups) {
     groups = those(groups, [&](Index g) {
       const SampleMean& row = model(g).field.first_row;
       const double variance = std::pow(row.std_error, 2) * static_cast<double>(sample_.rows(g));
@@ -166,7 +168,6 @@ class InnerSolver {
     for (Index k = 0; k < theta.cols(); ++k) set_column(theta, k, model(groups[k]).theta.data());
     Matrix h;
     sample_.evaluate(groups, theta, false, h);
-    tails.resize(entries());
     for (Index j = 0; j < entries(); ++j) {
       const double least =
           least_tail_unit(column_of(forecast_.slope, j), column_of(forecast_.deviation, j));
@@ -278,5 +279,16 @@ class InnerSolver {
   LocalSolver solver_;
   PointValues found_;  ///< Of one inner sample.
 };
+
+/// Solves inner samples of stored draws, and adds to the `tails` of each entry. To look at those
+/// costs an evaluation, so a long run looks at an eighth of its draws.
+inline void solve_inner(const LearnerSetup& setup, const Shape& shape, const Field& field,
+                        const InnerSamples& samples, Stage& stage, Tails* tails) {
+  constexpr double all_seen = 1 << 17;
+  const double wanted = all_seen + static_cast<double>(stage.draws_before) / 8;
+  const RidgedField ridged(field, stage.forecast.ridge);
+  StoredSample sample(ridged, shape, samples.runs);
+  InnerSolver(setup, sample, samples.points, stage).run(tails->count() < wanted ? tails : nullptr);
+}
 
 }  // namespace sacpp::detail

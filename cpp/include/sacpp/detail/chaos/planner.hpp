@@ -27,7 +27,8 @@ class Planner {
     const std::vector<WarmStart>& fits;
     const Terms& fixed;
     DrawKind source;
-    Count asked;  ///< The draws to be handed out before any more can be seen.
+    Count asked;             ///< The draws to be handed out before any more can be seen.
+    bool entrywise = false;  ///< Each entry of theta is solved alone.
   };
 
   /// The least size of an inner sample.
@@ -37,8 +38,7 @@ class Planner {
   /// control variates, and to find a jump or the side of a bound. Otherwise they only save time.
   static bool pools(const LearnerSetup& setup, const Shape& shape, const std::vector<Stage>& stages,
                     DrawKind source) {
-    constexpr Count most_draws = 10000;     // More would slow a long run, and gain it little.
-    constexpr Count most_values = 1 << 21;  // That are kept: 16 MB.
+    constexpr Count most_draws = 10000;  // More would slow a long run, and gain it little.
     if (source != DrawKind::draws || setup.options.noise > 0 || shape.controls > 0 ||
         is_bounded(setup.options.bounds))
       return false;
@@ -131,6 +131,7 @@ class Planner {
 
  private:
   static constexpr Count largest_size = 1 << 21;
+  static constexpr Count most_values = 1 << 23;  ///< Of the pooled draws, or of a sample: 64 MB.
   /// A point with more draws takes them in samples of this size, which bounds those that wait.
   static constexpr Count cached_size = 1 << 15;
 
@@ -167,8 +168,7 @@ class Planner {
     constexpr double dependent_range = 3;
     constexpr double least_range = 1.5;  // A smaller one, as with no events, tells only that much.
     constexpr double exact_range = 1e3;  // That of an H with no noise.
-    constexpr Count most_values = 1 << 23;  // Of an inner sample: 64 MB.
-    constexpr Count blind_growth = 4;       // From a stage whose draws have not come back.
+    constexpr Count blind_growth = 4;    // From a stage whose draws have not come back.
     const auto seen = std::find_if(now.stages.rbegin(), now.stages.rend(), [](const Stage& stage) {
       return stage.finished() >= Stage::least_points;
     });
@@ -177,8 +177,9 @@ class Planner {
     constexpr Count for_batch_means = 64;  // Of a chain: four steps to each of 16 batches.
     constexpr Count an_entry = 8;          // For the slope.
     constexpr Count a_control = 24;        // For the regression on the control variates.
-    const Count fewest = std::max(now.source == DrawKind::chains ? for_batch_means : for_variance,
-                                  an_entry * now.shape.theta + a_control * now.shape.controls);
+    const Count fewest =
+        std::max(now.source == DrawKind::chains ? for_batch_means : for_variance,
+                 an_entry * (now.entrywise ? 1 : now.shape.theta) + a_control * now.shape.controls);
     const Count most =
         std::max(fewest, std::min<Count>(most_values / (now.shape.stride() + 1), largest_size));
     const double range = seen != now.stages.rend() ? seen->linear_range(now.source) : -1;
@@ -220,7 +221,8 @@ class Planner {
     constexpr Index quasi_random_fewest = 24;
     constexpr Index quasi_random_a_term = 2;
     constexpr Index an_input = 3;
-    constexpr Index most = 1024;
+    constexpr Index most_points = 1024;
+    constexpr Index most_roots = 1 << 20;  // Points times entries. Each takes about 100 bytes.
     constexpr Index most_blind = 256;
     Index terms = length(now.fixed);
     bool needs_points = false;
@@ -240,6 +242,7 @@ class Planner {
     }
     if (needs_points && !now.stages.back().has_uncertain_jumps())
       count = std::max(count, 2 * now.stages.back().count());
+    const Index most = std::min(most_points, most_roots / std::max<Index>(now.shape.theta, 1));
     return std::min(count, std::max(most, 2 * length(now.fixed)));
   }
 

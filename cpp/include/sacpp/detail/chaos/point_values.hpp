@@ -34,6 +34,11 @@ struct PointValues {
     }
   }
 
+  void copy_entry(const PointValues& source, Index from, Index to) {
+    for (const auto table : tables)
+      std::copy_n(&(source.*table)(0, from), rows(), &(this->*table)(0, to));
+  }
+
   /// Takes the one row of `sample` into the means of a row, with a share of the weight.
   void average_in(const PointValues& sample, Index row, double share) {
     for (std::size_t k = 0; k < averaged; ++k) {

@@ -68,12 +68,13 @@ class PooledModel {
       const auto [narrow, moved] = differences(k, width / std::sqrt(count()));
       for (Index j = 0; j < entries(); ++j) coupling(j, k) = dot(weights(j), column_of(narrow, j));
       double level = coupling(k, k);
-      if (moved < 0.5 && !exact_) {
+      // Only the start tells: a smooth row also ceases to move, where theta runs off.
+      if (inverse_.size() == 0) rows_[k].is_stepped = moved < 0.5 && !exact_;
+      if (rows_[k].is_stepped) {
         // An exact fit passes through a draw for each term. About half of those are in the steps.
         const double within = moved * count();
         level *= std::max(1 - static_cast<double>(terms[k].size()) / (2 * within + 1), 0.5);
         range_ = std::min(range_, within / (2 * width));
-        rows_[k].is_stepped = true;
         if (reshape) shapes[k] = wide_rescaling(k);
       } else {
         shapes[k] = rescaling(column_of(values.slope, k), column_of(narrow, k), rows_[k].of_slope);
@@ -105,7 +106,7 @@ class PooledModel {
 
   /// From the last `newton_steps`: updates the model of the variance, and each point's own estimate
   /// of it. An indicator has the same variance at every root, so only its slope shapes that model.
-  void measure_noise(const Matrix& steps) {
+  void measure_noise(const Matrix& steps, bool reshape) {
     by_draw_ = h_;
     draws_.divide(by_draw_, values.slope);
     if (entries() > 1) by_draw_ = product(by_draw_, inverse_, Transposed::right);
@@ -124,7 +125,7 @@ class PooledModel {
         ratios[i] = (within / n + step * step + least) / model;
         of_field[i] = model * values.slope(i, j) * values.slope(i, j);
       }
-      const Array shape = rows_[j].is_stepped || exact_
+      const Array shape = !reshape || rows_[j].is_stepped || exact_
                               ? Array::Constant(points(), 1)
                               : rescaling(of_field, ratios, rows_[j].of_variance);
       for (Index i = 0; i < points(); ++i) ratios[i] /= shape[i];

@@ -118,7 +118,8 @@ class PooledSolver {
   /// sides are then mixed so as to give the shortest move, as in Wolfe's conjugate subgradients.
   /// That gives such a draw the fraction which the equation needs.
   bool converge() {
-    // The shape of an indicator's slope, and then the terms, stop changing, lest they cycle.
+    // The shape of an indicator's slope, and then that of the noise and the terms, stop changing,
+    // lest they cycle.
     constexpr int least_reshapings = 3;
     constexpr int most_reshapings = 6;
     constexpr int pruned_rounds = 12;
@@ -133,7 +134,7 @@ class PooledSolver {
       const bool settled = mixes || model_.measure_slope(reshapings++ < most_reshapings, terms);
       const Matrix steps = model_.newton_steps(model_.theta);
       if (!all_finite(steps)) return false;
-      if (!mixes) model_.measure_noise(steps);
+      if (!mixes) model_.measure_noise(steps, round < pruned_rounds);
       const Matrix z = plus(model_.theta, 1, steps);
       const Matrix next = move_to_fit(z, mixes, round < pruned_rounds);
       if (mixes) {

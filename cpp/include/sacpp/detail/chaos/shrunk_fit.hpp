@@ -21,6 +21,16 @@ struct FittedEntry {
   double lack_of_fit = 0;
   Array residuals;  ///< For the correlation of the entries' noise. May be empty.
   std::string warning;
+
+  static FittedEntry unknown(std::string warning) {
+    return {{{Term()}, Matrix::Constant(1, 1, undefined)},
+            Matrix(1, 0),
+            {},
+            {},
+            infinity,
+            {},
+            std::move(warning)};
+  }
 };
 
 /// A stepwise fit, and what the terms next to it add: to the estimate, and to its error.

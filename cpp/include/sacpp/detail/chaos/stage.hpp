@@ -24,6 +24,20 @@ struct Forecast {
   Vector ridge;               ///< The diagonal of lambda S under a ball, and otherwise 0.
   bool is_reliable = false;   ///< It rests on inner samples that were large enough, and had slopes.
   Count samples_seen = -1;    ///< By the fit; negative if there is no forecast yet.
+  Vector reliable_entries;    ///< Where entries are solved apart: 1 for each that `is_reliable`.
+
+  void reset(Index points, Index entries) {
+    for (Matrix* table : {&theta, &deviation, &slope, &margin}) table->setZero(points, entries);
+    log_slope_variance.setZero(entries);
+    ridge.setZero(entries);
+  }
+
+  void copy_entry(const Forecast& source, Index from, Index to) {
+    for (const auto table :
+         {&Forecast::theta, &Forecast::deviation, &Forecast::slope, &Forecast::margin})
+      std::copy_n(&(source.*table)(0, from), theta.rows(), &(this->*table)(0, to));
+    log_slope_variance[to] = source.log_slope_variance[from];
+  }
 
   bool fits(Index points, Index entries) const {
     const auto is_table = [&](const Matrix& m) {
@@ -39,6 +53,7 @@ struct Forecast {
     archive("theta", theta)("deviation", deviation)("slope", slope);
     archive("log_slope_variance", log_slope_variance)("margin", margin)("ridge", ridge);
     archive("is_reliable", is_reliable)("samples_seen", samples_seen);
+    archive.added("reliable_entries", reliable_entries);
   }
 };
 
@@ -107,6 +122,35 @@ struct PointColumns {
   }
 };
 
+/// Where entries of theta are solved apart, what each found: a row a point and a column an entry.
+/// The members are as in `DesignPoint`.
+struct EntryOutcomes {
+  Matrix solved;
+  Matrix linear_range;
+  Matrix jump_margin;
+
+  void reset(Index points, Index entries) {
+    solved.setZero(points, entries);
+    linear_range.setConstant(points, entries, -1);
+    jump_margin = linear_range;
+  }
+
+  bool fit(const PointValues& values) const {
+    const auto is_table = [&](const Matrix& m) {
+      return m.rows() == values.rows() && m.cols() == values.entries();
+    };
+    const auto is_count = [](double n) { return n >= 0 && n < DesignPoint::largest_quota; };
+    return is_table(solved) && is_table(linear_range) && is_table(jump_margin) &&
+           std::all_of(solved.data(), solved.data() + solved.size(), is_count) &&
+           !linear_range.hasNaN();
+  }
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive("solved", solved)("linear_range", linear_range)("jump_margin", jump_margin);
+  }
+};
+
 /// One stage of the sequential design: points that were planned together, and what their draws
 /// gave.
 struct Stage {
@@ -126,8 +170,19 @@ struct Stage {
   bool keeps_draws = false;  ///< Until they are solved for the last time.
   Forecast forecast;
   PointValues values;  ///< Empty until the first inner sample is solved.
+  EntryOutcomes by_entry;
 
   Index count() const { return w.rows(); }
+
+  /// A copy without the draws and what they gave.
+  Stage design() const {
+    Stage copy{w, importance, {}, sample_size, draws_before, pooled, keeps_draws, {}, {}, {}};
+    copy.points.reserve(points.size());
+    for (const DesignPoint& point : points)
+      copy.points.push_back(
+          {point.sample_size, point.quota, point.taken, 0, point.lost, 0, -1, -1, {}});
+    return copy;
+  }
 
   Count draws() const {
     Count total = 0;
@@ -224,7 +279,7 @@ struct Stage {
     PointColumns columns{points};
     archive("w", w)("importance", importance)("points", columns)("sample_size", sample_size);
     archive("draws_before", draws_before)("forecast", forecast)("values", values);
-    archive.added("pooled", pooled).added("keeps_draws", keeps_draws);
+    archive.added("pooled", pooled).added("keeps_draws", keeps_draws).added("by_entry", by_entry);
   }
 };
 

@@ -58,11 +58,10 @@ class StagedFit {
     TermValues values(setup_.inputs);
     values.move_to(w);
     Forecast found;
+    found.reset(w.rows(), size);
     found.theta = setup_.first_series(size).at(values);
-    for (Matrix* table : {&found.deviation, &found.slope, &found.margin})
-      table->setZero(w.rows(), size);
     found.log_slope_variance.setConstant(size, ScaleModel::unreliable);
-    found.ridge = empty() ? Vector::Zero(size) : ridge_of(table_.values, lambda_);
+    if (!empty()) found.ridge = ridge_of(table_.values, lambda_);
     found.is_reliable = !table_.undersized && !table_.jumps && !has_few_events();
     for (Index j = 0; j < length(entries_); ++j) {
       set_column(found.theta, j, entries_[j]->series().at(values).data());

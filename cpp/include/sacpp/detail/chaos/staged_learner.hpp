@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "sacpp/detail/chaos/assemble.hpp"
 #include "sacpp/detail/chaos/chain_stage.hpp"
+#include "sacpp/detail/chaos/entrywise.hpp"
 #include "sacpp/detail/chaos/failures.hpp"
 #include "sacpp/detail/chaos/pieces.hpp"
 #include "sacpp/detail/chaos/planner.hpp"
@@ -43,16 +45,26 @@ class StagedLearner {
 
   Count least_size() const { return planner_.least_size(); }
 
+  /// Whether each entry of theta is solved alone. The first draws settle that.
+  bool solves_apart(const LearnerSetup& setup, const Shape& shape, const Field& field) const {
+    if (has_draws()) return apart_ && field.is_entrywise();
+    return field.is_entrywise() && shape.theta >= Entrywise::least_entries &&
+           setup.options.method == Method::newton && setup.ball() == nullptr;
+  }
+
   StagedFit fit(const LearnerSetup& setup) const {
     return {setup, stages_, warm_starts_, source_, fixed_terms(setup)};
   }
 
   ChaosExpansion expansion(const LearnerSetup& setup, const Shape& shape) const {
+    const Terms fixed = fixed_terms(setup);
+    if (apart_)
+      return assemble(setup, entries(setup, shape).results(fixed, warm_starts_, tails_), fixed);
     const StagedFit fitted = fit(setup);
     if (fitted.empty()) return without_values(setup, shape);
     // The first stage that can be used is the last third of a run, or less.
     const Count budget = 3 * Stage::least_points * chains_.cost(planner_.least_size(), shape);
-    return assemble(setup, fitted.results(tails_, budget), fixed_terms(setup));
+    return assemble(setup, fitted.results(tails_, budget), fixed);
   }
 
   /// Brings the values of the pooled stages up to date. Their draws are let go once all are there.
@@ -60,11 +72,14 @@ class StagedLearner {
     Count kept = 0;
     for (const Stage& stage : stages_) kept += stage.keeps_draws ? stage.taken() : 0;
     if (kept == 0) return;
-    if (kept != kept_solved_) {
-      if (shape.controls == 0)
+    if (kept != kept_solved_ && shape.controls == 0) {
+      if (apart_) {
+        entries(setup, shape).solve_kept(field, fixed_terms(setup), stages_, warm_starts_, tails_);
+      } else {
         solve_pooled(setup, shape, field, fixed_terms(setup), stages_, warm_starts_, tails_);
-      kept_solved_ = kept;
+      }
     }
+    kept_solved_ = kept;
     const auto awaits = [](const Stage& stage) { return stage.pooled && !stage.is_complete(); };
     if (Planner::pools(setup, shape, stages_, source_) ||
         std::any_of(stages_.begin(), stages_.end(), awaits))
@@ -88,22 +103,24 @@ class StagedLearner {
             "this learner began with another source of draws");
     source_ = source;
     if (!stages_.empty() && stages_.back().points.back().free() > 0) return true;
-    if (Planner::pools(setup, shape, stages_, source)) {
-      stages_.push_back(
-          planner_.lay_out({setup, shape, stages_, {}, fixed_terms(setup), source, asked}));
-      return true;
-    }
-    const StagedFit fitted = fit(setup);
-    const std::vector<WarmStart> starts = fitted.warm_starts();
+    // The fits of many entries are not kept at once, so their plan rests on those of the last
+    // stage.
+    const bool pooled = Planner::pools(setup, shape, stages_, source);
+    std::optional<StagedFit> fitted;
+    if (!pooled && !apart_)
+      fitted.emplace(setup, stages_, warm_starts_, source_, fixed_terms(setup));
+    std::vector<WarmStart> starts = fitted ? fitted->warm_starts() : warm_starts_;
     if (source == DrawKind::none && is_exhausted(starts)) return false;
-    Stage stage =
-        planner_.lay_out({setup, shape, stages_, starts, fixed_terms(setup), source, asked});
-    if (samples() > 0) {
-      stage.forecast = fitted.forecast(stage.w, shape.theta);
+    const std::vector<WarmStart> none;
+    Stage stage = planner_.lay_out(
+        {setup, shape, stages_, pooled ? none : starts, fixed_terms(setup), source, asked, apart_});
+    if (!pooled && samples() > 0) {
+      stage.forecast = fitted ? fitted->forecast(stage.w, shape.theta)
+                              : entries(setup, shape).forecast(fixed_terms(setup), stage.w, starts);
       stage.forecast.samples_seen = samples();
       if (source == DrawKind::draws) planner_.allocate(stage, setup.options.noise > 0);
     }
-    warm_starts_ = starts;
+    warm_starts_ = std::move(starts);
     stages_.push_back(std::move(stage));
     return true;
   }
@@ -185,6 +202,11 @@ class StagedLearner {
     }
     for (const Stage& stage : stages_) {
       if (!stage.fits(shape)) return false;
+      const Forecast& forecast = stage.forecast;
+      if (apart_ &&
+          (!stage.by_entry.fit(stage.values) ||
+           (forecast.samples_seen >= 0 && forecast.reliable_entries.size() != shape.theta)))
+        return false;
       for (const DesignPoint& point : stage.points) {
         const bool whole =
             point.sample_size == stage.sample_size && point.taken % point.sample_size == 0;
@@ -195,7 +217,10 @@ class StagedLearner {
            (only_draw_.empty() || length(only_draw_) == shape.stride()) &&
            (tails_.empty() || length(tails_) == shape.theta) &&
            (chains_.states.size() == 0 || chains_.states.cols() == shape.x) &&
-           shape.theta <= most_measured_entries && (shape.theta > 0 || samples() == 0);
+           (apart_ ? shape.theta == shape.x && shape.x > 0 && source_ == DrawKind::draws &&
+                         setup.options.method == Method::newton && setup.ball() == nullptr
+                   : shape.theta <= most_measured_entries) &&
+           (shape.theta > 0 || samples() == 0);
   }
 
   template <class Archive>
@@ -204,10 +229,20 @@ class StagedLearner {
     archive("states", chains_.states).added("chains_moved", chains_.moved);
     archive.added("tails", tails_)
         .added("kept_solved", kept_solved_)
-        .added("only_draw", only_draw_);
+        .added("only_draw", only_draw_)
+        .added("apart", apart_);
   }
 
  private:
+  bool has_draws() const {
+    return std::any_of(stages_.begin(), stages_.end(),
+                       [](const Stage& stage) { return stage.taken() > 0; });
+  }
+
+  Entrywise entries(const LearnerSetup& setup, const Shape& shape) const {
+    return {setup, shape, stages_.data(), length(stages_)};
+  }
+
   ChaosExpansion without_values(const LearnerSetup& setup, const Shape& shape) const {
     constexpr Count enough_draws = 4096;  // By then the inner samples have grown twice.
     Count draws = 0;
@@ -222,9 +257,7 @@ class StagedLearner {
                              " draws");
     const Index size = shape.theta > 0 ? shape.theta : setup.options.theta0.size();
     ChaosExpansion unknown(setup.inputs, {Term()}, Matrix::Constant(1, size, undefined));
-    unknown.warning = all_alike
-                          ? too_rare(0, static_cast<double>(draws))
-                          : "too few draws to find theta(w) anywhere, or the field has no root";
+    unknown.warning = all_alike ? too_rare(0, static_cast<double>(draws)) : no_values;
     return unknown;
   }
 
@@ -278,10 +311,14 @@ class StagedLearner {
   void refresh_forecast(const LearnerSetup& setup, const Shape& shape, Stage& stage) {
     const Count seen = stage.forecast.samples_seen;
     if (seen >= 0 && (stage.values.rows() > 0 || seen == samples())) return;
-    const StagedFit fitted = fit(setup);
-    stage.forecast = fitted.forecast(stage.w, shape.theta);
+    if (apart_) {
+      stage.forecast = entries(setup, shape).forecast(fixed_terms(setup), stage.w, warm_starts_);
+    } else {
+      const StagedFit fitted = fit(setup);
+      stage.forecast = fitted.forecast(stage.w, shape.theta);
+      warm_starts_ = fitted.warm_starts();
+    }
     stage.forecast.samples_seen = samples();
-    warm_starts_ = fitted.warm_starts();
   }
 
   /// After an error, the stage is as it was.
@@ -308,15 +345,21 @@ class StagedLearner {
                       Stage& stage, const Pieces& pieces) {
     const Index stride = shape.stride();
     if (pieces.empty()) return;
-    compare_draws(pieces, stride, stages_[0].taken() == 0 && &stage == stages_.data());
-    if (stage.pooled) return keep(setup, shape, field, stage, pieces);
-    solve_kept_draws(setup, shape, field);
+    const bool are_first = !has_draws();
+    const bool apart = solves_apart(setup, shape, field);
+    require(are_first || apart == apart_,
+            "this learner began with a built-in Mean or Quantile, and must go on with it");
+    apart_ = apart;
+    compare_draws(pieces, stride, are_first);
     try {
+      if (stage.pooled) return keep(setup, shape, field, stage, pieces);
+      solve_kept_draws(setup, shape, field);
       solve_samples(setup, shape, field, stage, completed_by(pieces, stride, stage));
     } catch (...) {
-      take_back(pieces, stride, stage);
+      if (!stage.pooled) take_back(pieces, stride, stage);
       // Until a sample is solved the size of theta is open: a mended field may have another.
       if (samples() == 0) stage.forecast = {};
+      apart_ = apart_ && !are_first;
       throw;
     }
     count_in(pieces, stride, stage);
@@ -330,7 +373,7 @@ class StagedLearner {
     if (samples() == 0)
       require_finite_start(setup, shape, field, stage.w, pieces[0].point, pieces[0].x);
     count_in(pieces, shape.stride(), stage);
-    if (stage.draws_before < early && stage.is_complete() &&
+    if (!apart_ && stage.draws_before < early && stage.is_complete() &&
         Ties(stages_, shape.stride()).tied > 0 && has_root_at_jump(setup, shape, field, stage))
       stage.points[0].jump_margin = 0;
   }
@@ -339,16 +382,15 @@ class StagedLearner {
                      Stage& stage, const InnerSamples& samples) {
     if (samples.points.empty()) return;
     refresh_forecast(setup, shape, stage);
-    const RidgedField ridged(field, stage.forecast.ridge);
-    StoredSample sample(ridged, shape, samples.runs);
-    // To look at the tails costs an evaluation, so a long run looks at an eighth of its draws.
-    constexpr double all_seen = 1 << 17;
-    const double wanted = all_seen + static_cast<double>(stage.draws_before) / 8;
-    const bool looks = tails_.empty() || tails_[0].count() < wanted;
-    InnerSolver(setup, sample, samples.points, stage).run(looks ? &tails_ : nullptr);
+    if (apart_)
+      return Entrywise(setup, shape, &stage, 1).solve_samples(field, samples, stage, tails_);
+    std::vector<Tails> first(tails_.empty() ? shape.theta : 0);
+    solve_inner(setup, shape, field, samples, stage, tails_.empty() ? first.data() : tails_.data());
+    if (tails_.empty()) tails_ = std::move(first);
   }
 
   DrawKind source_ = DrawKind::draws;
+  bool apart_ = false;
   Planner planner_;
   std::vector<Stage> stages_;
   std::vector<WarmStart> warm_starts_;  ///< One for each entry of theta.
