@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from learner_problems import DEVELOPMENT, lindley, outcomes
-from sacpp import ChaosLearner, ConvergenceWarning, fields
+from learner_problems import DEVELOPMENT, lindley, normal, outcomes
+from sacpp import ChaosLearner, ConvergenceWarning, basis_for, fields
 
 UNIT = stats.uniform(-1, 2)
 PROBLEMS = {problem.name: problem for problem in DEVELOPMENT}
@@ -67,6 +67,51 @@ def test_small_budgets_give_no_false_alarm(name):
     warned, curve, mean = shares(name, 60, 2000, 10_000)
     assert warned.max() <= 0.05
     assert max(curve.max(), mean.max()) <= 0.1
+
+
+@pytest.mark.parametrize("name", ["No root", "Flat root"])
+def test_a_field_that_is_not_linear_over_its_error_gives_no_silent_miss(name):
+    _, curve, mean = shares(name, 30, 1000, 10_000)
+    assert max(curve.max(), mean.max()) <= 0.1
+
+
+def test_a_root_that_some_w_lack_is_not_made_up():
+    for seed in range(8):
+        learner = ChaosLearner(
+            lambda theta, x, w: np.exp(-theta) + x - w, normal, stats.uniform(-0.2, 1.2), seed=seed
+        )
+        with pytest.warns(ConvergenceWarning, match="never reach zero"):
+            assert learner.run(10_000).mean_std_error == np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "budget"),
+    [
+        ("Log-rate of counts, from -6 to -1", 100_000),  # Samples of very few events.
+        ("0.999 quantile, exponential", 100_000),  # A few samples hold most of the events.
+        ("0.999 quantile, Vasicek's loan book, `noise=`", 100_000),  # Two terms on 14 points.
+    ],
+)
+def test_few_events_are_covered_with_no_false_alarm(name, budget):
+    warned, curve, mean = shares(name, 60, budget)
+    assert warned <= 0.05
+    assert max(curve, mean) <= 0.1
+
+
+def test_weights_that_move_with_theta_leave_the_mean_covered():
+    assert shares("Stress above strength, four inputs", 100, 2000)[2] <= 0.1
+
+
+def test_the_steps_of_a_quantile_of_counts_are_in_its_error():
+    assert shares("Median of Poisson counts", 60, 1000)[1] <= 0.05
+
+
+@pytest.mark.filterwarnings("ignore::sacpp.ConvergenceWarning")
+def test_outliers_get_no_terms_of_their_own():
+    p = PROBLEMS["0.99 quantile, Pareto tail"]
+    bases = [basis_for(law) for law in p.laws]
+    fits = [ChaosLearner(p.field, p.sample, bases, seed=seed).run(10_000) for seed in range(100)]
+    assert max(len(e.coefficients) for e in fits) < 20
 
 
 def test_averaged_iterates_offer_no_interval():

@@ -80,7 +80,12 @@ def test_nested_monte_carlo():
         ({"truncation": 10**12}, ValueError, "truncation must be below"),
         ({"truncation": 10**12, "method": "sgd"}, ValueError, "truncation must be below"),
         ({"sample": None}, ValueError, "needs draws"),
-        ({"sample": lambda rng, w: np.zeros((len(w), 101))}, ValueError, "at most 100 entries"),
+        ({"sample": lambda rng, w: np.zeros((len(w), 10_001))}, ValueError, "at most 10000 entr"),
+        (
+            {"field": fields.GeometricMedian(), "sample": lambda rng, w: np.zeros((len(w), 101))},
+            ValueError,
+            "at most 100 entries",
+        ),
         (
             {"field": fields.ExpectedShortfall(0.9), "sample": lambda rng, w: np.c_[w, w]},
             ValueError,

@@ -57,7 +57,8 @@ class ChaosLearner(Checkpointable):
     truncation : int or PowerGrowth, optional
         The last index learnt. By default the data choose the terms.
     method, step, batch, bounds, stabilize, noise, control, transition, x0, seed
-        As in `find_root`. Their callbacks take w last.
+        As in `find_root`. Their callbacks take w last. Only the default method gives errors: with
+        "sgd" or "averaged" they are NaN, since the iterates do not show their own bias.
     vectorized : bool, default True
         If False, `sample` takes one w and gives one draw.
     nan_policy : {"raise", "omit"}, default "raise"

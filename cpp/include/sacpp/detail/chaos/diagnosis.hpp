@@ -88,9 +88,13 @@ inline std::string why_inaccurate(double loo_error) {
 /// The warning for a series that leaves part of theta(w) unexplained, or none. With one input, each
 /// octave of degrees holds 1/2 of the last one's sum of squares at a jump, 1/8 at a kink, and ever
 /// less if theta is smooth.
-inline std::string why_unresolved(const Series& series, double lack_of_fit, bool one_input) {
-  constexpr double most_unexplained = 0.02;  // Of the variance: 1% of the standard deviation.
-  constexpr Index long_series = 16;          // Its last two octaves hold four terms or more.
+inline std::string why_unresolved(const Series& series, double lack_of_fit, Index points,
+                                  bool one_input) {
+  // Of the variance: 1% of the standard deviation. Few points cannot hold the next terms of even a
+  // smooth theta, and the errors count those, so there it takes half of that deviation.
+  constexpr Index few_points = 32;
+  const double most_unexplained = points < few_points ? 0.25 : 0.02;
+  constexpr Index long_series = 16;  // Its last two octaves hold four terms or more.
   constexpr double between_kink_and_jump = 0.25;
   Index n = 0;  // The degrees that it spans.
   for (const Term& term : series.terms) n = std::max<Index>(n, total_degree(term) + 1);

@@ -37,11 +37,14 @@ class EntryFit {
     // pass costs a whole fit, and rough weights lose little precision.
     constexpr int most_passes = 3;
     constexpr double settled = 0.7;
+    constexpr Index most_together = 4;  // The first stages have too few points for more.
     measure_noise(inputs, values);
     for (int pass = 0; pass < most_passes; ++pass) {
       weigh();
       SparseFit::Settings settings = SparseFit::Settings::for_terms(fixed);
       if (fixed.empty()) settings.noise = dot(weights_, larger_noise()) / sum_of(weights_);
+      settings.most_together = most_together;
+      settings.wary = table.stages[0].pooled && most_of(noise_) > 0;
       fit_.emplace(inputs, values, column_of(table.values.value, entry), weights_, table.importance,
                    fixed.empty() ? state_.terms : fixed, settings);
       state_.terms = fit_->chosen();
@@ -60,8 +63,9 @@ class EntryFit {
   /// Of a value from one draw.
   const ScaleModel& variance() const { return variance_; }
 
-  /// Its errors count the values' bias, and the noise of the pooled stages' slope.
-  FittedEntry result() const {
+  /// Its errors count the values' bias, and the noise of the pooled stages' slope. `skewness`
+  /// is what the tails of the draws give their mean.
+  FittedEntry result(double skewness) const {
     double pooled = 0;
     double squared_range = 0;
     for (const PointTable::Span& stage : table_.stages) {
@@ -71,8 +75,10 @@ class EntryFit {
       }
     }
     const double share = pooled / sum_of(weights_);
-    FittedEntry found =
-        fit_->result(bias_, share > 0 ? share * share * slope_noise(std::sqrt(squared_range)) : 0);
+    Matrix biases = Matrix::Constant(rows(), 2, mean_residual());
+    set_column(biases, 0, bias_.data());
+    FittedEntry found = fit_->result(
+        biases, share > 0 ? share * share * slope_noise(std::sqrt(squared_range)) : 0, skewness);
     found.lack_of_fit += state_.lack_of_fit;
     for (Index i = 0; i < rows(); ++i)
       found.residuals[i] *= std::sqrt(table_.importance[i] * table_.draws(i));
@@ -121,8 +127,11 @@ class EntryFit {
       const double variance = stage_noise_[first] / static_cast<double>(stage.end - first);
       const double own =
           stage_noise_[first] * table_.samples[first] / std::min(factors_[first], 1.0);
+      // An indicator's root has no bias on an exponential tail. On normal, Gumbel and Pareto tails
+      // it was measured at up to a quarter of the formula's.
+      const double of_root = stage.few_events && !dependent_ ? own / 4 : own;
       const double squared_distance =
-          stage.own_roots ? own : std::min(terms / precision + state_.lack_of_fit, own);
+          stage.own_roots ? of_root : std::min(terms / precision + state_.lack_of_fit, own);
       if (table_.undersized || !(own > 0)) continue;
       biases[s] = squared_distance / (2 * stage.linear_range * std::sqrt(own));
       pull += biases[s] / variance;
@@ -137,6 +146,23 @@ class EntryFit {
                    table_.linear_range[i];
       }
     }
+  }
+
+  /// Over the law of w, with each stage at its weight in the fit. Precision weights bias the fit's
+  /// mean by as much where the noise moves with the terms left out, as a probability's does.
+  double mean_residual() const {
+    const Array residuals = fit_->residuals();
+    double sum = 0;
+    for (const PointTable::Span& stage : table_.stages) {
+      double weight = 0, mass = 0, own = 0;
+      for (Index i = stage.first; i < stage.end; ++i) {
+        weight += weights_[i];
+        mass += table_.importance[i];
+        own += table_.importance[i] * residuals[i];
+      }
+      sum += weight * own / mass;
+    }
+    return sum / sum_of(weights_);
   }
 
   Array larger_noise() const {
@@ -217,7 +243,7 @@ class EntryFit {
   /// has the variance 2 noise^2 n / (n - 1), where the noise comes from n draws or from 2 halves.
   void measure_lack_of_fit() {
     // A false finding adds a value's whole noise to each error, so it must be very rare. Roots that
-    // are at jumps need no test: no series follows their steps.
+    // vary by jumps need no test: no series follows their steps.
     constexpr double confidence = 1 - 1e-5;
     const auto count = static_cast<double>(rows());
     const double dof = std::max(count - static_cast<double>(length(fit_->terms())), 1.0);
@@ -225,12 +251,14 @@ class EntryFit {
     const Array larger = larger_noise();
     const Array residuals = fit_->residuals();
     double mass = 0, squares = 0, noise = 0, spread = 0;
+    bool has_steps = false;
     for (const PointTable::Span& stage : table_.stages) {
       for (Index i = stage.first; i < stage.end; ++i) {
         const double n = dependent_ ? 2 : table_.draws(i);
         if (n == 1 && noise_[i] > 0) continue;
         // A root at a jump is off by a whole step or not at all, and no fit can average that away.
         const bool at_jump = !stage.pooled && table_.values.variance(i, entry_) == 0;
+        has_steps = has_steps || (table_.jumps && at_jump && length(state_.terms) > 1);
         const double possible = table_.jumps && at_jump ? 0 : larger[i];
         const double share = least > 0 ? least / (stage_noise_[i] + state_.lack_of_fit) : 1;
         const double weight = table_.importance[i] * stage.discount * share * share;
@@ -245,7 +273,7 @@ class EntryFit {
     }
     const double excess = squares * count / dof - noise;
     const double needed =
-        table_.jumps ? 0 : critical_value(confidence, dof) * std::sqrt(spread * count / dof);
+        has_steps ? 0 : critical_value(confidence, dof) * std::sqrt(spread * count / dof);
     state_.lack_of_fit = excess > needed + mass * rounding() ? excess / mass : 0;
     state_.needs_points = mass * state_.lack_of_fit > noise;
   }

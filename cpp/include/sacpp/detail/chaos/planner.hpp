@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "sacpp/detail/base/scratch.hpp"
@@ -83,7 +84,8 @@ class Planner {
       }
       if (each > cached_size) samples = std::max<Count>(each / stage.sample_size, 1);
     }
-    place(now, earlier_points, count, stage);
+    const Index offered = now.source == DrawKind::chains ? candidates_a_chain : 1;
+    place(now, offered * earlier_points, knows_size_ ? offered * count : count, stage);
     stage.points.resize(count);
     for (DesignPoint& point : stage.points) {
       point.sample_size = stage.sample_size;
@@ -92,24 +94,12 @@ class Planner {
     return stage;
   }
 
-  /// Neyman's allocation: a point's draws go as the root of its importance times its variance,
-  /// summed over the entries in their own units. The variances are rough, so no share moves more
-  /// than fivefold.
+  /// Gives each point its `neyman_shares` of the draws.
   void allocate(Stage& stage, bool powers_of_two) const {
-    constexpr double most_change = 5;
-    const Index count = stage.count();
-    Array need = Array::Zero(count);
-    for (Index j = 0; j < stage.forecast.deviation.cols(); ++j) {
-      Array part = column_of(stage.forecast.deviation, j);
-      for (Index k = 0; k < count; ++k) part[k] *= part[k] * stage.importance[k];
-      if (sum_of(part) > 0) kernel.add_scaled(1 / sum_of(part), part.data(), need.data(), count);
-    }
-    if (!knows_size_ || !(sum_of(need) > 0)) return;
-    for (double& own : need) own = std::sqrt(own);
-    const double mean = sum_of(need) / static_cast<double>(count);
-    for (Index k = 0; k < count; ++k) {
+    const Array shares = neyman_shares(stage);
+    for (Index k = 0; knows_size_ && k < stage.count(); ++k) {
       DesignPoint& point = stage.points[k];
-      const double share = std::clamp(need[k] / mean, 1 / most_change, most_change);
+      const double share = shares[k];
       const double draws = std::max(share * static_cast<double>(point.quota),
                                     static_cast<double>(std::min(least_size_, stage.sample_size)));
       if (point.quota > point.sample_size) {
@@ -119,6 +109,28 @@ class Planner {
         point.quota = point.sample_size =
             powers_of_two ? power_of_two_near(draws) : 2 * std::llround(draws / 2);
       }
+    }
+  }
+
+  /// Chains step together, so the noisy w get more of them instead of longer ones. This keeps as
+  /// many of a stage's candidates as it has points, by systematic sampling in order of their
+  /// shares.
+  static void thin(Stage& stage) {
+    const Array shares = neyman_shares(stage);
+    const Index count = length(stage.points);
+    const double spacing = sum_of(shares) / static_cast<double>(count);
+    Indices kept;
+    double sum = spacing / 2;
+    for (const Index k : largest_first({shares.begin(), shares.end()}, stage.count())) {
+      for (sum += shares[k]; sum > spacing * static_cast<double>(length(kept) + 1);)
+        kept.push_back(k);
+    }
+    std::sort(kept.begin(), kept.end());
+    const RowMatrix w = std::exchange(stage.w, RowMatrix(count, stage.w.cols()));
+    const Array importance = std::exchange(stage.importance, Array(count));
+    for (Index k = 0; k < count; ++k) {
+      copy_rows(w, kept[k], stage.w, k);
+      stage.importance[k] = importance[kept[k]] * spacing / (candidates_a_chain * shares[kept[k]]);
     }
   }
 
@@ -134,6 +146,27 @@ class Planner {
   static constexpr Count most_values = 1 << 23;  ///< Of the pooled draws, or of a sample: 64 MB.
   /// A point with more draws takes them in samples of this size, which bounds those that wait.
   static constexpr Count cached_size = 1 << 15;
+
+  static constexpr Index candidates_a_chain = 8;  ///< Over the largest share, so few repeat.
+
+  /// Neyman's allocation: a point's draws go as the root of its importance times its variance,
+  /// summed over the entries in their own units. The variances are rough, so no share moves more
+  /// than fivefold.
+  static Array neyman_shares(const Stage& stage) {
+    constexpr double most_change = 5;
+    const Index count = stage.count();
+    Array need = Array::Zero(count);
+    for (Index j = 0; j < stage.forecast.deviation.cols(); ++j) {
+      Array part = column_of(stage.forecast.deviation, j);
+      for (Index k = 0; k < count; ++k) part[k] *= part[k] * stage.importance[k];
+      if (sum_of(part) > 0) kernel.add_scaled(1 / sum_of(part), part.data(), need.data(), count);
+    }
+    for (double& own : need) own = std::sqrt(own);
+    const double mean = sum_of(need) / static_cast<double>(count);
+    for (double& own : need)
+      own = mean > 0 ? std::clamp(own / mean, 1 / most_change, most_change) : 1;
+    return need;
+  }
 
   static Count power_of_two_near(double n) { return Count{1} << std::lround(std::log2(n)); }
 
@@ -202,7 +235,9 @@ class Planner {
           range > exact_range;
       auto size = static_cast<Count>(static_cast<double>(seen->sample_size) * shortfall *
                                      std::max(shortfall, 1.0));
-      if (knows_size_ && !seen->is_undersized(now.source)) size = std::min(size, measured_size_);
+      // Longer chains show slower parts of their law, so their size may go on growing.
+      if (knows_size_ && !seen->is_undersized(now.source) && now.source != DrawKind::chains)
+        size = std::min(size, measured_size_);
       measured_size_ = std::clamp(size, noiseless ? 2 : fewest, most);
       knows_size_ = !seen->is_undersized(now.source);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "sacpp/detail/chaos/bounds_fit.hpp"
@@ -22,6 +23,7 @@ class PointTable {
     /// slope that rests on the sample itself, as a vector's does.
     bool own_roots;
     double linear_range;  ///< Of one of them.
+    bool few_events;      ///< As in `has_few_events`.
     double discount = 1;  ///< On its weights.
   };
 
@@ -42,9 +44,6 @@ class PointTable {
   /// The values are those at a ball's multiplier `lambda`.
   PointTable(const std::vector<Stage>& all, DrawKind source, double lambda)
       : of_chains(source == DrawKind::chains) {
-    // Empirical. With a larger share the forecast is not relied on, so points search for their own
-    // roots: that costs evaluations, but no Newton step finds a jump.
-    constexpr double many_jumps = 0.2;
     const std::vector<const Stage*> used = choose(all, source);
     Index count = 0;
     for (const Stage* stage : used) count += stage->solved();
@@ -66,7 +65,7 @@ class PointTable {
         tried += share;
         failed += point.solved == 0 ? share : 0;
       }
-      if (stage->finished() >= Stage::least_points) jumps = stage->jump_share() > many_jumps;
+      if (stage->finished() >= Stage::least_points) jumps = stage->has_many_jumps();
     }
     rootless = failed > 0 ? failed / tried : 0;
     if (std::count(changes.begin(), changes.end(), 0.0) < length(changes))
@@ -84,12 +83,17 @@ class PointTable {
     // Pooled stages with this share of the draws only slow the fit.
     constexpr double slight = 0.04;
     double least_size = -1;
+    double mixed_at = 0;  // The size that the stage before called for, if its chains had mixed.
     double draws = 0;
     for (const Stage& stage : all) {
       draws += static_cast<double>(stage.taken());
       if (stage.pooled || stage.finished() < Stage::least_points) continue;
       least_size = static_cast<double>(stage.sample_size) *
                    std::pow(Stage::least_range / stage.linear_range(source), 2);
+      // One long excursion makes a few chains seem slow, so the stage before has an equal say.
+      const double before =
+          std::exchange(mixed_at, of_chains && !stage.is_undersized(source) ? least_size : 0);
+      if (before > 0) least_size = std::sqrt(least_size * before);
     }
     std::vector<const Stage*> used;
     for (const Stage& stage : all) {
@@ -114,6 +118,18 @@ class PointTable {
     return used;
   }
 
+  /// With under 36 events in an inner sample, a Newton step along an indicator spans so much of a
+  /// curved tail that it falls short, and keeps part of the forecast's error. The sample's own root
+  /// is then the better value. A smooth field has a precise slope however few its events.
+  bool has_few_events(const Stage& stage, double range) const {
+    constexpr double least_range = 6;  // The root of the events, as in `FieldSlope::linear_range`.
+    constexpr double precise = 100;    // The effective size of a slope that is known to 10%.
+    Index rough = 0;
+    for (Index k = 0; k < stage.count(); ++k)
+      rough += stage.points[k].solved > 0 && stage.values.slope_size(k, 0) < precise ? 1 : 0;
+    return !of_chains && !stage.pooled && range < least_range && 2 * rough > stage.solved();
+  }
+
   /// False if the stage has no value.
   bool append(const Stage& stage) {
     constexpr double least_range = 1;  // One event: a smaller sample has no greater bias.
@@ -133,7 +149,7 @@ class PointTable {
     if (row > first)
       stages.push_back({first, row, stage.pooled,
                         !stage.pooled && (!stage.forecast.is_reliable || values.entries() > 1),
-                        median_range});
+                        median_range, has_few_events(stage, median_range)});
     return row > first;
   }
 

@@ -106,7 +106,7 @@ class PooledModel {
 
   /// From the last `newton_steps`: updates the model of the variance, and each point's own estimate
   /// of it. An indicator has the same variance at every root, so only its slope shapes that model.
-  void measure_noise(const Matrix& steps, bool reshape) {
+  void measure_noise(const Matrix& steps) {
     by_draw_ = h_;
     draws_.divide(by_draw_, values.slope);
     if (entries() > 1) by_draw_ = product(by_draw_, inverse_, Transposed::right);
@@ -125,7 +125,7 @@ class PooledModel {
         ratios[i] = (within / n + step * step + least) / model;
         of_field[i] = model * values.slope(i, j) * values.slope(i, j);
       }
-      const Array shape = !reshape || rows_[j].is_stepped || exact_
+      const Array shape = rows_[j].is_stepped || exact_
                               ? Array::Constant(points(), 1)
                               : rescaling(of_field, ratios, rows_[j].of_variance);
       for (Index i = 0; i < points(); ++i) ratios[i] /= shape[i];

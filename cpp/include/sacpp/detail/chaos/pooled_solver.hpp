@@ -118,8 +118,7 @@ class PooledSolver {
   /// sides are then mixed so as to give the shortest move, as in Wolfe's conjugate subgradients.
   /// That gives such a draw the fraction which the equation needs.
   bool converge() {
-    // The shape of an indicator's slope, and then that of the noise and the terms, stop changing,
-    // lest they cycle.
+    // The shape of an indicator's slope, and then the terms, stop changing, lest they cycle.
     constexpr int least_reshapings = 3;
     constexpr int most_reshapings = 6;
     constexpr int pruned_rounds = 12;
@@ -134,7 +133,7 @@ class PooledSolver {
       const bool settled = mixes || model_.measure_slope(reshapings++ < most_reshapings, terms);
       const Matrix steps = model_.newton_steps(model_.theta);
       if (!all_finite(steps)) return false;
-      if (!mixes) model_.measure_noise(steps, round < pruned_rounds);
+      if (!mixes) model_.measure_noise(steps);
       const Matrix z = plus(model_.theta, 1, steps);
       const Matrix next = move_to_fit(z, mixes, round < pruned_rounds);
       if (mixes) {
@@ -151,7 +150,7 @@ class PooledSolver {
       }
       near = settled && is_within_noise(move) ? near + 1 : 0;
       if (near >= (exact_ ? 1 : 2) && is_shaped) return true;
-      length = step_length(move, steps);
+      length = step_length(move, steps, mixes);
       model_.theta = plus(model_.theta, length, move);
     }
     return false;
@@ -169,6 +168,7 @@ class PooledSolver {
       SparseFit::Settings settings = SparseFit::Settings::for_terms(same_terms ? terms[j] : fixed_);
       if (exact_) settings.noise = 0;
       settings.prunes = prunes;
+      settings.wary = !exact_;
       const SparseFit fit(inputs_, table_, column_of(z, j), model_.weights(j), draws_.importance,
                           terms[j], settings);
       terms[j] = fit.chosen();
@@ -187,16 +187,19 @@ class PooledSolver {
   /// The multiple of a move at which the steps' pull along it has fallen by half or more. Where
   /// smooth steps double in their squares, theta has gone too far: past a pole, perhaps. Only an
   /// indicator's steps fall short, since they are bounded, and they end past the jump that stalls.
-  double step_length(const Matrix& move, const Matrix& steps) {
+  /// A move that drops a term is pulled back by the residuals, which does not count.
+  double step_length(const Matrix& move, const Matrix& steps, bool mixed) {
     constexpr int most_evaluations = 6;
     const bool stepped = model_.has_steps();
     const double first = model_.inner(move, move);
+    const double of_residuals = mixed ? 0 : model_.inner(move, steps) - first;
     const double most_squares = stepped ? infinity : 2 * model_.inner(steps, steps);
     double low = 0, high = infinity, length = 1;
     for (int k = 0; k < most_evaluations; ++k) {
       const Matrix there = model_.newton_steps(plus(model_.theta, length, move));
-      const double pull =
-          model_.inner(there, there) <= most_squares ? model_.inner(move, there) : -infinity;
+      const double pull = model_.inner(there, there) <= most_squares
+                              ? model_.inner(move, there) - of_residuals
+                              : -infinity;
       if (pull >= -first / 2 && (pull <= first / 2 || (length == 1 && !stepped))) return length;
       (pull > 0 ? low : high) = length;
       length = high < infinity ? (low + high) / 2 : 2 * length;

@@ -33,11 +33,13 @@ struct NoisyCoefficient {
 struct CommonRatio {
   bool is_positive;  ///< They reject 0, at the level of one in a thousand.
   /// The upper end of its 95% likelihood interval. It passes 1, which has the coefficients as large
-  /// as expected, only if they reject 0 at that level.
+  /// as expected, only if they reject 0.
   double largest;
 };
 
-inline CommonRatio common_ratio(const std::vector<NoisyCoefficient>& coefficients) {
+/// `informed`: the expected squares come from terms that were found, and not from the noise alone.
+/// It then takes the level of 5% to doubt them, and otherwise one standard error.
+inline CommonRatio common_ratio(const std::vector<NoisyCoefficient>& coefficients, bool informed) {
   constexpr double chi_square_95 = 3.84;
   constexpr double chi_square_999 = 10.8;
   constexpr double top = 32;  // Of a grid of octaves, whose last ratio is as good as 0.
@@ -61,7 +63,7 @@ inline CommonRatio common_ratio(const std::vector<NoisyCoefficient>& coefficient
   const double least = *std::min_element(deviances.begin(), deviances.end());
   int k = 0;
   while (deviances[k] > least + chi_square_95) ++k;
-  const double most = at_zero > least + chi_square_95 ? top : 1;
+  const double most = at_zero > least + (informed ? chi_square_95 : 1) ? top : 1;
   return {at_zero > least + chi_square_999, std::min(std::ldexp(top, -k), most)};
 }
 

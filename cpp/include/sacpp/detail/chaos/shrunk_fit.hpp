@@ -45,7 +45,7 @@ class ShrunkFit : public SparseFit {
     constexpr double negligible = 1e-3;  // Of a coefficient's variance.
     if (settings_.fixed || frontier_.empty() || is_exact()) return;
     const std::vector<NoisyCoefficient> shrunk = shrunk_coefficients();
-    const CommonRatio ratio = common_ratio(shrunk);
+    const CommonRatio ratio = common_ratio(shrunk, regression_.size() > 1);
     const bool varies = regression_.size() > 1 || ratio.is_positive;
     const Index room = varies ? std::min(points() / 3 - regression_.size(), most_shrunk) : 0;
     // Donoho and Johnstone's universal threshold on t^2, which few terms of pure noise pass.
@@ -68,10 +68,11 @@ class ShrunkFit : public SparseFit {
                      penalties);
   }
 
-  /// `bias` is one that the values may share, or empty. `more_noise` is as in `TermRegression`.
-  FittedEntry result(const Array& bias = {}, double more_noise = 0) const {
+  /// Each column of `biases` is one that the values may share. The others are as in
+  /// `TermRegression`.
+  FittedEntry result(const Matrix& biases = {}, double more_noise = 0, double skewness = 0) const {
     return {{terms(), coefficients()},
-            error_factor(bias, more_noise),
+            error_factor(biases, more_noise, skewness),
             truncated_,
             truncation_variances_,
             hidden_bias(),
@@ -101,7 +102,7 @@ class ShrunkFit : public SparseFit {
 
   /// Each term that is left out is a bias too: unless the weights are the importances, it shifts
   /// the fit.
-  Matrix error_factor(const Array& bias, double more_noise) const {
+  Matrix error_factor(const Matrix& biases, double more_noise, double skewness) const {
     Terms absent;
     std::vector<double> sizes;
     for (Index k = 0; k < length(truncated_); ++k) {
@@ -109,14 +110,16 @@ class ShrunkFit : public SparseFit {
       absent.push_back(truncated_[k]);
       sizes.push_back(std::sqrt(truncation_variances_[k]));
     }
-    if (bias.size() > 0) absent.emplace_back(), sizes.push_back(1);
+    const Index first = length(absent);
+    absent.resize(first + biases.cols());
+    sizes.resize(absent.size(), 1);
     Matrix shifts = values_.of(absent);
-    if (bias.size() > 0) set_column(shifts, shifts.cols() - 1, bias.data());
+    for (Index k = 0; k < biases.cols(); ++k) set_column(shifts, first + k, &biases(0, k));
     for (Index k = 0; k < shifts.cols(); ++k) {
       for (Index i = 0; i < points(); ++i)
         shifts(i, k) *= sizes[k] / unit_ * regression_.root_weights()[i];
     }
-    Matrix factor = regression_.error_factor(shifts, more_noise);
+    Matrix factor = regression_.error_factor(shifts, more_noise, skewness);
     factor *= unit_;
     return factor;
   }

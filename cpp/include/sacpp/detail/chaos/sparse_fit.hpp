@@ -24,6 +24,10 @@ class SparseFit {
     double noise = infinity;
     bool fixed = false;  ///< The terms to start from are the only ones.
     bool prunes = true;  ///< Terms that cease to be significant leave.
+    bool wary = false;   ///< The values may be far from normal, as those of single draws are.
+    /// Terms of like size hide each other in the residuals of few points, so this many may pass on
+    /// the sum of their statistics.
+    Index most_together = 1;
 
     /// To fit these terms, or to choose if there are none.
     static Settings for_terms(const Terms& terms) {
@@ -183,13 +187,11 @@ class SparseFit {
     return 2 * std::log(static_cast<double>(candidates + 1)) + margin;
   }
 
-  /// Scores the terms, best first, and takes those that are significant. False if none is. Terms
-  /// of like size hide each other in the residuals, so a few may also pass together.
+  /// Scores the terms, best first, and takes those that are significant. False if none is.
   bool grow(Terms terms, std::vector<Scored>& scored) {
     constexpr double least_new = 1e-3;     // The share of a term's square that the fit leaves.
     constexpr double most_gain = 1e10;     // In one round's residuals: the rest would be rounding.
     constexpr Index least_shortlist = 24;  // A longer one saves rounds, for a larger Gram matrix.
-    constexpr Index most_together = 4;
     scored.clear();
     if (terms.empty() || is_exact()) return false;
     const double needed = threshold(length(terms));
@@ -221,9 +223,9 @@ class SparseFit {
       // degrees of freedom lose 1 for the new term, and a half more.
       constexpr double lost_dof = 1.5;
       const double spare = dof() - static_cast<double>(length(taken)) - lost_dof;
-      if (spare < 1 || !(gain > 0) || length(taken) == passed + most_together) break;
+      if (spare < 1 || !(gain > 0) || length(taken) == passed + settings_.most_together) break;
       least[best] = infinity;
-      if (!is_seen(offered.terms[best])) continue;
+      if (!is_seen(offered.terms[best]) || rests_on_outliers(offered, best)) continue;
       taken.push_back(best);
       offered.eliminate(best);
       surplus -= needed + spare * std::log1p(-std::min(gain / left, 1.0));
@@ -233,6 +235,17 @@ class SparseFit {
     taken.resize(passed);
     if (!taken.empty()) regression_.take(offered, taken);
     return !taken.empty();
+  }
+
+  /// The likelihood ratio takes the residuals e as normal, and so finds a term z for any outlier.
+  /// The robust score statistic (sum z e)^2 / sum (z e)^2 is at most the number of points behind
+  /// it.
+  bool rests_on_outliers(const TermRegression::Candidates& offered, Index k) const {
+    constexpr double least_statistic = 4;  // Two standard errors.
+    if (!settings_.wary) return false;
+    Array pulls = column_of(offered.columns, k);
+    for (Index i = 0; i < points(); ++i) pulls[i] *= regression_.residual()[i];
+    return std::pow(sum_of(pulls), 2) < least_statistic * dot(pulls, pulls);
   }
 
   /// If there are more terms than the shortlist, ranks them as if each were orthogonal to the fit.

@@ -235,6 +235,13 @@ struct Stage {
            static_cast<double>(finished());
   }
 
+  /// Points then search for their own roots, in samples of one size: no Newton step finds a jump,
+  /// and a smaller sample may end at the wrong one. The share is empirical.
+  bool has_many_jumps() const {
+    constexpr double many = 0.2;
+    return jump_share() > many;
+  }
+
   /// Whether most points are at jumps that their draws do not single out from the next ones.
   bool has_uncertain_jumps() const {
     constexpr double sure_margin = 3.5;  // Standard errors. Noise passes it once in 4,000 times.

@@ -62,7 +62,8 @@ class StagedFit {
     found.theta = setup_.first_series(size).at(values);
     found.log_slope_variance.setConstant(size, ScaleModel::unreliable);
     if (!empty()) found.ridge = ridge_of(table_.values, lambda_);
-    found.is_reliable = !table_.undersized && !table_.jumps && !has_few_events();
+    found.is_reliable = !table_.undersized && !table_.jumps &&
+                        (setup_.options.noise > 0 || !table_.stages.back().few_events);
     for (Index j = 0; j < length(entries_); ++j) {
       set_column(found.theta, j, entries_[j]->series().at(values).data());
       const Array variance = entries_[j]->variance().at(values);
@@ -84,13 +85,16 @@ class StagedFit {
     const std::string common = why_errors_are_unknown(chain_budget);
     std::vector<FittedEntry> all(entries_.size());
     for (Index j = 0; j < length(all); ++j) {
-      FittedEntry& entry = all[j] = entries_[j]->result();
+      // The skewness of a mean falls as the root of its draws, of which the tails saw a share.
+      const double seen = tails.empty() ? 0 : std::min(tails[j].count() / draws(), 1.0);
+      FittedEntry& entry = all[j] =
+          entries_[j]->result(seen > 0 ? std::abs(tails[j].skewness()) * std::sqrt(seen) : 0);
       entry.warning = common.empty() ? why_not_normal(j, tails) : common;
       if (!entry.warning.empty()) {
         entry.lack_of_fit = infinity;
       } else if (fixed_.empty()) {
         entry.warning = why_unresolved(entry.series, entries_[j]->warm_start().lack_of_fit,
-                                       setup_.inputs.size() == 1);
+                                       table_.rows(), setup_.inputs.size() == 1);
       }
     }
     return all;
@@ -108,20 +112,6 @@ class StagedFit {
                                                     j < length(starts) ? starts[j] : WarmStart(),
                                                     dependent, fixed_));
     }
-  }
-
-  /// With under 36 events in an inner sample, a Newton step along an indicator spans so much of a
-  /// curved tail that it falls short, and keeps part of the forecast's error. The sample's own root
-  /// is then the better value. A smooth field has a precise slope however few its events.
-  bool has_few_events() const {
-    constexpr double least_range = 6;  // The root of the events, as in `FieldSlope::linear_range`.
-    constexpr double precise = 100;    // The effective size of a slope that is known to 10%.
-    if (empty() || source_ == DrawKind::chains || setup_.options.noise > 0) return false;
-    const PointTable::Span& last = table_.stages.back();
-    const double* sizes = &table_.values.slope_size(0, 0);
-    const Index rough = std::count_if(sizes + last.first, sizes + last.end,
-                                      [&](double size) { return size < precise; });
-    return !last.pooled && last.linear_range < least_range && 2 * rough > last.end - last.first;
   }
 
   double draws() const { return dot(table_.sample_size, table_.samples); }

@@ -114,11 +114,16 @@ class StagedLearner {
     const std::vector<WarmStart> none;
     Stage stage = planner_.lay_out(
         {setup, shape, stages_, pooled ? none : starts, fixed_terms(setup), source, asked, apart_});
+    if (stage.count() > length(stage.points)) {
+      stage.forecast = fitted->forecast(stage.w, shape.theta);
+      Planner::thin(stage);
+    }
     if (!pooled && samples() > 0) {
       stage.forecast = fitted ? fitted->forecast(stage.w, shape.theta)
                               : entries(setup, shape).forecast(fixed_terms(setup), stage.w, starts);
       stage.forecast.samples_seen = samples();
-      if (source == DrawKind::draws) planner_.allocate(stage, setup.options.noise > 0);
+      if (source == DrawKind::draws && !stages_.back().has_many_jumps())
+        planner_.allocate(stage, setup.options.noise > 0);
     }
     warm_starts_ = std::move(starts);
     stages_.push_back(std::move(stage));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "sacpp/basis/terms.hpp"
@@ -144,13 +145,14 @@ class TermRegression {
   ///
   /// The first part is the jackknife, or sandwich HC3: u_i = e_i / (1 - h_i) is the residual that
   /// point i would have if it were left out. c widens it for its own noise, as Student does, on
-  /// Satterthwaite's degrees of freedom, and for the skewness of the u_i. `more_noise` is the
-  /// squared relative error of the values' scale, if that was estimated too. Each column of S,
-  /// `shifts`, is a bias that the values may share, times the weights' roots.
-  Matrix error_factor(const Matrix& shifts, double more_noise) const {
+  /// Satterthwaite's degrees of freedom, and for the skewness of the u_i or `least_skewness`.
+  /// `more_noise` is the squared relative error of the values' scale, if that was estimated too.
+  /// Each column of S, `shifts`, is a bias that the values may share, times the weights' roots.
+  Matrix error_factor(const Matrix& shifts, double more_noise, double least_skewness = 0) const {
     constexpr double least_room = 1e-3;  // Of 1 - h_i.
     const Matrix whitened = product(columns_, inverse_root_);
     Vector squares = row_squares(whitened);
+    const double parameters = std::accumulate(squares.begin(), squares.end(), 0.0);
     double second = 0, third = 0, fourth = 0;  // Sums of powers of the points' pulls on the mean.
     for (Index i = 0; i < points(); ++i) {
       const double pull = residual_[i] * root_weights_[i];
@@ -162,8 +164,11 @@ class TermRegression {
       const auto n = static_cast<double>(points());
       const double spare = std::max(n - static_cast<double>(size()), 1.0);
       const double inverse_dof = std::max(n * fourth / (second * second) - 1, 2.0) / (2 * spare);
-      // Normal pulls have a skewness of standard error sqrt(6) / n.
-      const double skewness = std::abs(third) / std::pow(second, 1.5) - 2 * std::sqrt(6.0) / n;
+      // Normal pulls have a skewness of standard error sqrt(6) / n. The fit at one w rests on
+      // 1 / parameters of the points, so it is more skewed: up to 1, where one point decides it.
+      const double of_mean = std::abs(third) / std::pow(second, 1.5) - 2 * std::sqrt(6.0) / n;
+      const double skewness =
+          std::max(std::min(of_mean * std::sqrt(parameters), 1.0), least_skewness);
       sums *=
           std::pow(student_factor(1 / (inverse_dof + 2 * more_noise)) * skew_factor(skewness), 2);
     }

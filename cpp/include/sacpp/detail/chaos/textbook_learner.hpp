@@ -64,8 +64,9 @@ class TextbookLearner {
   }
 
   /// Takes draws at the rows of w, all of them or, after an error, none.
-  void absorb(const LearnerSetup& setup, const Shape& shape, const Field& field, const RowMatrix& w,
+  void absorb(const LearnerSetup& setup, const Shape& shape, const Field& field, const RowView& w,
               const Draws& draws) {
+    if (w.outerStride() != w.cols()) return absorb(setup, shape, field, RowMatrix(w), draws);
     Recursion recursion = recursion_ ? *recursion_ : begin(setup, shape.theta, setup.options.batch);
     feed(setup, shape, field, w, draws.data, recursion);
     recursion_ = std::move(recursion);
@@ -218,7 +219,7 @@ class TextbookLearner {
     return std::max(cached, std::min<Count>(batch, (1 << 18) / terms));
   }
 
-  void feed(const LearnerSetup& setup, const Shape& shape, const Field& field, const RowMatrix& w,
+  void feed(const LearnerSetup& setup, const Shape& shape, const Field& field, const RowView& w,
             const double* x, Recursion& recursion) {
     const Bounds box = setup.box();
     const bool tilted = is_tilted(setup);
@@ -248,7 +249,7 @@ class TextbookLearner {
       by_draw.resize(length(terms), rows);
       transpose(columns.data(), columns.outerStride(), by_draw);
       if (tilted || !slopes_.empty()) weights = draw_weights(values, by_draw, tilted, shape.theta);
-      steps.take({x + first * shape.stride(), &w(first, 0), by_draw, weights});
+      steps.take({x + first * shape.stride(), w.data() + first * shape.w, by_draw, weights});
     }
   }
 
