@@ -25,6 +25,7 @@ SHOWN = {
     "dense multinomial, d = 20": "Multinomial, 20 columns",
     "dense logistic, d = 100": "Logistic, 100 columns",
     "exact logistic, d = 100": "Logistic, 100 columns, peer without errors",
+    "sparse, self-scaled, d = 1,000": "Averaged logistic, 1,000 sparse columns",
     "exact quantile regression, d = 20": "Quantile regression, 20 columns",
     "default linear, d = 20": "One pass, linear, 20 columns",
     "covariance, d = 20": "One pass, covariance, 20 columns",

@@ -49,3 +49,16 @@ def test_a_long_stream_of_easy_rows_has_them(kind):
     low, high = intervals(kind, 100_000, 0, 20)
     assert np.mean(np.isinf(low)) <= 0.05
     assert np.median(high - low) < 0.05
+
+
+@pytest.mark.parametrize("step", [None, sacpp.PowerStep(0.004, 0.1)])
+def test_too_many_columns_to_check_have_no_errors(step):
+    """Two columns are nearly one, so their iterates stand still and look settled."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 200))
+    X[:, 1] = X[:, 0] + 0.001 * X[:, 1]
+    y = X[:, 0] + rng.normal(size=len(X))
+    model = sacpp.LinearRegression(method="averaged", step=step).fit(X, y)
+    assert model.score(X, y) > 0.45
+    with pytest.warns(sacpp.ConvergenceWarning, match="so many coefficients"):
+        assert np.isinf(model.conf_int()).all()

@@ -74,6 +74,7 @@ void bind_result(py::module_& module) {
       .def_readonly("undetermined", &Result::undetermined)
       .def_readonly("streamed", &Result::streamed)
       .def_readonly("unmixed", &Result::unmixed)
+      .def_readonly("unchecked", &Result::unchecked)
       .def_readonly("converged", &Result::converged)
       .def_readonly("deviance", &Result::deviance)
       .def_readonly("clusters", &Result::clusters)

@@ -332,6 +332,9 @@ class Result:
     def streamed(self) -> list[int]:
         ...
     @property
+    def unchecked(self) -> bool:
+        ...
+    @property
     def undetermined(self) -> list[int]:
         ...
     @property

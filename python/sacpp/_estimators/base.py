@@ -13,7 +13,7 @@ from sacpp._common.options import PowerStep, real
 from sacpp._common.public import public
 from sacpp._common.summary import Summary
 from sacpp._estimators import passes
-from sacpp._estimators.cautions import about_unmixed, cautions
+from sacpp._estimators.cautions import about_mixing, cautions
 from sacpp._estimators.state import Beside, Note, Stateful
 from sacpp._input.names import same_names
 from sacpp._input.sources import Source, source_of
@@ -284,7 +284,7 @@ class Estimator(Stateful):
             *self._remarks(),
             *(text for _, text in cautions(result, self._entry_names, self._separated)),
         ]
-        notes += [about_unmixed(result.unmixed, self._entry_names())] if result.unmixed else []
+        notes += about_mixing(result, self._entry_names)
         omitted = f", {self.n_omitted_:,} omitted" if self.n_omitted_ else ""
         title = f"{self._kind} ({options.method.name}): {self.n_samples_seen_:,} rows{omitted}"
         table = {name: values.tolist() for name, values in columns.items()}
@@ -368,8 +368,8 @@ class Estimator(Stateful):
     def _errors(self) -> Any:
         """The same, for one who reads the errors."""
         result = self._result()
-        if result.unmixed:
-            warn(about_unmixed(result.unmixed, self._entry_names()), ConvergenceWarning)
+        for text in about_mixing(result, self._entry_names):
+            warn(text, ConvergenceWarning)
         return result
 
     def _shaped(self, values: Floats, shape: tuple[int, ...] | None = None) -> Any:

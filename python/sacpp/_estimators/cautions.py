@@ -33,10 +33,18 @@ def _about(entries: list[int], names: list[str], text: str) -> str:
     return f"{', '.join(repr(names[j]) for j in entries[:_MOST_NAMES])}{more}: {text}."
 
 
-def about_unmixed(entries: list[int], names: list[str]) -> str:
+def about_mixing(result: Any, entry_names: Callable[[], list[str]]) -> list[str]:
     """This is said only to those who read the errors of an average."""
-    text = "the iterates have not forgotten their start, so their error is unknown, and infinite."
-    return _about(entries, names, f"{text} More rows may mend that, and the default method does")
+    if result.unchecked:
+        return [
+            "With so many coefficients an average cannot show that its iterates have forgotten "
+            "their start, so its errors are unknown, and infinite. The default method gives them."
+        ]
+    text = (
+        "the iterates have not forgotten their start, so their error is unknown, and infinite. "
+        "More rows may mend that, and the default method does"
+    )
+    return [_about(result.unmixed, entry_names(), text)] if result.unmixed else []
 
 
 def cautions(

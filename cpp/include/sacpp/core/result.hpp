@@ -21,6 +21,7 @@ struct Result {
   std::vector<Index> undetermined;  ///< Entries that too few rows decide to show an error.
   std::vector<Index> streamed;  ///< Entries whose error due to streaming exceeds that of sampling.
   std::vector<Index> unmixed;   ///< Entries whose iterates have not forgotten their start.
+  bool unchecked = false;       ///< Whether there are too many entries to tell which those are.
   bool converged = true;
   double deviance =
       undefined;         ///< Twice a regression's summed loss above the least; only after `fit`.
@@ -40,6 +41,11 @@ struct Result {
   void set_errors(const Errors& errors) {
     std_error = errors.values;
     dof.setConstant(1, errors.dof);
+  }
+
+  void mark_unchecked() {
+    std_error.setConstant(estimate.size(), infinity);
+    unchecked = true;
   }
 
   /// Gives such entries infinite errors, unless they have none for another reason.

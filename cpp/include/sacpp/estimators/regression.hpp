@@ -23,7 +23,7 @@ struct RegressionModel : Model {
   std::unique_ptr<MethodState> method(const Specification& spec,
                                       const Options& options) const final {
     std::unique_ptr<MethodState> state = own_method(spec, options);
-    if (options.method != Method::averaged || spec.size() > narrow_size) return state;
+    if (options.method != Method::averaged || spec.is_wide()) return state;
     return std::make_unique<CheckedAverage>(std::move(state), spec);
   }
 

@@ -59,6 +59,14 @@ struct Specification {
   Index width() const { return features + Index{intercept}; }
   Index size() const { return width() * predictors(); }
 
+  /// Whether a regression has too many coefficients for the methods that keep no matrix to afford
+  /// their cube even once, which checking an average's errors takes. Only then is it worth their
+  /// while to keep a sparse X so.
+  bool is_wide() const {
+    constexpr Index most_narrow = 128;
+    return is_regression() && size() > most_narrow;
+  }
+
   /// Whether a shift of the columns only shifts the parameter, so that they may be centred.
   bool is_centred() const { return intercept || !is_regression(); }
 };

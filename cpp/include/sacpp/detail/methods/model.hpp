@@ -8,10 +8,6 @@
 
 namespace sacpp::detail {
 
-/// Up to so many coefficients, the methods that keep no matrix can afford the cube of their number
-/// once, to check an average, and they gain nothing by keeping a sparse X so.
-inline constexpr Index narrow_size = 128;
-
 /// What tells one estimator from another. It has no state.
 class Model {
  public:
@@ -40,7 +36,7 @@ class Model {
   bool keeps_sparse(const Options& options, Index columns) const {
     const std::shared_ptr<const Loss> own = loss(options);
     return own && (options.method == Method::newton ||
-                   Specification{columns, own, options.fit_intercept}.size() > narrow_size);
+                   Specification{columns, own, options.fit_intercept}.is_wide());
   }
 
   virtual bool takes_clusters(const Options& options) const {

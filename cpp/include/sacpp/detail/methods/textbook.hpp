@@ -75,7 +75,9 @@ class Textbook final : public MethodState {
       result.companion =
           moments_->result(BlockBuffer(size).block(), moment_options(), nullptr).companion;
     }
-    if (options.method == Method::averaged && !recursion_.average().empty()) {
+    if (options.method == Method::averaged && spec_.is_wide()) {
+      result.mark_unchecked();
+    } else if (options.method == Method::averaged && !recursion_.average().empty()) {
       result.set_errors(recursion_.average().std_error());
       result.mark_unmixed(recursion_.average().unmixed());
     } else {

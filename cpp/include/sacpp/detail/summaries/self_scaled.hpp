@@ -113,7 +113,8 @@ class SelfScaled : public KnowsRounding {
     all.recursion_->drop_burn_in();
     result.estimate = all.recursion_->estimate();
     require<DivergenceError>(all_finite(result.estimate), "the iterates diverged");
-    result.set_errors(all.recursion_->average().std_error());
+    spec().is_wide() ? result.mark_unchecked()
+                     : result.set_errors(all.recursion_->average().std_error());
     if (spec().is_regression()) {
       Preconditioner by;
       all.precondition({spec(), all.moments_.standardisation()}, by);
@@ -122,7 +123,7 @@ class SelfScaled : public KnowsRounding {
       }
       mark_unsettled(result, spec(), all.moments_.weights(spec().weight_type).rows);
     }
-    result.mark_unmixed(all.recursion_->average().unmixed());
+    if (!result.unchecked) result.mark_unmixed(all.recursion_->average().unmixed());
     return result;
   }
 
