@@ -152,14 +152,14 @@ class SelfScaled : public KnowsRounding {
   const Specification& spec() const { return objective_->spec(); }
   Count rows() const { return recursion_ ? recursion_->steps() : 0; }
 
-  /// A step costs a few passes over the parameter, so sparse rows come in batches whose non-zeros
-  /// cost as much.
+  /// A step costs a few passes over the parameter, so sparse rows come in batches that have as
+  /// many non-zeros as it has entries.
   Index mini_batch_in(const Block& block) const {
     constexpr Index usual = 72;  // Enough rows for the kernels to run at full speed.
-    constexpr Index entries_a_non_zero = 2;
+
     if (!block.sparse) return usual;
     const Index non_zeros = block.rows() + block.sparse.entries(block.rows());
-    return std::max(usual, spec().width() * block.rows() / (entries_a_non_zero * non_zeros));
+    return std::max(usual, spec().width() * block.rows() / non_zeros);
   }
 
   void precondition(const Coordinates& coordinates, Preconditioner& by) const {
