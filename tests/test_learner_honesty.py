@@ -88,6 +88,7 @@ def test_a_root_that_some_w_lack_is_not_made_up():
     ("name", "budget"),
     [
         ("Log-rate of counts, from -6 to -1", 100_000),  # Samples of very few events.
+        ("0.975 shortfall, normal of uncertain scale", 100_000),  # Its own roots are biased.
         ("0.999 quantile, exponential", 100_000),  # A few samples hold most of the events.
         ("0.999 quantile, Vasicek's loan book, `noise=`", 100_000),  # Two terms on 14 points.
     ],

@@ -128,8 +128,9 @@ class EntryFit {
       const double own =
           stage_noise_[first] * table_.samples[first] / std::min(factors_[first], 1.0);
       // An indicator's root has no bias on an exponential tail. On normal, Gumbel and Pareto tails
-      // it was measured at up to a quarter of the formula's.
-      const double of_root = stage.few_events && !dependent_ ? own / 4 : own;
+      // it was measured at up to a quarter of the formula's. A shortfall beside it has all of it.
+      const bool lone_indicator = stage.few_events && !dependent_ && table_.values.entries() == 1;
+      const double of_root = lone_indicator ? own / 4 : own;
       const double squared_distance =
           stage.own_roots ? of_root : std::min(terms / precision + state_.lack_of_fit, own);
       if (table_.undersized || !(own > 0)) continue;
