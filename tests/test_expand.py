@@ -241,6 +241,12 @@ def test_a_time_series_of_10000_outputs():
     assert len(repr(e).splitlines()) < 30
 
 
+def test_an_easy_output_does_not_share_the_error_of_hard_ones():
+    times = np.linspace(0, 3, 40)
+    e = expand(lambda w: w[:, :1] * np.exp(-((w[:, 1:] * times) ** 2)), [UNIT] * 2, 100, seed=0)
+    assert e([0.5, 0.9])[0] == pytest.approx(0.5, abs=1e-12)
+
+
 def test_many_outputs_share_the_points_of_their_tails():
     scales = np.linspace(1, 2, 300)
     e = expand(lambda w: np.outer(w, scales), stats.norm(), 20, seed=0)

@@ -22,6 +22,8 @@ from sacpp._common.plots import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FEW_ENTRIES = 8
+
 
 class PlotMethods:
     def plot(
@@ -71,6 +73,8 @@ class PlotMethods:
     def plot_law(self: Any, ax: "Axes | None" = None, *, entry: int | None = None) -> "Axes":
         """Draw the density of theta(W), between its 0.1% and 99.9% points.
 
+        If theta has over 8 entries, it is drawn between its 1% and 99% points.
+
         Parameters
         ----------
         ax, entry
@@ -80,8 +84,11 @@ class PlotMethods:
         -------
         matplotlib.axes.Axes
         """
-        levels = (np.arange(2**16) + 0.5) / 2**16
-        curves = entries(self.quantile(levels[66:-66]), self._entries, entry)
+        # The law is worked out for every entry, so many get fewer levels, and none in the tails.
+        count, tail = (2**16, 0.001) if len(self._entries) <= _FEW_ENTRIES else (2**11, 0.01)
+        levels = (np.arange(count) + 0.5) / count
+        shown = levels[(levels > tail) & (levels < 1 - tail)]
+        curves = entries(self.quantile(shown), self._entries, entry)
         if not all(np.isfinite(values).all() for _, values in curves):
             raise ValueError(f"theta(W) has no law to draw: {self.warning}")
         ax = axes(ax)

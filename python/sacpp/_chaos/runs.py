@@ -62,6 +62,14 @@ class Runner:
         outputs = [np.broadcast_to(y, (len(y), width)) for _, y in blocks]
         return self.points[rows], np.concatenate([np.empty((0, width)), *outputs])
 
+    def note(self) -> str:
+        """What to do after an error."""
+        if count := sum(map(len, self._blocks.values())):
+            return f"This error's `runs` are the {count} made so far. To go on, give them as runs=."
+        if self.vectorized:
+            return "The model gets an array with a row a run; with vectorized=False, one point."
+        return "The model gets one point, with the inputs in their order."
+
     def keep(self, first: int, count: int, result: Any) -> None:
         """Takes a block of outputs. One that failed is kept too, before it is refused."""
         require_own_order(result, _SOURCE)
@@ -133,9 +141,7 @@ class Runner:
         except ValueError as error:
             if not self.vectorized:
                 raise
-            raise ValueError(
-                f"{error}. It gets a row a run; with vectorized=False, one point a call"
-            ) from None
+            raise ValueError(f"{error}. For a model of one point, give vectorized=False") from None
         if shape is not None and rows.shape[1] != math.prod(shape):
             raise ValueError(
                 f"each output of model must keep the shape {tuple(shape)}, got {rows.shape[1:]}"

@@ -143,6 +143,8 @@ def expand(
     except BaseException as error:
         w, y = runner.runs()
         vars(error)["runs"] = Runs(layout.w(w), y.reshape(len(y), *layout.x_shape or ()))
+        if hasattr(error, "add_note"):  # From Python 3.11.
+            error.add_note(runner.note())
         raise
 
 

@@ -62,12 +62,8 @@ inline ChaosExpansion expand_table(const Inputs& inputs, const RowView& w, const
     found =
         side_by_side(inputs, fitter.roots_of(*options.field, table.x.data(), x.cols, x.cols == 1));
     found.ascending = options.field->ascending();
-  } else if (x.cols > ComponentFit::most_separate) {
-    found = ComponentFit(inputs, table).expansion();
   } else {
-    std::vector<ColumnFit> fits(x.cols);
-    for (Index j = 0; j < x.cols; ++j) fits[j] = fitter.mean_of(table.column(j), true);
-    found = side_by_side(inputs, std::move(fits));
+    found = means_of(inputs, table, fitter);
   }
   found.n_draws = x.rows;
   found.n_omitted = failures.count();

@@ -18,15 +18,11 @@ namespace sacpp::detail {
 /// error of those fits. The time is proportional to the number of outputs.
 class ComponentFit {
  public:
-  /// Up to so many outputs are fitted one by one, which is more accurate.
-  static constexpr Index most_separate = 24;
-
-  ComponentFit(const Inputs& inputs, const RunTable& table)
+  ComponentFit(const Inputs& inputs, const RunTable& table, TableFit& fitter)
       : inputs_(inputs), rest_(table.rows(), table.x.cols()), means_(size()), deviations_(size()) {
     constexpr Index most_components = 100;  // The remainder then counts as error.
     transpose(table.x.data(), size(), rest_);
     standardise();
-    TableFit fitter(inputs, table);
     loo_errors_.setZero(size());
     loadings_.resize(size(), most_components);
     for (Index worst = unfinished(); worst >= 0 && length(fits_) < most_components;
@@ -38,6 +34,8 @@ class ComponentFit {
       variances_.push_back(row_squares(std::exchange(fits_[c].errors.factor, {})));
     }
   }
+
+  bool is_noisy() const { return !fits_.empty() && fits_.back().noisy; }
 
   /// The errors of the coefficients are taken as independent. What the fits leave of an output
   /// also moves its mean and each of its loadings, by 1 / n of that variance.
@@ -52,7 +50,7 @@ class ComponentFit {
     ExpansionErrors errors = ExpansionErrors::of_posterior(size());
     errors.variances = coefficients;
     Vector loo_errors(size());
-    const bool noisy = !fits_.empty() && fits_.back().noisy;
+    const bool noisy = is_noisy();
     for (Index j = 0; j < size(); ++j) {
       const double unit = deviations_[j] * deviations_[j];
       loo_errors[j] = loo_errors_[j] + remainder(j);
@@ -167,5 +165,23 @@ class ComponentFit {
   std::vector<ColumnFit> fits_;
   std::vector<Vector> variances_;  ///< Of each fit's coefficients.
 };
+
+/// The mean of each output. Components average out noise, and bound the cost. Without noise they
+/// lose accuracy, since an easy output then shares the error of the hard ones.
+inline ChaosExpansion means_of(const Inputs& inputs, const RunTable& table, TableFit& fitter) {
+  constexpr Index always_separate = 24;
+  constexpr Index most_separate = 128;
+  constexpr Index most_work = Index{1} << 24;  // Outputs times squared runs: about 3 s and 200 MB.
+  const Index outputs = table.x.cols();
+  if (outputs > always_separate) {
+    const ComponentFit components(inputs, table, fitter);
+    if (components.is_noisy() || outputs > most_separate ||
+        outputs * table.rows() * table.rows() > most_work)
+      return components.expansion();
+  }
+  std::vector<ColumnFit> fits(outputs);
+  for (Index j = 0; j < outputs; ++j) fits[j] = fitter.mean_of(table.column(j), true);
+  return side_by_side(inputs, std::move(fits));
+}
 
 }  // namespace sacpp::detail
