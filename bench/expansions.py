@@ -1,6 +1,6 @@
 """`expand` and `expand_table` on standard models.
 
-Arguments pick studies (peers, errors), sets of models (tuned, held-out) and numbers of runs.
+Arguments pick studies (peers, errors), sets of models (tuned, rough, held-out) and numbers of runs.
 """
 
 import math
@@ -18,7 +18,7 @@ import openturns as ot
 from scipy import stats
 
 import sacpp
-from further_models import FURTHER, HELD_OUT
+from further_models import FURTHER, HELD_OUT, ROUGH
 from standard_models import MODELS, Array, Model
 
 RUNS = [int(word) for word in sys.argv[1:] if word.isdigit()] or [100, 300, 1000]
@@ -157,5 +157,5 @@ def picked(choices: dict[str, Any]) -> list[Any]:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", sacpp.ConvergenceWarning)
     for study in picked({"peers": against_peers, "errors": errors}):
-        for models in picked({"tuned": MODELS + FURTHER, "held-out": HELD_OUT}):
+        for models in picked({"tuned": MODELS + FURTHER, "rough": ROUGH, "held-out": HELD_OUT}):
             study(models)

@@ -1,7 +1,7 @@
 """More test models of the literature. The priors of `expand` were chosen without them.
 
-The errors of `expand` were worked out on `standard_models.MODELS` and `FURTHER`. `HELD_OUT` were
-first run after that: keep them out of any tuning.
+The errors of `expand` were worked out on `standard_models.MODELS`, `FURTHER` and `ROUGH`.
+`HELD_OUT` had no part in that: keep them out of any tuning.
 """
 
 import itertools
@@ -135,6 +135,11 @@ def bratley(w: Array) -> Array:
     return np.cumprod(-np.sqrt(w), axis=1).sum(axis=1)
 
 
+def four_branches(w: Array) -> Array:
+    along, across = np.abs(w.sum(axis=1)) / np.sqrt(2), np.abs(w[:, 0] - w[:, 1])
+    return np.minimum(3 + 0.1 * across**2 - along, 7 / np.sqrt(2) - across)
+
+
 FURTHER = [
     Model(
         "Steel column",
@@ -165,6 +170,21 @@ FURTHER = [
         oscillator,
     ),
     Model("Dette and Pepelyshev", [stats.uniform()] * 8, dette_pepelyshev),
+]
+
+NORMAL = stats.norm()
+
+# Their coefficients decay slowly, and their inputs are unbounded.
+ROUGH = [
+    Model("Largest of three", [NORMAL] * 3, lambda w: np.max(w * [1, 1.2, 0.8], axis=1)),
+    Model("Four branches", [NORMAL] * 2, four_branches),
+    Model("Basket option", [NORMAL] * 3, lambda w: np.maximum(np.expm1(w @ [0.3, 0.2, 0.1]), 0)),
+    Model("Saturation", [NORMAL] * 2, lambda w: np.tanh(w @ [2, 1])),
+    Model(
+        "Capped product",
+        [stats.lognorm(0.4), stats.weibull_min(3)],
+        lambda w: np.minimum(w.prod(axis=1), 1.5),
+    ),
 ]
 
 HELD_OUT = [

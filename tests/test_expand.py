@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import sacpp
-from further_models import FURTHER
+from further_models import FURTHER, ROUGH
 from sacpp import design, expand, expand_table
 from standard_models import BOREHOLE, MODELS, borehole, ishigami
 
@@ -275,3 +275,26 @@ def test_many_outputs_share_the_points_of_their_tails():
 def test_bad_input(model, arguments, error, words):
     with pytest.raises(error, match=words):
         expand(model, UNIT, **{"n_runs": 20, **arguments})
+
+
+@pytest.mark.parametrize("law", [stats.norm(), stats.randint(0, 2000)])
+def test_as_many_runs_as_a_basis_has_terms_are_not_interpolated(law):
+    runs = sacpp.basis_for(law).max_terms
+    test = law.rvs(2000, random_state=0)
+
+    def model(w):
+        return np.abs(np.ravel(w) - law.median()) / law.std()
+
+    e = expand(model, law, runs, seed=1)
+    assert e.loo_error > 0
+    assert np.mean((e(test) - model(test)) ** 2) < 0.05 * model(test).var()
+
+
+@pytest.mark.parametrize("model", ROUGH, ids=lambda model: model.name)
+def test_a_rough_model_of_unbounded_inputs_keeps_its_variance(model):
+    test = model.points(50_000, 0)
+    exact = model.function(test)
+    for seed in range(3):
+        e = expand(model.function, model.bases, 1000, seed=seed)
+        assert np.mean((e(test) - exact) ** 2) < 0.04 * exact.var()
+        assert e.variance == pytest.approx(exact.var(), rel=0.06)

@@ -202,3 +202,28 @@ def test_bad_input(arguments, words):
 def test_the_field_must_be_built_in():
     with pytest.raises(TypeError, match=r"sacpp\.fields"):
         expand_table(W, W, field=sacpp.Quantile(0.9))
+
+
+@pytest.mark.parametrize(
+    ("law", "theta"),
+    [(stats.gumbel_r(), lambda w: np.maximum(w, 0.5)), (stats.norm(), np.abs)],
+)
+def test_errors_count_what_a_noisy_fit_leaves_of_a_rough_function(law, theta):
+    rng = np.random.default_rng(0)
+    test, covered = law.rvs(1000, random_state=rng), []
+    for _ in range(5):
+        w = law.rvs(3000, random_state=rng)
+        e = expand_table(w, theta(w) + 0.05 * rng.standard_normal(3000), law)
+        covered.append(np.abs(e(test) - theta(test)) < 1.96 * e.std_error(test))
+    assert np.mean(covered) > 0.9
+
+
+def test_the_mean_of_a_quantile_counts_the_bias_of_a_poor_fit():
+    rng = np.random.default_rng(0)
+    errors = []
+    for _ in range(10):
+        w = rng.uniform(-1, 1, (1000, 2))
+        x = np.abs(w.sum(axis=1)) + 0.02 * rng.standard_normal(1000)
+        e = expand_table(w, x, [UNIT] * 2, field=fields.Quantile(0.9))
+        errors.append((e.mean - 2 / 3 - 0.02 * stats.norm.ppf(0.9)) / e.mean_std_error)
+    assert np.sum(np.abs(errors) > 1.96) <= 2

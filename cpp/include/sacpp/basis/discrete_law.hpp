@@ -26,6 +26,9 @@ class DiscreteLaw final : public Basis {
     polynomials_ = {law_, chosen, terms};
   }
 
+  /// The number of its values.
+  Index size() const { return law_.nodes.size(); }
+
   void evaluate(const VectorView& w, Eigen::Ref<Matrix> values) const override {
     polynomials_.evaluate(w, values);
   }
@@ -82,8 +85,6 @@ class DiscreteLaw final : public Basis {
 
  private:
   static constexpr Index terms = 64;  // Few discrete laws keep more of them orthogonal.
-
-  Index size() const { return law_.nodes.size(); }
 
   bool is_valid() const {
     constexpr double rounding = 1e-6;

@@ -155,7 +155,7 @@ class ChaosExpansion {
   /// What a squared coefficient needs added, to estimate the true one's square.
   double square_correction(Index k, Index j) const {
     const double square = coefficient_errors_(k, j) * coefficient_errors_(k, j);
-    return !std::isfinite(square) ? 0 : errors_.posterior ? square : -square;
+    return std::isfinite(square) && !errors_.posterior ? -square : 0;
   }
 
   /// The diagonal of `covariance`.

@@ -17,8 +17,8 @@ struct ExpansionErrors {
   Vector lack_of_fit;          ///< The mean square of what no term explains.
   Matrix variances =
       {};  ///< Of further, independent errors: empty, or shaped like the coefficients.
-  /// The coefficients are posterior means, whose squares fall short of the true ones by their
-  /// variances. Those of unbiased estimates exceed them by as much.
+  /// The coefficients are posterior means. Noise adds to their squares and shrinkage takes from
+  /// them, so those are not corrected.
   bool posterior = false;
 
   /// Room for the factors and the lack of fit of so many entries.

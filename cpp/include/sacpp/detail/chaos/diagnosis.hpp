@@ -58,6 +58,12 @@ inline double rare_events(const Array& weighted_residuals) {
 /// draws lie in the window that measures it.
 inline double slope_noise(double linear_range) { return 1 / (5 * linear_range); }
 
+/// A Newton step from a distance d misses the root by about d^2 / (2 R s), where s is the standard
+/// error of its draws and R their linear range.
+inline double newton_bias(double squared_distance, double linear_range, double std_error) {
+  return squared_distance / (2 * linear_range * std_error);
+}
+
 /// The share of the values of w that may lack a root. So many missing values bias the others by a
 /// twentieth of their deviation, at worst.
 inline constexpr double most_rootless = 0.02;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "sacpp/detail/chaos/diagnosis.hpp"
+#include "sacpp/detail/chaos/near_repeats.hpp"
 #include "sacpp/detail/chaos/point_table.hpp"
 #include "sacpp/detail/chaos/shrunk_fit.hpp"
 
@@ -79,7 +80,8 @@ class EntryFit {
     set_column(biases, 0, bias_.data());
     FittedEntry found = fit_->result(
         biases, share > 0 ? share * share * slope_noise(std::sqrt(squared_range)) : 0, skewness);
-    found.lack_of_fit += state_.lack_of_fit;
+    const NearRepeats cells(table_.w, found.series, found.residuals, weights_, table_.importance);
+    found.lack_of_fit += std::max(state_.lack_of_fit, cells.lack_of_fit());
     for (Index i = 0; i < rows(); ++i)
       found.residuals[i] *= std::sqrt(table_.importance[i] * table_.draws(i));
     return found;
@@ -103,8 +105,7 @@ class EntryFit {
  private:
   Index rows() const { return table_.rows(); }
 
-  /// A Newton step from a distance d misses the root by about d^2 / (2 R s), where s is a sample's
-  /// standard error and R its linear range. d is the error of the fit before its stage, or of the
+  /// In the `newton_bias` of a sample, d is the error of the fit before its stage, or of the
   /// fit of all the pooled stages, or a sample's own if it went to its root. To first order, the
   /// mean square error of p terms is least if a stage of bias b is weighed down by 1 + b B / (p V),
   /// where B is the bias of the mean of all the values, and V its variance.
@@ -134,7 +135,7 @@ class EntryFit {
       const double squared_distance =
           stage.own_roots ? of_root : std::min(terms / precision + state_.lack_of_fit, own);
       if (table_.undersized || !(own > 0)) continue;
-      biases[s] = squared_distance / (2 * stage.linear_range * std::sqrt(own));
+      biases[s] = newton_bias(squared_distance, stage.linear_range, std::sqrt(own));
       pull += biases[s] / variance;
       if (!stage.pooled) precision += 1 / (variance + biases[s] * biases[s]);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -36,7 +37,11 @@ class PosteriorFit {
     if (is_exact_) return;
     const double sparse_error = variance_ + own_error_;
     iterate();
-    if (!(variance_ < clearly * sparse_error)) solve_least_squares(sparse);
+    if (variance_ < clearly * sparse_error) {
+      smooth();
+    } else {
+      solve_least_squares(sparse);
+    }
   }
 
   Series series() const {
@@ -53,6 +58,8 @@ class PosteriorFit {
   }
 
   bool is_exact() const { return is_exact_; }
+
+  const Array& weights() const { return weights_; }
 
   /// The mean square error on a value that was not seen.
   double loo_error() const { return (variance_ + own_error_) * unit_ * unit_; }
@@ -96,6 +103,8 @@ class PosteriorFit {
   }
 
  private:
+  static constexpr int later_steps = 3;  ///< Of `TermPrior::learn`, once it has left its guesses.
+
   Index points() const { return weights_.size(); }
   double count() const { return static_cast<double>(points()); }
   double spare() const { return std::max(count() - dof_, 1.0); }
@@ -156,7 +165,10 @@ class PosteriorFit {
     constexpr int most_rounds = 20;
     constexpr double gain = 3;      // Rounds go on while each divides the noise by so much.
     constexpr int first_steps = 8;  // Of `TermPrior::learn`, which starts from its guesses.
-    constexpr int later_steps = 3;
+    // Shrinkage adds about one noise a term to the residuals' squares. With several times that, the
+    // prior has yet to let in terms that the stepwise fit showed.
+    constexpr double squares_a_term = 4;
+    const double attainable = noise_ * (1 + squares_a_term * dof_ / count());
     for (Index k = 1; k < fit_->size(); ++k) {
       active_.push_back(pool_.size());
       pool_.offer(fit_->terms()[k]);
@@ -179,9 +191,44 @@ class PosteriorFit {
       // from being found.
       constexpr double trusted = 0.2;
       noise_ = std::max({noise_, std::min(trusted * left_out_ / count(), before), conditioned});
-      if (round == most_rounds || (round >= least_rounds && gain * noise_ > before)) break;
+      const bool gains = gain * noise_ < before || (noise_ > attainable && noise_ < before);
+      if (round == most_rounds || (round >= least_rounds && !gains)) break;
     }
     measure_error();
+  }
+
+  /// The likeliest noise fits the runs best. If the coefficients decay slowly on an unbounded
+  /// input, that fit is wild beyond the runs, and errs far more there than it gains among them. So
+  /// larger noises are tried, and the one with the least error over the inputs' law is kept.
+  void smooth() {
+    constexpr double factor = 8;       // Of the noise. Smaller steps find no better fit.
+    constexpr double gain = 0.9;       // A smaller fall in the error may be chance.
+    constexpr double accurate = 1e-3;  // Of the variance. Such a fit is not wild anywhere.
+    const auto state = [&] { return std::tuple(fit_->terms(), active_, penalties_, noise_, dof_); };
+    double least = posterior_error();
+    if (!(least > accurate)) return;
+    auto best = state();
+    // v only grows with the noise, and a noise of 1 shrinks every term away.
+    while (variance_ < gain * least && noise_ < 1) {
+      poll_interrupt();
+      noise_ *= factor;
+      solve_likeliest();
+      score_others(0);
+      pool_.learn(later_steps);
+      solve_likeliest();
+      measure_error();
+      if (posterior_error() < gain * least) least = posterior_error(), best = state();
+    }
+    Terms terms;
+    std::tie(terms, active_, penalties_, noise_, dof_) = std::move(best);
+    fit_->exchange({}, terms, penalties_);
+    fit_->refine(penalties_);
+    measure_error();
+  }
+
+  /// v + P, as `measure_error` has them.
+  double posterior_error() const {
+    return variance_ * (1 + sum_of_squares(fit_->inverse_root()) / count());
   }
 
   /// Measures the terms outside the fit, from the `first` of the pool on, by the residuals. Those

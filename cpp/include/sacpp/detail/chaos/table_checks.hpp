@@ -23,10 +23,15 @@ inline bool is_continuous(const Inputs& inputs, Index j) {
   return !std::holds_alternative<DiscreteLaw>(basis) && !std::holds_alternative<OwnBasis>(basis);
 }
 
-/// Whether discrete inputs can take just so many values.
+/// Whether the inputs can take just so many values, and have a term for each.
 inline bool has_values(const Inputs& inputs, Index count) {
-  return length(first_terms(inputs, std::min(count, most_measured_terms) + 1)) == count &&
-         count <= most_measured_terms;
+  Index values = 1;
+  for (const AnyBasis& basis : inputs.bases()) {
+    const auto* law = std::get_if<DiscreteLaw>(&basis);
+    if (law == nullptr || law->size() > law->max_terms()) return false;
+    if ((values *= law->size()) > most_measured_terms) return false;
+  }
+  return values == count;
 }
 
 inline void require_runs(const Inputs& inputs, Index runs, Count failed = 0) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sacpp/detail/chaos/assemble.hpp"
+#include "sacpp/detail/chaos/near_repeats.hpp"
 #include "sacpp/detail/chaos/pooled_solver.hpp"
 #include "sacpp/detail/chaos/posterior_fit.hpp"
 #include "sacpp/detail/chaos/run_table.hpp"
@@ -30,6 +31,14 @@ struct ColumnFit {
     if (reason.empty()) return;
     warning = reason;
     errors.lack_of_fit = infinity;
+  }
+
+  /// Counts a bias of this size in the mean.
+  void allow_for_shift(double bias) {
+    Matrix& factor = errors.factor;
+    factor.conservativeResize(factor.rows(), factor.cols() + 1);
+    std::fill_n(&factor(0, factor.cols() - 1), factor.rows(), 0.0);
+    factor(0, factor.cols() - 1) = bias;
   }
 
   /// Adds another function of w, whose errors are taken as independent.
@@ -134,6 +143,14 @@ class TableFit {
       const PosteriorFit fit(setup_.inputs, values_, rest, weights, true);
       found[j] = result(fit, z, true, range > 0 ? slope_noise(range) : 0);
       if (guide) found[j].add(*guide);
+      if (range > 0) {
+        // The Newton steps start from this very fit, and cannot miss by more than it does.
+        const double squared_error =
+            sum_of(row_squares(found[j].errors.factor)) + found[j].errors.lack_of_fit;
+        const double deviation = std::sqrt(dot(weights, column_of(solver.values().variance, j)));
+        const double bias = newton_bias(squared_error, solver.linear_range, deviation);
+        if (deviation > 0) found[j].allow_for_shift(std::min(bias, std::sqrt(squared_error)));
+      }
       Array pulls = fit.residuals();
       for (Index i = 0; i < count; ++i) pulls[i] *= weights[i];
       const double events = rare_events(pulls);
@@ -200,6 +217,11 @@ class TableFit {
                     fit.loo_error(), weighted_variance(y, normalised(Array::Constant(y.size(), 1))),
                     noisy,           {},
                     fit.residuals()};
+    if (noisy) {
+      const Array even = Array::Constant(y.size(), 1);
+      const NearRepeats cells(table_.w, found.series, found.residuals, fit.weights(), even);
+      found.errors.lack_of_fit = std::max(found.errors.lack_of_fit, cells.lack_of_fit());
+    }
     for (const Factor& highest : grids_) allow_for_grid(highest, found);
     if (y.size() < least_runs) {
       found.distrust(
@@ -214,8 +236,7 @@ class TableFit {
   static void allow_for_grid(const Factor& highest, ColumnFit& fit) {
     constexpr double most_unseen = 0.01;  // Of the variance. More is no guide to the rest.
     constexpr double significant = 4;     // A square of two standard errors.
-    Matrix& factor = fit.errors.factor;
-    const Vector variances = row_squares(factor);
+    const Vector variances = row_squares(fit.errors.factor);
     double unseen = 0, noise = 0, all = 0;
     for (Index k = 1; k < length(fit.series.terms); ++k) {
       const double square = fit.series.coefficients(k, 0) * fit.series.coefficients(k, 0);
@@ -223,9 +244,7 @@ class TableFit {
       if (degree_in(fit.series.terms[k], highest.input) >= highest.degree)
         unseen += square, noise += variances[k];
     }
-    factor.conservativeResize(factor.rows(), factor.cols() + 1);
-    std::fill_n(&factor(0, factor.cols() - 1), factor.rows(), 0.0);
-    factor(0, factor.cols() - 1) = std::sqrt(unseen);
+    fit.allow_for_shift(std::sqrt(unseen));
     fit.errors.lack_of_fit += unseen;
     fit.loo_error += unseen;
     if (!(unseen > most_unseen * all && unseen > significant * noise)) return;
