@@ -227,3 +227,13 @@ def test_the_mean_of_a_quantile_counts_the_bias_of_a_poor_fit():
         e = expand_table(w, x, [UNIT] * 2, field=fields.Quantile(0.9))
         errors.append((e.mean - 2 / 3 - 0.02 * stats.norm.ppf(0.9)) / e.mean_std_error)
     assert np.sum(np.abs(errors) > 1.96) <= 2
+
+
+def test_a_mean_that_does_not_vary_does_not_widen_the_errors_of_a_quantile():
+    rng = np.random.default_rng(0)
+    errors = []
+    for _ in range(10):
+        w = rng.uniform(-1, 1, 4000)
+        e = expand_table(w, (3 + w) * rng.standard_normal(4000), UNIT, field=fields.Quantile(0.9))
+        errors.append(e.std_error(GRID).mean())
+    assert np.median(errors) < 0.2  # A line's is 0.11.

@@ -33,6 +33,9 @@ struct ColumnFit {
     errors.lack_of_fit = infinity;
   }
 
+  /// Over the inputs' law.
+  double squared_error() const { return sum_of(row_squares(errors.factor)) + errors.lack_of_fit; }
+
   /// Counts a bias of this size in the mean.
   void allow_for_shift(double bias) {
     Matrix& factor = errors.factor;
@@ -145,8 +148,7 @@ class TableFit {
       if (guide) found[j].add(*guide);
       if (range > 0) {
         // The Newton steps start from this very fit, and cannot miss by more than it does.
-        const double squared_error =
-            sum_of(row_squares(found[j].errors.factor)) + found[j].errors.lack_of_fit;
+        const double squared_error = found[j].squared_error();
         const double deviation = std::sqrt(dot(weights, column_of(solver.values().variance, j)));
         const double bias = newton_bias(squared_error, solver.linear_range, deviation);
         if (deviation > 0) found[j].allow_for_shift(std::min(bias, std::sqrt(squared_error)));
@@ -187,13 +189,15 @@ class TableFit {
     noise *= significant * significant;
     if (!(products * products > noise)) return {};
     const double multiple = (products - noise / products) / squares;
-    kernel.add_scaled(-multiple, mean.data(), z.data(), z.size());
     ColumnFit found = result(fit, x, true, 0);
     found.series.coefficients(0, 0) -= centre;
     found.series.coefficients *= multiple;
     found.errors.factor *= multiple;
     for (Index i = 0; i < found.errors.factor.cols(); ++i) found.errors.factor(0, i) = 0;
     found.errors.lack_of_fit *= multiple * multiple;
+    // A mean that is more error than shape is no guide.
+    if (2 * found.squared_error() > multiple * multiple * squares) return {};
+    kernel.add_scaled(-multiple, mean.data(), z.data(), z.size());
     return found;
   }
 
