@@ -237,3 +237,11 @@ def test_a_mean_that_does_not_vary_does_not_widen_the_errors_of_a_quantile():
         e = expand_table(w, (3 + w) * rng.standard_normal(4000), UNIT, field=fields.Quantile(0.9))
         errors.append(e.std_error(GRID).mean())
     assert np.median(errors) < 0.2  # A line's is 0.11.
+
+
+def test_a_value_of_a_discrete_input_that_no_run_has():
+    w = np.column_stack([np.arange(200) % 4, np.random.default_rng(0).uniform(-1, 1, 200)])
+    laws = [stats.binom(4, 0.3), UNIT]
+    assert expand_table(w, w.sum(axis=1), laws).mean == pytest.approx(1.2)
+    with pytest.warns(ConvergenceWarning, match="only 4 values of input"):
+        expand_table(w, np.cos(2 * w[:, 0]) + w[:, 1], laws)

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "sacpp/detail/chaos/assemble.hpp"
@@ -75,7 +76,9 @@ class TableFit {
     constexpr Index most_levels = 32;  // A series that needs more is short of terms anyway.
     for (Index j = 0; j < inputs.size(); ++j) {
       const Index levels = table.distinct_values(j, most_levels);
-      if (is_continuous(inputs, j) && levels > 1 && levels <= most_levels && levels < table.rows())
+      const bool has_more =
+          levels < inputs[j].max_terms() && !std::holds_alternative<OwnBasis>(inputs.bases()[j]);
+      if (has_more && levels > 1 && levels <= most_levels && levels < table.rows())
         grids_.push_back({static_cast<int>(j), static_cast<int>(levels - 1)});
     }
   }
@@ -234,8 +237,8 @@ class TableFit {
     return found;
   }
 
-  /// Runs at k values of a continuous input show it only to the degree k - 1, and no residual shows
-  /// what lies between them. That is taken to be as large as the terms of the `highest` degree. It
+  /// Runs at k of an input's values show it only to the degree k - 1, and no residual shows what
+  /// the others hold. That is taken to be as large as the terms of the `highest` degree. It
   /// may move the mean too.
   static void allow_for_grid(const Factor& highest, ColumnFit& fit) {
     constexpr double most_unseen = 0.01;  // Of the variance. More is no guide to the rest.
@@ -253,7 +256,7 @@ class TableFit {
     fit.loo_error += unseen;
     if (!(unseen > most_unseen * all && unseen > significant * noise)) return;
     fit.distrust(message("the runs hold only ", highest.degree + 1, " values of input w[",
-                         highest.input, "], too few to tell theta(w) between them"));
+                         highest.input, "], too few to tell theta(w) at its others"));
   }
 
   ColumnFit interpolation(const Array& y, const Array& weights) {
