@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from sacpp._common.errors import NotNumbersError
+
 Floats: TypeAlias = NDArray[np.float64]
 
 # `float` takes some of these: it parses text, and reads a duration as a count of its own unit.
@@ -60,11 +62,11 @@ def as_floats(values: Any, name: str) -> Floats:
         array = plain_objects(array)
         _refuse_non_numbers(set(map(type, array.flat)), name)
     elif kind not in "biuf":
-        raise TypeError(f"{name} must hold numbers, got dtype {array.dtype}")
+        raise NotNumbersError(f"{name} must hold numbers, got dtype {array.dtype}")
     try:
         floats = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must hold numbers: {error}") from None
+        raise NotNumbersError(f"{name} must hold numbers: {error}") from None
     if hasattr(values, "_mask") and isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, floats)
     return floats
@@ -73,4 +75,4 @@ def as_floats(values: Any, name: str) -> Floats:
 def _refuse_non_numbers(kinds: set[type], name: str) -> None:
     for what, refused in _NOT_NUMBERS.items():
         if any(issubclass(kind, refused) for kind in kinds):
-            raise TypeError(f"{name} must hold numbers, not {what}")
+            raise NotNumbersError(f"{name} must hold numbers, not {what}")

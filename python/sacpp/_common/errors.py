@@ -26,6 +26,10 @@ class IdentifiabilityWarning(UserWarning):
     """The data cannot settle a parameter; its standard error is infinite or NaN."""
 
 
+class NotNumbersError(TypeError):
+    """Text or other objects where numbers are needed. A regression adds advice on factors."""
+
+
 def warn(text: str, category: type[Warning]) -> None:
     """Warns at the caller's own line. Python shows a warning once a line, so one that named a
     line of this package would be shown for the first model only."""

@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from sacpp._common import plots
 from sacpp._common.arrays import Floats
-from sacpp._common.errors import UnavailableError, warn
+from sacpp._common.errors import NotNumbersError, UnavailableError, warn
 from sacpp._common.options import PowerStep, real
 from sacpp._estimators.base import Estimator
 from sacpp._estimators.docstrings import with_shared_options
@@ -200,9 +200,7 @@ class Regression(Estimator):
         categorical = Categorical(named, note.get("factors", ()))
         try:
             columns = columns_of(X, note.get("names"), categorical, left_out)
-        except TypeError as error:
-            if "must hold numbers" not in str(error):
-                raise
+        except NotNumbersError as error:
             raise TypeError(f"{error}. If it is a factor, name it in categorical=") from None
         if columns.flat:
             raise ValueError(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from sacpp import _core
 from sacpp._common.arrays import as_floats, is_readable
+from sacpp._common.errors import NotNumbersError
 
 _WINDOW = 2**19  # The values converted at a time.
 _LONG = 2**16  # The rows from which it pays to fetch the columns one by one.
@@ -61,7 +62,9 @@ def series_numbers(series: nw.Series[Any], name: str) -> NDArray[Any]:
     objects = series.implementation.is_pandas_like() and series.to_native().dtype == object
     if objects or series.dtype in (nw.Object, nw.Unknown):
         return as_floats(series.to_numpy(), name)
-    raise TypeError(f"{name} must hold numbers, got {series.dtype}: encode it or leave it out")
+    raise NotNumbersError(
+        f"{name} must hold numbers, got {series.dtype}: encode it or leave it out"
+    )
 
 
 def _lies_as_array(series: nw.Series[Any]) -> bool:
