@@ -10,13 +10,15 @@ for _library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "POLARS_MAX", "NUMBA_NUM"
     os.environ[f"{_library}_THREADS"] = "1"
 
 
-def seconds(run: Callable[[], object], budget: float = 0.6) -> float:
+def seconds(
+    run: Callable[[], object], budget: float = 0.6, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The best time of repeated calls: at least two unless one is slow, within about `budget`."""
     times: list[float] = []
     while not times or (sum(times) < budget and len(times) < 200) or (len(times) < 2 > times[0]):
-        start = time.perf_counter()
+        start = clock()
         run()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 
@@ -34,6 +36,7 @@ class Job:
     target: float = 1.0
     doubles: int = 0
     products: int = 0
+    clock: Callable[[], float] = time.perf_counter
 
 
 @cache
@@ -81,8 +84,8 @@ def report(jobs: Iterable[Job], only: str = "") -> dict[str, float]:
     for job in jobs:
         if only not in job.name:
             continue
-        ours = seconds(job.ours)
-        theirs, peer = min((seconds(run), name) for name, run in job.peers.items())
+        ours = seconds(job.ours, clock=job.clock)
+        theirs, peer = min((seconds(run, clock=job.clock), name) for name, run in job.peers.items())
         ratio = ratios[job.name] = theirs / ours
         verdict = f"{job.target:.2g}×" + ("" if ratio >= job.target else ", missed")
         scale = 1e9 / job.units

@@ -1,6 +1,7 @@
 """Exact fits with their errors, beside the peers that give the same."""
 
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -73,7 +74,9 @@ def file_jobs() -> Iterator[Job]:
             return by_glum("logistic", frame.drop(columns="y"), frame.y)
 
         data = sacpp.LogisticRegression, pl.scan_parquet(path), "y"
-        yield Job("Parquet, logistic", len(X), fit(*data), {"polars and glum": peer}, 4)
+        # polars reads ahead on a thread of its own, whose time must count.
+        peers = {"polars and glum": peer}
+        yield Job("Parquet, logistic", len(X), fit(*data), peers, 4, clock=time.process_time)
         yield Job("Parquet, n_jobs=2", len(X), fit(*data, n_jobs=2), {"n_jobs=1": fit(*data)}, 1.6)
 
 

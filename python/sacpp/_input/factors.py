@@ -161,7 +161,7 @@ def _polars_codes(series: Any) -> _Coded:
             .to_physical()
             .to_numpy()
         )
-        shared = np.nan_to_num(shared, nan=-1).astype(np.intp) if series.has_nulls() else shared
+        shared = (np.nan_to_num(shared, nan=-1) if series.has_nulls() else shared).astype(np.intp)
         rows = np.full(int(shared.max(initial=0)) + 2, -1)
         rows[shared] = np.arange(len(shared))
         codes = np.cumsum(rows >= 0, dtype=np.int32) - 1

@@ -191,12 +191,14 @@ class Coding {
     const auto count = static_cast<double>(factor.levels.size());
     std::vector<char> used(factor.levels.size());
     Matrix codes;
-    for (Index first = 0; first < factor.codes.rows(); first += step) {
+    auto unseen = used.begin();
+    for (Index first = 0; first < factor.codes.rows() && unseen != used.end(); first += step) {
       codes.resize(std::min(step, factor.codes.rows() - first), 1);
       factor.codes.read(first, codes);
       for (Index i = 0; i < codes.size(); ++i) {
         if (codes(i) >= 0 && codes(i) < count) used[static_cast<int>(codes(i))] = 1;
       }
+      unseen = std::find(unseen, used.end(), 0);
     }
     return {used.begin(), used.end()};
   }

@@ -27,17 +27,17 @@ EIGEN_ALWAYS_INLINE void for_each_row(SparseRows z, Index rows, const Visit& vis
   }
 }
 
-SACPP_KERNEL inline bool place_entries(const int* ids, const double* raw, Index count,
-                                       Places places, int* __restrict columns,
-                                       double* __restrict values) {
-  int unknown = 0;
-  for (Index e = 0; e < count; ++e) {
-    const int feature = places.features[std::min(ids[e], places.ids - 1)];
-    unknown |= feature | (places.ids - 1 - ids[e]);
+SACPP_KERNEL inline int place_entries(const int* ids, const double* raw, int count, Places places,
+                                      int* __restrict columns, double* __restrict values) {
+  SACPP_UNROLL
+  for (int e = 0; e < count; ++e) {
+    if (ids[e] >= places.ids) return e;
+    const int feature = places.features[ids[e]];
+    if (feature < 0) return e;
     columns[e] = places.first + feature;
-    values[e] = raw[e] * places.scales[std::max(feature, 0)];
+    values[e] = raw[e] * places.scales[feature];
   }
-  return unknown >= 0;
+  return count;
 }
 
 SACPP_KERNEL inline void add_sparse_times(SparseRows z, Index rows, const double* theta,

@@ -54,8 +54,8 @@ struct SparseRows {
 
 /// Where sparse regressors go in a parameter.
 struct Places {
-  const int* features;   ///< Of each id, or -1.
-  int ids;               ///< At least 1.
+  const int* features;  ///< Of each id, or -1.
+  int ids;
   int first;             ///< The entry of feature 0.
   const double* scales;  ///< Of each feature.
 };
@@ -180,10 +180,10 @@ struct KernelTable {
   /// Here and above, null weights are all 1.
   void (*add_gram)(Columns z, const double* weights, Digits digits, Strided<double> gram);
 
-  /// Writes the place and the scaled value of each sparse entry. False if some id has no feature:
-  /// what is written for those is of no use.
-  bool (*place_entries)(const int* ids, const double* raw, Index count, Places places, int* columns,
-                        double* values);
+  /// Writes the place and the scaled value of each sparse entry, up to the first whose id has no
+  /// feature. Returns how many that is.
+  int (*place_entries)(const int* ids, const double* raw, int count, Places places, int* columns,
+                       double* values);
   /// out += Z theta, and out += Z' weights, for sparse rows Z.
   void (*add_sparse_times)(SparseRows z, Index rows, const double* theta, double* out);
   void (*add_sparse_transposed_times)(SparseRows z, Index rows, const double* weights, Index width,

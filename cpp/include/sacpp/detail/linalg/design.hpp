@@ -109,13 +109,8 @@ class Design {
 
   /// The dense regressors, one column a row, and then zeros up to a multiple of `run`.
   Matrix dense_by_row(Index width, Index run = 1) const {
-    Matrix columns(rows_, (dense(width) + run - 1) / run * run);
-    for (Index j = 0; j < columns.cols(); ++j) {
-      j < dense(width) ? void(Array::Map(columns.data() + j * rows_, rows_) = col(j))
-                       : void(std::fill_n(columns.data() + j * rows_, rows_, 0.0));
-    }
-    Matrix by_row(columns.cols(), rows_);
-    kernel.transpose(columns.data(), rows_, strided(by_row));
+    Matrix by_row = Matrix::Zero((dense(width) + run - 1) / run * run, rows_);
+    for (Index j = 0; j < dense(width); ++j) by_row.row(j) = col(j).transpose();
     return by_row;
   }
 

@@ -60,7 +60,9 @@ struct SparseBuffer {
   void append(const SparseRows& rows, Index count) {
     if (starts.empty()) starts.push_back(0);
     const int shift = starts.back() - rows.starts[0];
-    for (Index i = 1; i <= count; ++i) starts.push_back(rows.starts[i] + shift);
+    starts.resize(starts.size() + count);
+    std::transform(rows.starts + 1, rows.starts + count + 1, starts.end() - count,
+                   [shift](int start) { return start + shift; });
     columns.insert(columns.end(), rows.columns + rows.starts[0], rows.columns + rows.starts[count]);
     values.insert(values.end(), rows.values + rows.starts[0], rows.values + rows.starts[count]);
   }
@@ -69,9 +71,10 @@ struct SparseBuffer {
   void append(const SparseRows& rows, const int* picks, Index count) {
     if (starts.empty()) starts.push_back(0);
     int to = starts.back();
-    for (Index k = 0; k < count; ++k) {
-      starts.push_back(starts.back() + rows.starts[picks[k] + 1] - rows.starts[picks[k]]);
-    }
+    starts.resize(starts.size() + count);
+    int* const ends = starts.data() + starts.size() - count;
+    for (int k = 0, end = to; k < count; ++k)
+      ends[k] = end += rows.starts[picks[k] + 1] - rows.starts[picks[k]];
     resize_entries(starts.back());
     for (Index k = 0; k < count; ++k) {
       for (int e = rows.starts[picks[k]], end = rows.starts[picks[k] + 1]; e < end; ++e, ++to) {

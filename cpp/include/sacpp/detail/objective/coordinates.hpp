@@ -126,11 +126,10 @@ class Coordinates {
     const int* const ids = rows.sparse.columns + first;
     const Places to{layout.features.data(), static_cast<int>(layout.features.size()),
                     static_cast<int>(lead()), standardisation_.scale().data()};
-    const bool complete =
-        to.ids > 0 && kernel.place_entries(ids, rows.sparse.values + first, count, to,
-                                           own.columns.data(), own.values.data());
-    for (int e = 0; !complete && e < count; ++e) {
-      if (layout.feature_of(ids[e]) >= 0) continue;
+    for (int e = 0; e < count; ++e) {
+      e += kernel.place_entries(ids + e, rows.sparse.values + first + e, count - e, to,
+                                &own.columns[e], &own.values[e]);
+      if (e == count) break;
       own.columns[e] = 0;
       own.values[e] = 0;
       const auto after = std::upper_bound(own.starts.begin(), own.starts.end(), e);
