@@ -15,8 +15,8 @@ struct ExpansionErrors {
   Terms truncated;             ///< Terms that were left out or shrunk,
   Matrix truncation_variance;  ///< and the variance that each adds, one column an entry.
   Vector lack_of_fit;          ///< The mean square of what no term explains.
-  Matrix variances =
-      {};  ///< Of further, independent errors: empty, or shaped like the coefficients.
+  /// Of further, independent errors: empty, or shaped like the coefficients.
+  Matrix variances = {};
   /// The coefficients are posterior means. Noise adds to their squares and shrinkage takes from
   /// them, so those are not corrected.
   bool posterior = false;

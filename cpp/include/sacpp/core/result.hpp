@@ -23,8 +23,8 @@ struct Result {
   std::vector<Index> unmixed;   ///< Entries whose iterates have not forgotten their start.
   bool unchecked = false;       ///< Whether there are too many entries to tell which those are.
   bool converged = true;
-  double deviance =
-      undefined;         ///< Twice a regression's summed loss above the least; only after `fit`.
+  /// Twice a regression's summed loss above the least; only after `fit`.
+  double deviance = undefined;
   Index clusters = 0;    ///< Those behind the errors, or 0 if the rows have none.
   bool grouped = false;  ///< Whether a stream has hashed them into that many groups.
 

@@ -6,8 +6,7 @@
 //   size(x_size)      how many entries theta has when x has `x_size`;
 //   (theta, x, h)     writes H(theta, x) to h. The three are Eigen vectors of one orientation.
 //   entry(theta, j)   H_j at an array theta, as a function of the one number of x that it needs:
-//   x_j,
-//                     or x itself if that is a scalar.
+//                     x_j, or x itself if that is a scalar.
 
 namespace sacpp::fields {
 

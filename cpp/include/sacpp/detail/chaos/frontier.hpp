@@ -72,8 +72,8 @@ class Frontier {
   Terms neighbours(const Inputs& inputs, int most_degree, Index most) const {
     // These hold the search to a few thousand candidates.
     constexpr int most_idle_inputs = 24;  // Among more, an input in no term is tried only alone.
-    constexpr Index most_pairs =
-        2000;  // Beyond so many, two inputs are raised only from the constant.
+    // Beyond so many, two inputs are raised only from the constant.
+    constexpr Index most_pairs = 2000;
     const int count = static_cast<int>(inputs.size());
     const int most_rise = count == 1 ? 4 : 2;  // One input has few neighbours, and can afford more.
     const bool all_pairs = Index{count} * count * length(terms_) <= most_pairs;

@@ -75,8 +75,8 @@ inline void shrink(std::vector<NoisyCoefficient>& coefficients) {
   // rounds or a lower count follow the coefficients more closely, and their noise too.
   constexpr int rounds = 24;
   constexpr double prior_count = 0.2;
-  constexpr double least_log_likelihood =
-      -200;  // Below a coefficient's best. Keeps doubles normal.
+  // Below a coefficient's best. Keeps doubles normal.
+  constexpr double least_log_likelihood = -200;
   const auto count = static_cast<Index>(coefficients.size());
   Matrix shares(count, levels);  // Of the estimate's variance that is signal.
   Matrix likelihood(count, levels);

@@ -17,8 +17,8 @@ inline Index reservoir_capacity(const Objective& objective, const Sample& sample
   constexpr Index spare_pages = 3;
   // A kink's expansion errs at first order, so it loses more by both.
   constexpr Index kink_factor = 2;
-  const Index order_factor =
-      sample.is_sparse() ? 2 : 4;  // Solves are most of what sparse rows cost.
+  // Solves are most of what sparse rows cost.
+  const Index order_factor = sample.is_sparse() ? 2 : 4;
   constexpr Index ordered_kink_factor = 16;
   // A sparse regressor's error rests on its own rows. This many leave it good to about 3%.
   constexpr Index rows_a_sparse_column = 384;

@@ -17,8 +17,7 @@ namespace sacpp::detail {
 /// A stream's summed loss in bounded memory: a weighted sample of its rows, and a quadratic control
 /// variate Q.
 ///
-///   sum over the stream of w_i loss_i(theta)  ~  sum over the sample of v_i loss_i(theta) +
-///   Q(theta)
+///   sum_stream w_i loss_i(theta)  ~  sum_sample v_i loss_i(theta) + Q(theta)
 ///
 /// Rows are kept whole until the reservoir is full. Each time it fills, the right side is
 /// minimised, or one Newton step is taken on it, to give an expansion point a, and about half the

@@ -34,8 +34,8 @@ class Drift {
   /// Whether that step can be the next expansion point: the rows have followed this one, and the
   /// stream has not outgrown the rows that J and the sampling rule were measured on.
   bool can_step(double trust_radius) const {
-    constexpr double most_growth =
-        6;  // Each thinning doubles the stream, so every third one solves.
+    // Each thinning doubles the stream, so every third one solves.
+    constexpr double most_growth = 6;
     return !found_ && weight_ < most_growth * weight_before_ && is_tame(step(size()), trust_radius);
   }
 

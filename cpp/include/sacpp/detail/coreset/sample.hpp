@@ -140,8 +140,8 @@ class Sample : public Reservoir {
 
   Specification arriving_;
   std::shared_ptr<const Coding> coding_;
-  std::optional<Indices>
-      dense_;              ///< The ids of the dense regressors, if they are fewer than arrive.
+  /// The ids of the dense regressors, if they are fewer than arrive.
+  std::optional<Indices> dense_;
   std::vector<int> seen_;  ///< By id, whether any row had the level.
   Index levels_ = 0;
 };

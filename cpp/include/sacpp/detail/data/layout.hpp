@@ -106,8 +106,8 @@ inline Block rearranged(const Block& rows, const Indices& from, const Indices& t
 /// The dense regressors that are worth keeping so, to judge by these rows, whose first `dense`
 /// columns are regressors. The others are mostly 0, as dummies are.
 inline Indices worth_keeping_dense(const Block& rows, Index dense) {
-  constexpr Index rows_a_non_zero =
-      8;                               // A sparse product costs about eight of a dense one's terms.
+  // A sparse product costs about eight of a dense one's terms.
+  constexpr Index rows_a_non_zero = 8;
   constexpr Index fewest_sparse = 16;  // Fewer do not repay finding their non-zeros.
   Indices kept;
   std::vector<int> found(rows.rows());

@@ -43,8 +43,8 @@ class InteriorPoint {
     constexpr int iterations = 200;      // It usually takes 10 to 30.
     constexpr double final_gap = 1e-13;  // Of a typical residual: rounding.
     constexpr double feasible = 1e-6;    // Of the dual equation's residual at the start.
-    constexpr double pivot_noise =
-        1e-15;  // The equations near the end are rightly ill-conditioned.
+    // The equations near the end are rightly ill-conditioned.
+    constexpr double pivot_noise = 1e-15;
     const double tolerance = final_gap * start_at(theta);
     double infeasibility = 1;
     for (int iteration = 0; iteration < iterations; ++iteration) {

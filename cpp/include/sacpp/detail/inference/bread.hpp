@@ -47,8 +47,8 @@ inline Bread smooth_bread(const Problem& problem, const SandwichSums& sums) {
   // in every direction. It is lower where the rows as a whole tell less, as with a rare class.
   constexpr double certain_share = 1e-5;
   constexpr double full_information = 0.25;  // The curvature of a label that is an even bet.
-  constexpr double lowest =
-      1e-3;  // Rows that are all separated tell nothing, and must still pass below it.
+  // Rows that are all separated tell nothing, and must still pass below it.
+  constexpr double lowest = 1e-3;
   const double certain =
       certain_share * std::clamp(sums.information / problem.weight / full_information, lowest, 1.0);
   const Matrix hessian = problem.penalised(sums.hessian);

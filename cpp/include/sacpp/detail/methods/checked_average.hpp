@@ -48,10 +48,10 @@ class CheckedAverage final : public MethodState {
   }
 
   Findings result(const Options& options, const AllRows* whole) const override {
-    constexpr double least_share =
-        0.25;  // Batch means of mixed iterates are this low once in 1,000.
-    constexpr double sure_share =
-        0.8;  // So few rows may overstate an error by the inverse of this.
+    // Batch means of mixed iterates are this low once in 1,000.
+    constexpr double least_share = 0.25;
+    // So few rows may overstate an error by the inverse of this.
+    constexpr double sure_share = 0.8;
     Result result = average_->result(options, whole).result;
     if (first_.rows() <= objective_->spec().size() || !all_finite(result.estimate)) return result;
     const Vector least = exact_errors(result.estimate, options);

@@ -59,8 +59,8 @@ class DistanceObjective final : public Objective {
   /// next ones. The bandwidth falls as n^(-1/3), as a density's does for an interval.
   void set_widths(const InverseCdf& distances, double count, ExpansionPoint& point) const override {
     point.trust_radius = std::fmax(2 * half_spread(distances, 0, 0.5), distances.quantile(0.5));
-    constexpr double smoothing =
-        0.5;  // Of the radius. More would bias the bread of a small sample.
+    // Of the radius. More would bias the bread of a small sample.
+    constexpr double smoothing = 0.5;
     point.bandwidth = smoothing * point.trust_radius / std::cbrt(std::max(count, 1.0));
   }
 

@@ -93,8 +93,8 @@ class KinkedRegressionObjective final : public RegressionObjective {
                            ExpansionPoint& point) const override {
     constexpr double radii = 2;
     constexpr double widths_to_bulk = 10;  // Its rows of high leverage lie well inside the edge.
-    constexpr double least_share =
-        0.25;  // Of the density's bandwidth, if the plane is in the bulk.
+    // Of the density's bandwidth, if the plane is in the bulk.
+    constexpr double least_share = 0.25;
     const double edge = level() + towards_bulk() * tails_to_bulk * tail();
     if (edge > 0 && edge < 1) point.bulk_edge = towards_bulk() * residuals.quantile(edge);
     point.bandwidth =

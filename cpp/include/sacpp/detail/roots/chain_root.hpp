@@ -103,8 +103,8 @@ class ChainRoot {
   /// Empty if theta moves the chains, or if thinning their path to fit would lose too much.
   std::optional<Root> on_stored_path() {
     constexpr Count burn_in_share = 8;  // Some 3 autocorrelation times of a run that just mixes.
-    constexpr Count test_share =
-        128;  // Each test of theta's effect then costs under 2% of the draws.
+    // Each test of theta's effect then costs under 2% of the draws.
+    constexpr Count test_share = 128;
     constexpr Count most_calls = 1024;  // Of the field, for one evaluation.
     const Count steps = steps_left();
     const Count most_steps =

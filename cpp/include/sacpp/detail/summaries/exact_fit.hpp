@@ -14,8 +14,8 @@ namespace sacpp::detail {
 /// last pass also sums what the errors need.
 class ExactFit {
  public:
-  SandwichSums
-      sums;  ///< Their point is the estimate, or for a smooth loss a Newton step short of it.
+  /// Their point is the estimate, or for a smooth loss a Newton step short of it.
+  SandwichSums sums;
   Vector theta;
   bool converged = false;
 
@@ -68,8 +68,7 @@ class ExactFit {
     double typical;
   };
   static constexpr LastMove after_cheap_passes{2e-4, 2e-6};  // Errors good to four digits.
-  static constexpr LastMove after_dear_passes{4e-3,
-                                              4e-3};  // To three, which saves most fits a pass.
+  static constexpr LastMove after_dear_passes{4e-3, 4e-3};   // To three; it saves most fits a pass.
 
   /// A step's length, in those limits. Its gain gives the typical move, and shows any rows that it
   /// moves far but that the sample lacks.
@@ -86,7 +85,6 @@ class ExactFit {
   /// a few hundredths of the way.
   void follow_gradients(Matrix hessian) {
     constexpr int most_steps = 5;
-
     constexpr double longest = 10;       // Beyond it, the Hessian cannot be trusted.
     constexpr double first_left = 0.02;  // What the first step is taken to leave of the way.
     sampled_.add_least_curvature(hessian);
@@ -106,8 +104,8 @@ class ExactFit {
 
   /// Of the predictors of the sample's rows, but for those that are fitted with certainty.
   double largest_move(const Vector& from, const Vector& step) const {
-    constexpr double certain =
-        1e-7;  // Of `Derivatives::information`, which is at most 1 for a label.
+    // Of `Derivatives::information`, which is at most 1 for a label.
+    constexpr double certain = 1e-7;
     struct Largest {
       double move = 0;
       void merge(const Largest& other) { move = std::max(move, other.move); }

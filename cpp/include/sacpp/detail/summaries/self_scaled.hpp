@@ -163,8 +163,8 @@ class SelfScaled : public KnowsRounding {
   }
 
   void precondition(const Coordinates& coordinates, Preconditioner& by) const {
-    constexpr double summation_error =
-        1e-12;  // Of the mean of a sparse column, which is not centred.
+    // Of the mean of a sparse column, which is not centred.
+    constexpr double summation_error = 1e-12;
     const CentredSums& sums = moments_.total();
     by.mean.setZero(spec().width());
     by.inverse.setOnes(spec().width());

@@ -191,8 +191,8 @@ class Triangular {
   double weight_ = 0;
   Standardisation standardisation_;
   Matrix factor_;
-  Matrix
-      gram_;  ///< The lower triangle, of the rows not yet in R; empty while R is ill-conditioned.
+  /// The lower triangle, of the rows not yet in R; empty while R is ill-conditioned.
+  Matrix gram_;
   Array budget_;
 };
 
