@@ -55,9 +55,9 @@ class PreprocessedFit {
     leverage_ = problem_.leverage();
     // The band doubles until it holds every row.
     double share = (start ? band_from_start : band_from_pilot) * pilot / rows_;
-    // A start errs by about a standard error in each entry, and the band must hold the worst of
-    // them.
-    constexpr double margin = 6;
+    // The band must hold the worst entry's error on either side. A start errs by a standard error
+    // in each, or by half as much again if it was streamed.
+    constexpr double margin = 2 * 1.5;
     share = std::max(share,
                      margin * std::sqrt(2 * std::log(size + 1) * tail * (1 - tail) * size / rows_));
     for (;; share *= 2) {
