@@ -46,15 +46,14 @@ def test_intervals_cover(field, sample, n, options):
     )
 
 
-# With the least coverage of theta(w). On an unbounded input, coefficients that decay slowly leave
-# more error than the intervals allow for, as the manual says.
+# With the least coverage of theta(w).
 FUNCTIONS = {
     "constant": (lambda w: 0 * w, Legendre(), 0.92),
     "wave": (lambda w: np.sin(5 * w), Legendre(), 0.92),
     "slow decay": (lambda w: 1 / (1 + 9 * w**2), Legendre(), 0.91),
     "three inputs": (lambda w: np.exp(w[:, 0] * w[:, 1]) + w[:, 2], [Legendre()] * 3, 0.92),
-    "normal input": (lambda w: np.sqrt(1 + w**2), stats.norm(), 0.82),
-    "skewed input": (np.log1p, stats.gamma(2), 0.82),
+    "normal input": (lambda w: np.sqrt(1 + w**2), stats.norm(), 0.92),
+    "skewed input": (np.log1p, stats.gamma(2), 0.92),
 }
 
 

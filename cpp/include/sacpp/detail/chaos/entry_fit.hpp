@@ -80,8 +80,9 @@ class EntryFit {
     set_column(biases, 0, bias_.data());
     FittedEntry found = fit_->result(
         biases, share > 0 ? share * share * slope_noise(std::sqrt(squared_range)) : 0, skewness);
-    const NearRepeats cells(table_.w, found.series, found.residuals, weights_, table_.importance);
-    found.lack_of_fit += std::max(state_.lack_of_fit, cells.lack_of_fit());
+    const NearRepeats cells(table_.w, found.series, fit_->used_dof(), found.residuals, weights_);
+    // The errors of the neighbouring terms already allow for a bias that is too small to show.
+    found.lack_of_fit += std::max(state_.lack_of_fit, cells.shown());
     for (Index i = 0; i < rows(); ++i)
       found.residuals[i] *= std::sqrt(table_.importance[i] * table_.draws(i));
     return found;

@@ -60,6 +60,7 @@ class PosteriorFit {
   bool is_exact() const { return is_exact_; }
 
   const Array& weights() const { return weights_; }
+  double used_dof() const { return dof_; }
 
   /// The mean square error on a value that was not seen.
   double loo_error() const { return (variance_ + own_error_) * unit_ * unit_; }

@@ -55,7 +55,7 @@ class ShrunkFit : public SparseFit {
     for (Index k = 0; k < length(frontier_); ++k) {
       const double factor = shrunk[k].factor;
       const bool joins = factor > least_factor && length(weak) < room && is_seen(frontier_[k].term);
-      if (joins) weak.push_back(frontier_[k].term);
+      if (joins) weak.push_back(frontier_[k].term), shrunk_dof_ += factor;
       if (joins) penalties.push_back(frontier_[k].norm * (1 - factor) / factor);
       const double left =
           shrunk[k].mean_square_error(joins ? factor : 0, ratio.largest, noise_limit);
@@ -67,6 +67,9 @@ class ShrunkFit : public SparseFit {
     regression_.take(regression_.candidates(std::move(weak)), first_indices(length(penalties)),
                      penalties);
   }
+
+  /// A shrunk term counts in part.
+  double used_dof() const { return static_cast<double>(length(chosen())) + shrunk_dof_; }
 
   /// Each column of `biases` is one that the values may share. The others are as in
   /// `TermRegression`.
@@ -124,23 +127,24 @@ class ShrunkFit : public SparseFit {
     return factor;
   }
 
-  /// The mean square bias that no neighbouring term can show. On an unbounded support the far
-  /// points hold the next terms at 0, even where the bulk needs them. A series that is cut at its
-  /// best length then has a squared bias of 1 / (2 s) of its variance, if the function has s
-  /// derivatives. This takes s = 1, for the terms that are curved in such an input.
+  /// The mean square bias that no neighbouring term can show. A series in d inputs that is cut at
+  /// its best length has a squared bias of d / (2 s) of its variance, if the function has s
+  /// derivatives. This takes s = 1, for each term that joins inputs: the rest of such a series is
+  /// spread over many small terms. In one input the neighbours hold that rest, unless the input is
+  /// unbounded: its far points then keep the next terms at 0, even where the bulk needs them.
   double hidden_bias() const {
-    const auto is_curved = [&](const Term& term) {
-      return std::any_of(term.begin(), term.end(), [&](const Factor& factor) {
-        return factor.degree > 1 && !inputs_[factor.input].bounded();
-      });
-    };
-    const auto count =
-        static_cast<double>(std::count_if(chosen().begin(), chosen().end(), is_curved));
-    return settings_.fixed ? 0 : count / 2 * variance() * unit_ * unit_;
+    Index dimensions = 0;
+    for (const Term& term : chosen()) {
+      const auto inputs = static_cast<Index>(term.size());
+      if (inputs > 1 || (total_degree(term) > 1 && !inputs_[term.begin()->input].bounded()))
+        dimensions += inputs;
+    }
+    return settings_.fixed ? 0 : static_cast<double>(dimensions) / 2 * variance() * unit_ * unit_;
   }
 
   Terms truncated_;                           ///< The terms of the frontier that may matter,
   std::vector<double> truncation_variances_;  ///< and the mean square error that each leaves.
+  double shrunk_dof_ = 0;
 };
 
 }  // namespace sacpp::detail

@@ -225,9 +225,10 @@ class TableFit {
                     noisy,           {},
                     fit.residuals()};
     if (noisy) {
-      const Array even = Array::Constant(y.size(), 1);
-      const NearRepeats cells(table_.w, found.series, found.residuals, fit.weights(), even);
-      found.errors.lack_of_fit = std::max(found.errors.lack_of_fit, cells.lack_of_fit());
+      // The prior expects a smooth function, so its own errors are too small for a rough one.
+      const NearRepeats cells(table_.w, found.series, fit.used_dof(), found.residuals,
+                              fit.weights());
+      found.errors.lack_of_fit = std::max(found.errors.lack_of_fit, cells.plausible());
     }
     for (const Factor& highest : grids_) allow_for_grid(highest, found);
     if (y.size() < least_runs) {
