@@ -261,6 +261,7 @@ ROUGH = {function.name: function for function in rough_functions.FUNCTIONS}
         ("learner", 10_000, "Absolute value"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the basis is not resolving")
 def test_errors_count_the_bias_that_noise_hides(how, n, name):
     missed, width = ROUGH[name].outcomes(how, n, 40)
     assert missed <= 0.1
