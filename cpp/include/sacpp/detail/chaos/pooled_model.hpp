@@ -174,8 +174,12 @@ class PooledModel {
     }
     draws_.divide(by_draw_, units);
     for (Index j = 0; j < entries(); ++j) {
-      if (values.variance(0, j) > 0 && !rows_[j].is_stepped)
-        add_excesses(&by_draw_(0, j), by_draw_.rows(), tails[j]);
+      if (!(values.variance(0, j) > 0) || rows_[j].is_stepped) continue;
+      // Few draws have a shallow tail. From their mean, the short side of a skewed law would reach
+      // into it, and its small excesses beside the large ones would pass for a power law.
+      const double median = early_median(&by_draw_(0, j), by_draw_.rows());
+      for (Index i = 0; i < by_draw_.rows(); ++i) by_draw_(i, j) -= median;
+      add_excesses(&by_draw_(0, j), by_draw_.rows(), tails[j]);
     }
     return tails;
   }

@@ -65,6 +65,11 @@ class PosteriorFit {
   /// The mean square error on a value that was not seen.
   double loo_error() const { return (variance_ + own_error_) * unit_ * unit_; }
 
+  /// The part of the posterior's error over the inputs' law that it does not have at the runs.
+  double error_beyond_runs() const {
+    return std::max(own_error_ - variance_ * dof_ / count(), 0.0) * unit_ * unit_;
+  }
+
   /// Whether the residuals look like the terms that were left out rather than like noise: the fit
   /// has used a quarter of the values, or the prior expects those terms to leave a quarter as much.
   bool is_short_of_terms() const {

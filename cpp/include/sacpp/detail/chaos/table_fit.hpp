@@ -229,6 +229,9 @@ class TableFit {
       const NearRepeats cells(table_.w, found.series, fit.used_dof(), found.residuals,
                               fit.weights());
       found.errors.lack_of_fit = std::max(found.errors.lack_of_fit, cells.plausible());
+      // Beyond the runs a series mostly errs to one side. Cauchy and Schwarz bound the mean's
+      // shift.
+      found.allow_for_shift(std::sqrt(share_beyond_runs() * fit.error_beyond_runs()));
     }
     for (const Factor& highest : grids_) allow_for_grid(highest, found);
     if (y.size() < least_runs) {
@@ -236,6 +239,14 @@ class TableFit {
           message("too few runs to tell the error: ", y.size(), ", of at least ", least_runs));
     }
     return found;
+  }
+
+  /// The chance that a new point passes all n runs at an end of an unbounded input: 1 / (n + 1)
+  /// each.
+  double share_beyond_runs() const {
+    double ends = 0;
+    for (Index j = 0; j < setup_.inputs.size(); ++j) ends += setup_.inputs[j].bounded() ? 0 : 2;
+    return std::min(ends / static_cast<double>(table_.rows() + 1), 1.0);
   }
 
   /// Runs at k of an input's values show it only to the degree k - 1, and no residual shows what

@@ -29,6 +29,15 @@ inline double skew_factor(double skewness) {
   return half + std::hypot(1.0, half);
 }
 
+/// Of the first values, which is near enough. If most values are equal, it is their value.
+inline double early_median(const double* values, Index count) {
+  constexpr Index most = 127;
+  std::vector<double> first(values, values + std::min(count, most));
+  const auto middle = first.begin() + static_cast<Index>(first.size() / 2);
+  std::nth_element(first.begin(), middle, first.end());
+  return *middle;
+}
+
 /// The largest deviations of a stream of values from the medians of their blocks.
 class Tails {
  public:
@@ -77,13 +86,16 @@ class Tails {
   }
 
   /// The Pareto shape k of the tails if it shows an infinite variance, k > 1/2, and otherwise 0.
+  /// The kurtosis must bear that out: the residuals of counts lie in clumps, whose small excesses
+  /// raise k though no value is large.
   double heavy_shape() const {
+    constexpr double least_kurtosis = 25;  // Four values then carry the variance of a hundred.
     const double shape = fitted_shape().value;
-    return shape > 0.5 ? shape : 0;
+    return shape > 0.5 && count_ * standardised_sum(4) > least_kurtosis ? shape : 0;
   }
 
-  /// The same for a caller that allows for `skewness`, which covers a k just over 1/2. It lets a k
-  /// pass that is within a standard error of 1/2 and significantly below 1, where the mean ends.
+  /// For a caller that allows for `skewness`, which covers a k just over 1/2. It lets a k pass that
+  /// is within a standard error of 1/2 and significantly below 1, where the mean ends.
   double clearly_heavy_shape() const {
     const Shape shape = fitted_shape();
     const double error_at_one = shape.error * 2 / 1.5;
@@ -147,15 +159,6 @@ class Tails {
   static bool are_tied(double a, double b) {
     constexpr double rounding = 1e-9;
     return std::abs(a - b) <= rounding * std::abs(a);
-  }
-
-  /// Of the first values, which is near enough. If most values are equal, it is their value.
-  static double early_median(const double* values, Index count) {
-    constexpr Index most = 127;
-    std::vector<double> first(values, values + std::min(count, most));
-    const auto middle = first.begin() + static_cast<Index>(first.size() / 2);
-    std::nth_element(first.begin(), middle, first.end());
-    return *middle;
   }
 
   void keep(double deviation) {
