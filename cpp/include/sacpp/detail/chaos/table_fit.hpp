@@ -149,6 +149,8 @@ class TableFit {
       const PosteriorFit fit(setup_.inputs, values_, rest, weights, true);
       found[j] = result(fit, z, true, range > 0 ? slope_noise(range) : 0);
       if (guide) found[j].add(*guide);
+      // Unequal weights let the fit be off where they are small, which the plain mean shows.
+      found[j].allow_for_shift(sum_of(found[j].residuals) / static_cast<double>(count));
       if (range > 0) {
         // The Newton steps start from this very fit, and cannot miss by more than it does.
         const double squared_error = found[j].squared_error();
