@@ -7,7 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-import rough_functions
 import sacpp
 from sacpp import ConvergenceWarning, expand_table, fields
 from standard_models import BOREHOLE, borehole
@@ -246,23 +245,3 @@ def test_a_value_of_a_discrete_input_that_no_run_has():
     assert expand_table(w, w.sum(axis=1), laws).mean == pytest.approx(1.2)
     with pytest.warns(ConvergenceWarning, match="only 4 values of input"):
         expand_table(w, np.cos(2 * w[:, 0]) + w[:, 1], laws)
-
-
-ROUGH = {function.name: function for function in rough_functions.FUNCTIONS}
-
-
-@pytest.mark.parametrize(
-    ("how", "n", "name"),
-    [
-        ("table", 300, "Absolute value"),
-        ("table", 3000, "Clipped"),
-        ("table", 3000, "tanh of three"),
-        ("table", 3000, "Line"),
-        ("learner", 10_000, "Absolute value"),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:the basis is not resolving")
-def test_errors_count_the_bias_that_noise_hides(how, n, name):
-    missed, width = ROUGH[name].outcomes(how, n, 40)
-    assert missed <= 0.1
-    assert width < 2

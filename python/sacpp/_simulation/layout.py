@@ -64,6 +64,8 @@ class Layout:
             self.x_names = self.x_names or names_in_order(columns)
             draws = matched(columns, self.x_names, source)
         x = draws if plain else as_floats(draws, source)
+        if n == 1:
+            x = np.atleast_1d(x)  # SciPy's `rvs` gives a number for parameters of length 1.
         if x.shape[:1] != (n,) or not x.size:
             raise ValueError(f"{source} must have shape ({n},) or ({n}, d), got {x.shape}")
         dtype = None if plain else getattr(draws, "dtype", None)

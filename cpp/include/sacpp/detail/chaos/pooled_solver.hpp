@@ -33,9 +33,15 @@ class PooledSolver {
   std::vector<Terms> terms;  ///< Of each entry of theta.
   std::vector<Tails> tails;
   double linear_range = 0;  ///< Of one draw, or 0 if the scoring found no regular root.
+  bool met_atom = false;    ///< The root that is common to all w lies at an atom of the draws.
+
+  /// What to do then. Where theta(w) varies, it climbs from atom to atom, and the fit is a smooth
+  /// curve through those stairs.
+  enum class AtAtom : std::uint8_t { stop, smooth };
 
   /// `exact`: the draws have no noise. `fixed`: the terms to fit, if they are not to be chosen.
-  PooledSolver(const LearnerSetup& setup, KeptDraws& draws, bool exact, const Terms& fixed)
+  PooledSolver(const LearnerSetup& setup, KeptDraws& draws, bool exact, const Terms& fixed,
+               AtAtom at_atom = AtAtom::stop)
       : terms(draws.shape().theta, fixed),
         inputs_(setup.inputs),
         draws_(draws),
@@ -44,7 +50,8 @@ class PooledSolver {
         fixed_(fixed),
         exact_(exact) {
     table_.move_to(draws.w);
-    if (!start(setup.first_series(entries())) || !converge() || !model_.measure_range()) return;
+    if (!start(setup.first_series(entries()), at_atom) || !converge() || !model_.measure_range())
+      return;
     linear_range = model_.linear_range();
     tails = model_.conclude();
   }
@@ -56,7 +63,7 @@ class PooledSolver {
  private:
   Index entries() const { return draws_.shape().theta; }
 
-  bool start(const Series& first) {
+  bool start(const Series& first, AtAtom at_atom) {
     Vector shift(entries());
     draws_.base = first.at(table_);
     for (Index j = 0; j < entries(); ++j) {
@@ -66,13 +73,17 @@ class PooledSolver {
     const Linearization root = common_shift(draws_, shift);
     if (root.search.failed) return false;
     const Vector deviations = model_.start_at(root);
-    if (root.search.any_jump()) return false;
-    model_.measure_slope(false, terms);
-    if (!model_.has_steps()) return true;
-    fit_own_roots(root.theta, deviations);
+    met_atom = root.search.any_jump();
+    if (met_atom && at_atom == AtAtom::stop) return false;
+    if (!met_atom) {
+      model_.measure_slope(false, terms);
+      if (!model_.has_steps()) return true;
+    }
+    // A jump has no slope to give a deviation.
+    fit_own_roots(root.theta, met_atom ? Vector(default_steps(root.theta).diagonal()) : deviations);
     const Linearization again = common_shift(draws_, Vector::Zero(entries()));
     if (!again.search.failed) model_.start_at(again);
-    return true;
+    return !(met_atom && (again.search.failed || again.search.any_jump()));
   }
 
   /// An indicator says only on which side of theta a draw lies, so scoring is slow to find a

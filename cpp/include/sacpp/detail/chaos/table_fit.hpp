@@ -8,61 +8,15 @@
 #include <variant>
 #include <vector>
 
-#include "sacpp/detail/chaos/assemble.hpp"
+#include "sacpp/detail/chaos/column_fit.hpp"
 #include "sacpp/detail/chaos/near_repeats.hpp"
 #include "sacpp/detail/chaos/pooled_solver.hpp"
 #include "sacpp/detail/chaos/posterior_fit.hpp"
 #include "sacpp/detail/chaos/run_table.hpp"
+#include "sacpp/detail/chaos/stairs.hpp"
 #include "sacpp/detail/chaos/table_checks.hpp"
 
 namespace sacpp::detail {
-
-/// One entry of theta, or one principal component of many, from a table of runs.
-struct ColumnFit {
-  Series series;
-  PosteriorFit::Errors errors;
-  double loo_error = 0;  ///< A mean square.
-  double variance = 0;   ///< Of the values.
-  bool noisy = false;
-  std::string warning;
-  Array residuals = {};
-
-  /// As in `ChaosExpansion`.
-  void distrust(const std::string& reason) {
-    if (reason.empty()) return;
-    warning = reason;
-    errors.lack_of_fit = infinity;
-  }
-
-  /// Over the inputs' law.
-  double squared_error() const { return sum_of(row_squares(errors.factor)) + errors.lack_of_fit; }
-
-  /// Counts a bias of this size in the mean.
-  void allow_for_shift(double bias) {
-    Matrix& factor = errors.factor;
-    factor.conservativeResize(factor.rows(), factor.cols() + 1);
-    std::fill_n(&factor(0, factor.cols() - 1), factor.rows(), 0.0);
-    factor(0, factor.cols() - 1) = bias;
-  }
-
-  /// Adds another function of w, whose errors are taken as independent.
-  void add(const ColumnFit& other) {
-    TermSet all;
-    all.add(series.terms);
-    all.add(other.series.terms);
-    Matrix coefficients = Matrix::Zero(all.size(), 1);
-    Matrix factor = Matrix::Zero(all.size(), errors.factor.cols() + other.errors.factor.cols());
-    Index first = 0;
-    for (const ColumnFit* part : {static_cast<const ColumnFit*>(this), &other}) {
-      all.scatter(part->series.terms, part->series.coefficients, coefficients, 0);
-      all.scatter(part->series.terms, part->errors.factor, factor, first);
-      first += part->errors.factor.cols();
-    }
-    series = {all.terms(), std::move(coefficients)};
-    errors = {std::move(factor), errors.lack_of_fit + other.errors.lack_of_fit};
-    if (warning.empty()) warning = other.warning;
-  }
-};
 
 /// Fits the columns of a table of runs.
 class TableFit {
@@ -128,7 +82,9 @@ class TableFit {
     for (Index i = 0; i < count; ++i) runs[i] = {nullptr, &table_.w(i, 0), x + i * width, 1};
     KeptDraws draws(field, shape, std::move(runs), std::vector<double>(count, 1));
     const Terms chosen;
-    const PooledSolver solver(setup_, draws, false, chosen);
+    const PooledSolver solver(
+        setup_, draws, false, chosen,
+        width == 1 ? PooledSolver::AtAtom::smooth : PooledSolver::AtAtom::stop);
     const double range = solver.linear_range * std::sqrt(static_cast<double>(count));
     std::vector<ColumnFit> found(shape.theta);
     for (Index j = 0; j < shape.theta; ++j) {
@@ -158,6 +114,7 @@ class TableFit {
         const double bias = newton_bias(squared_error, solver.linear_range, deviation);
         if (deviation > 0) found[j].allow_for_shift(std::min(bias, std::sqrt(squared_error)));
       }
+      if (solver.met_atom) allow_for_stairs(z, found[j]);
       Array pulls = fit.residuals();
       for (Index i = 0; i < count; ++i) pulls[i] *= weights[i];
       const double events = rare_events(pulls);
@@ -171,7 +128,7 @@ class TableFit {
  private:
   static constexpr const char* unsolved =
       "the runs do not settle theta(w): they are too few in its tail, or its root is at a jump of "
-      "their law, as a quantile of counts is";
+      "their law, as a quantile of a few distinct values is";
 
   /// The draws' mean m(w) is known far better than a quantile in their tail, and often has much of
   /// its shape. This takes b m(w) from z and returns it, where b is the regression of z on m,
@@ -204,6 +161,15 @@ class TableFit {
     if (2 * found.squared_error() > multiple * multiple * squares) return {};
     kernel.add_scaled(-multiple, mean.data(), z.data(), z.size());
     return found;
+  }
+
+  /// Over a few stairs, the mean may be missed by as much as theta(w) is.
+  void allow_for_stairs(Array values, ColumnFit& fit) const {
+    kernel.add_scaled(-1, fit.residuals.data(), values.data(), values.size());
+    const double missed = squared_miss_of_stairs(table_.column(0), values);
+    if (missed == infinity) return fit.distrust(unsolved);
+    fit.errors.lack_of_fit += missed;
+    fit.allow_for_shift(std::sqrt(missed));
   }
 
   /// How many values differ from the rest, if three quarters or more are equal.
@@ -289,37 +255,5 @@ class TableFit {
   TermValues values_;
   std::vector<Factor> grids_;  ///< The highest degree that the runs show, where they repeat values.
 };
-
-inline TermSet joint_terms(const Inputs& inputs, const std::vector<ColumnFit>& fits) {
-  TermSet all;
-  all.add({Term()});
-  for (const ColumnFit& fit : fits) all.add(fit.series.terms);
-  all.fill_degrees(inputs);
-  return all;
-}
-
-/// The expansion that has an entry for each fit.
-inline ChaosExpansion side_by_side(const Inputs& inputs, std::vector<ColumnFit> fits) {
-  const TermSet terms = joint_terms(inputs, fits);
-  const Index size = length(fits);
-  Matrix coefficients = Matrix::Zero(terms.size(), size);
-  ExpansionErrors errors = ExpansionErrors::of_posterior(size);
-  Vector loo_errors(size);
-  std::string warning;
-  for (Index j = 0; j < size; ++j) {
-    const ColumnFit fit = std::move(fits[j]);
-    errors.factors[j].setZero(terms.size(), fit.errors.factor.cols());
-    terms.scatter(fit.series.terms, fit.series.coefficients, coefficients, j);
-    terms.scatter(fit.series.terms, fit.errors.factor, errors.factors[j], 0);
-    errors.lack_of_fit[j] = fit.errors.lack_of_fit;
-    loo_errors[j] = fit.variance == 0 ? 0 : fit.loo_error / fit.variance;
-    if (warning.empty()) warning = fit.warning;
-    if (warning.empty() && !fit.noisy) warning = why_inaccurate(loo_errors[j]);
-  }
-  ChaosExpansion found(inputs, terms.terms(), std::move(coefficients), std::move(errors));
-  found.loo_error = std::move(loo_errors);
-  found.warning = warning;
-  return found;
-}
 
 }  // namespace sacpp::detail
