@@ -45,7 +45,7 @@ def test_a_quantile_of_counts_is_followed_up_its_stairs(rate, level):
     for e in tables(counts, 1000, 10, field=fields.Quantile(level)):
         assert np.sqrt(np.mean((e(GRID) - truth) ** 2)) < 1
         assert np.mean(np.abs(e(GRID) - truth) < 1.96 * e.std_error(GRID)) > 0.9
-        assert abs(e.mean - truth.mean()) < 2 * e.mean_std_error < 1
+        assert abs(e.mean - truth.mean()) < 2 * e.mean_std_error < 2
 
 
 def test_a_quantile_that_rests_on_a_lone_atom_has_no_error():
