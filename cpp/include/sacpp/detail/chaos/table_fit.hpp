@@ -197,8 +197,7 @@ class TableFit {
       const NearRepeats cells(table_.w, found.series, fit.used_dof(), found.residuals,
                               fit.weights());
       found.errors.lack_of_fit = std::max(found.errors.lack_of_fit, cells.plausible());
-      // Beyond the runs a series mostly errs to one side. Cauchy and Schwarz bound the mean's
-      // shift.
+      // Beyond the runs a series mostly errs to one side. The bound is Cauchy and Schwarz's.
       found.allow_for_shift(std::sqrt(share_beyond_runs() * fit.error_beyond_runs()));
     }
     for (const Factor& highest : grids_) allow_for_grid(highest, found);
@@ -209,8 +208,7 @@ class TableFit {
     return found;
   }
 
-  /// The chance that a new point passes all n runs at an end of an unbounded input: 1 / (n + 1)
-  /// each.
+  /// The chance that a new point passes all n runs in an unbounded input: 1 / (n + 1) an end.
   double share_beyond_runs() const {
     double ends = 0;
     for (Index j = 0; j < setup_.inputs.size(); ++j) ends += setup_.inputs[j].bounded() ? 0 : 2;
