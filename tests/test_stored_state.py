@@ -18,7 +18,8 @@ from streams import unmixed_errors
 pytestmark = pytest.mark.both_builds
 STATES = [
     pytest.param(archive, name.removesuffix(".json"), id=f"{archive.name}-{name[:-5]}")
-    for archive in sorted((Path(__file__).parent / "fixtures").glob("v?.zip"))
+    for archive in sorted((Path(__file__).parent / "fixtures").glob("v*.zip"))
+    if "-" not in archive.name
     for name in zipfile.ZipFile(archive).namelist()
     if name.endswith(".json")
 ]
